@@ -1,0 +1,1 @@
+"""Ondol: prompt templates that keep LLM prompt caches warm."""

@@ -1,0 +1,14 @@
+"""Every size past which Ondol refuses. docs/api.md lists them for users."""
+
+MB = 1024 * 1024
+
+REQUEST_BYTES = 16 * MB
+SOURCE_BYTES = 4 * MB
+SOURCE_SYMBOLS = 150_000
+RENDERED_CHARACTERS = 32 * MB
+WORKING_BYTES = 128 * MB
+RENDER_CPU_SECONDS = 1.0
+NESTING = 64
+LOOP_STEPS = 200_000
+EVENTS_PER_CALL = 5_000
+BREAKPOINTS = 4

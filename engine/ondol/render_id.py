@@ -1,0 +1,59 @@
+"""The id of a render. It carries all that a usage report needs, so that a render stores nothing."""
+
+import hashlib
+import hmac
+import os
+import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import orjson
+
+from ondol.errors import UsageError
+from ondol.tiers import Breakpoint, Tier
+
+_SEAL_BYTES = 9
+
+
+class RenderFacts(NamedTuple):
+    at: datetime
+    template: str
+    version: int
+    label: str | None
+    model: str
+    breakpoints: tuple[Breakpoint, ...]
+
+
+def make_render_id(
+    team_key: bytes,
+    template: str,
+    version: int,
+    label: str | None,
+    model: str,
+    breakpoints: Sequence[Breakpoint],
+) -> str:
+    points = [tuple(point) for point in breakpoints]
+    now_ms = time.time_ns() // 1_000_000
+    facts = orjson.dumps([os.urandom(8).hex(), now_ms, template, version, label, model, points])
+    return urlsafe_b64encode(_seal(team_key, facts) + facts).rstrip(b"=").decode()
+
+
+def read_render_id(team_key: bytes, render_id: str) -> RenderFacts:
+    """Raises `UsageError` for an id that is damaged or was made for another team."""
+    try:
+        sealed = urlsafe_b64decode(render_id + "==")
+        seal, facts = sealed[:_SEAL_BYTES], sealed[_SEAL_BYTES:]
+        if not hmac.compare_digest(seal, _seal(team_key, facts)):
+            raise ValueError("wrong seal")
+        _, at_ms, template, version, label, model, points = orjson.loads(facts)
+        breakpoints = tuple(Breakpoint(Tier(tier), fingerprint, ttl) for tier, fingerprint, ttl in points)
+        at = datetime.fromtimestamp(at_ms / 1000, UTC)
+    except (ValueError, TypeError, OverflowError):
+        raise UsageError("invalid_render_id", "This is not the id of one of this team's renders.") from None
+    return RenderFacts(at, template, version, label, model, breakpoints)
+
+
+def _seal(team_key: bytes, facts: bytes) -> bytes:
+    return hashlib.blake2b(facts, key=team_key, person=b"render id", digest_size=_SEAL_BYTES).digest()

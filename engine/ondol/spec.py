@@ -1,0 +1,169 @@
+"""The spec of a version: one schema for the API, the files and the client."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from ondol.errors import SpecError
+from ondol.jsontext import Json, why_not_json
+
+Role = Literal["system", "user", "assistant"]
+JsonType = Literal["any", "string", "number", "integer", "boolean", "array", "object"]
+DIALECT_NAMES = ("openai", "openai-chat", "anthropic", "bedrock", "gemini", "compatible")
+TOOL_MODES = ("auto", "required", "none")
+
+_PYTHON_TYPES: dict[JsonType, tuple[type, ...]] = {
+    "string": (str,),
+    "number": (int, float),
+    "integer": (int,),
+    "boolean": (bool,),
+    "array": (list, tuple),
+    "object": (dict,),
+}
+
+
+def split_model(name: str) -> tuple[str, str]:
+    """Split `dialect:id` at the first colon."""
+    dialect, _, model_id = name.partition(":")
+    if dialect not in DIALECT_NAMES or not re.fullmatch(r"[!-~]{1,200}", model_id):
+        raise ValueError(
+            f"a model is written `dialect:id` with no spaces, such as `anthropic:claude-sonnet-5-5`, "
+            f"and the dialects are {', '.join(DIALECT_NAMES)}"
+        )
+    return dialect, model_id
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class Message(_Part):
+    role: Role
+    content: str
+
+
+class Placeholder(_Part):
+    """Stands for a list of messages that the caller sends, such as a conversation's history."""
+
+    placeholder: str = Field(pattern=r"^[^\W\d]\w*$")
+
+
+class Variable(_Part):
+    type: JsonType = "any"
+    description: str = ""
+    changes: Literal["rarely", "session", "request"] | None = None
+    value: Any = Field(None, description="Makes the variable a constant, folded into the fixed text.")
+    default: Any = None
+    example: Any = None
+
+    @property
+    def is_constant(self) -> bool:
+        return "value" in self.model_fields_set
+
+    @property
+    def has_default(self) -> bool:
+        return "default" in self.model_fields_set
+
+    def accepts(self, value: object) -> bool:
+        return self.type == "any" or type(value) in _PYTHON_TYPES[self.type]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.is_constant and (self.changes or self.has_default):
+            raise ValueError("a constant has a `value` alone, with no `changes` and no `default`")
+        for field in ("value", "default", "example"):
+            given = getattr(self, field)
+            if given is not None and not self.accepts(given):
+                raise ValueError(f"its `{field}` is not of type {self.type}")
+        return self
+
+
+class Tool(_Part):
+    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    description: str = ""
+    parameters: Json = {"type": "object", "properties": {}}
+    strict: bool = False
+
+
+class Params(_Part):
+    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, ge=0, le=1)
+    stop: list[str] = []
+    effort: str | None = Field(None, description="Reasoning effort, such as `low` or `high`.")
+    tool_choice: str | None = Field(None, description="`auto`, `required`, `none`, or a tool's name.")
+    extra: Json = Field({}, description="The provider's own fields, merged into the body as they are.")
+
+
+class Cache(_Part):
+    ttl: str = Field("auto", pattern=r"^(auto|off|[1-9][0-9]{0,5}[smh])$")
+    warm_values: list[Json] = Field([], max_length=100)
+
+
+class JinjaOptions(_Part):
+    trim_blocks: bool = False
+    lstrip_blocks: bool = False
+
+
+def _kind_of_message(item: object) -> str:
+    is_placeholder = isinstance(item, Placeholder) or (isinstance(item, dict) and "placeholder" in item)
+    return "<placeholder>" if is_placeholder else "<message>"
+
+
+class Spec(_Part):
+    model: str
+    messages: list[
+        Annotated[
+            Annotated[Message, Tag("<message>")] | Annotated[Placeholder, Tag("<placeholder>")],
+            Discriminator(_kind_of_message),
+        ]
+    ] = Field(min_length=1, max_length=1000)
+    variables: dict[str, Variable] = {}
+    tools: list[Tool] = []
+    response_schema: Json | None = None
+    params: Params = Params()
+    cache: Cache = Cache()
+    jinja: JinjaOptions = JinjaOptions()
+
+    @field_validator("model")
+    @classmethod
+    def _names_a_dialect(cls, model: str) -> str:
+        split_model(model)
+        return model
+
+    @model_validator(mode="after")
+    def _tools_are_consistent(self) -> Self:
+        names = {tool.name for tool in self.tools}
+        if len(names) < len(self.tools):
+            raise ValueError("two tools have the same name")
+        choice = self.params.tool_choice
+        if choice and not (names and (choice in TOOL_MODES or choice in names)):
+            raise ValueError(f"`params.tool_choice` is `{choice}`, but the spec has no such tool")
+        return self
+
+    @classmethod
+    def parse(cls, data: object) -> Self:
+        """Validate decoded JSON, or raise a `SpecError` that names the first field at fault."""
+        if problem := why_not_json(data):
+            raise SpecError("invalid_spec", f"The spec {problem}.")
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            first = error.errors()[0]
+            attr = ".".join(str(key) for key in first["loc"] if key not in ("<message>", "<placeholder>"))
+            reason = first["msg"].removeprefix("Value error, ")
+            raise SpecError("invalid_spec", f"{attr or 'spec'}: {reason}.", attr=attr or None) from None
+
+    def to_json(self) -> Json:
+        """The fields that the author set, with the keys of schemas in the author's order."""
+        return self.model_dump(exclude_unset=True)

@@ -1,0 +1,24 @@
+"""How often text changes, and the breakpoints that stand at the borders."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Tier(IntEnum):
+    FIXED = 0
+    RARELY = 1
+    SESSION = 2
+    HISTORY = 3
+    REQUEST = 4
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+class Breakpoint(NamedTuple):
+    """The end of a prefix. It has a fingerprint even where the request carries no marker for it."""
+
+    tier: Tier
+    fingerprint: str
+    ttl: str | None
+    """The marker's lifetime; None where caching is off or the model takes no markers."""
