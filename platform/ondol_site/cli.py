@@ -1,0 +1,10 @@
+"""`ondol-server`, also run as manage.py."""
+
+import os
+
+from django.core.management import execute_from_command_line
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "ondol_site.settings"
+    execute_from_command_line()

@@ -1,0 +1,6 @@
+"""Django's settings, one topic a module. docs/operations.md lists the environment variables."""
+
+from .core import *
+from .database import *
+from .network import *
+from .tasks import *

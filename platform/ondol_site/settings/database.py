@@ -1,0 +1,28 @@
+from typing import Any
+
+from .environment import ONDOL_HOME, env
+
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+_database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": ONDOL_HOME / "ondol.sqlite3"}
+if _url := env.str("DATABASE_URL", ""):
+    _database = env.db_url_config(_url)
+
+if _database["ENGINE"].endswith("sqlite3"):
+    _database["CONN_MAX_AGE"] = None
+    _database["OPTIONS"] = {
+        # A transaction that reads first and writes later would fail at once, whatever the timeout.
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        # FULL: what we have acknowledged survives a power cut.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+    }
+else:
+    _database["CONN_HEALTH_CHECKS"] = True
+    _database["OPTIONS"] = {
+        "connect_timeout": 5,
+        "pool": {"min_size": 1, "max_size": env.int("ONDOL_DATABASE_POOL_SIZE", 16), "timeout": 5},
+        **_database.get("OPTIONS", {}),
+    }
+
+DATABASES = {"default": _database}
