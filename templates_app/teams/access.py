@@ -1,0 +1,77 @@
+"""Who may do what. Every domain function takes an `Actor` and asks it, for the API and the pages alike."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from django.contrib.auth.models import User
+
+from templates_app.errors import Forbidden, NotFound
+from templates_app.teams.models import Membership, Role, Team
+from templates_app.text import storable
+
+
+class Permission(StrEnum):
+    """Each value completes the sentence "This role cannot ..."."""
+
+    FETCH = "fetch templates"
+    RENDER = "render templates"
+    RUN = "run templates"
+    WARM = "warm caches"
+    REPORT_USAGE = "report usage"
+    READ = "browse the team's templates, statistics and settings"
+    EDIT = "edit templates and partials"
+    PROMOTE = "move labels"
+    APPROVE = "protect labels or move protected ones"
+    WAIVE = "waive the rule"
+    MANAGE_CONNECTIONS = "manage connections"
+    MANAGE_WARMING = "change the warming budget and policy"
+    MANAGE_ALERTS = "manage alert settings and channels"
+    MANAGE_TEAM = "manage the team's members, keys and settings"
+    READ_AUDIT = "read the audit log"
+
+
+_ANYONE = frozenset({Permission.FETCH, Permission.RENDER})
+_APP = _ANYONE | {Permission.RUN, Permission.WARM, Permission.REPORT_USAGE}
+_VIEWER = _ANYONE | {Permission.READ}
+
+GRANTS: dict[str, frozenset[Permission]] = {
+    Role.APP: _APP,
+    Role.VIEWER: _VIEWER,
+    Role.EDITOR: _APP | _VIEWER | {Permission.EDIT, Permission.PROMOTE},
+    Role.ADMIN: frozenset(Permission),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    """A member or an API key, acting in one team. A key's actor is shared by threads: never alter its team."""
+
+    team: Team
+    role: str
+    name: str
+    user: User | None = None
+    key_id: int | None = None
+
+    @classmethod
+    def system(cls, team: Team, name: str = "Ondol") -> "Actor":
+        """For tasks and commands, which act on nobody's behalf."""
+        return cls(team, Role.ADMIN, name)
+
+    def can(self, permission: Permission) -> bool:
+        return permission in GRANTS[self.role]
+
+    def require(self, permission: Permission) -> None:
+        if permission not in GRANTS[self.role]:
+            roles = " or ".join(role for role, granted in GRANTS.items() if permission in granted)
+            raise Forbidden(
+                "permission_denied", f"The {self.role} role cannot {permission}. It takes {roles}."
+            )
+
+
+def actor_for(user: User, team_slug: str) -> Actor:
+    """A team that the user is not in looks the same as one that does not exist."""
+    memberships = Membership.objects.select_related("team")
+    membership = memberships.filter(user=user, team__slug=storable(team_slug)).first()
+    if membership is None:
+        raise NotFound("not_found", "There is no such team, or you are not a member of it.")
+    return Actor(membership.team, membership.role, user.email, user)

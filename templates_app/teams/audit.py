@@ -1,0 +1,31 @@
+"""The log of every change in a team."""
+
+from django.db.models import Q, QuerySet
+
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.models import AuditEntry
+from templates_app.text import storable
+
+
+def record(actor: Actor, action: str, target: str, detail: str = "") -> None:
+    """Call it in the change's own transaction: `record(actor, "label.moved", "topics", "production: 2 to 3")`.
+
+    `action` is `noun.past_verb`. `detail` is for people, and never holds a secret or a caller's value.
+    """
+    AuditEntry.objects.create(
+        team=actor.team, actor=actor.name, action=action, target=storable(target), detail=storable(detail)
+    )
+
+
+def entries(actor: Actor, search: str = "") -> QuerySet[AuditEntry]:
+    """Newest first. Each word of `search` must occur in the actor, action, target or detail."""
+    actor.require(Permission.READ_AUDIT)
+    found = AuditEntry.objects.filter(team=actor.team).order_by("-id")
+    for word in storable(search[:200]).split():
+        found = found.filter(
+            Q(actor__icontains=word)
+            | Q(action__icontains=word)
+            | Q(target__icontains=word)
+            | Q(detail__icontains=word)
+        )
+    return found

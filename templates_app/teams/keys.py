@@ -1,0 +1,104 @@
+"""API keys. A key is `ondol_<team id>_<secret>`: the id says whose lease to check it against."""
+
+import logging
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+from django.db import Error as DatabaseFault
+from django.db import connection
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from templates_app.errors import Invalid, NotFound
+from templates_app.teams import audit
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.lease import changing, leased
+from templates_app.teams.models import NAME_LENGTH, ApiKey, Role, Team
+from templates_app.teams.tokens import digest_of, new_secret
+from templates_app.text import clean_line
+
+LAST_USE_PRECISION_SECONDS = 60.0
+
+logger = logging.getLogger(__name__)
+
+_TOKEN = re.compile(r"ondol_([0-9]{1,18})_[0-9a-f]{48}")
+_next_use_to_note: dict[int | None, float] = {}
+# A thread of its own, so that no request waits for the database's write lock.
+_use_writer = ThreadPoolExecutor(1, "key-use")
+
+
+def authenticate(token: str) -> Actor | None:
+    """Runs on every API request. While the lease holds it makes no query, for a wrong secret either."""
+    match = _TOKEN.fullmatch(token)
+    if match is None:
+        return None
+    team_id = int(match[1])
+    actor = leased(team_id, "api keys", lambda: _actors_by_digest(team_id)).get(digest_of(token))
+    if actor is not None and (now := time.monotonic()) >= _next_use_to_note.get(actor.key_id, 0.0):
+        _next_use_to_note[actor.key_id] = now + LAST_USE_PRECISION_SECONDS
+        _note_use(actor)
+    return actor
+
+
+def create_key(actor: Actor, name: str, role: str) -> tuple[ApiKey, str]:
+    """The key's row, and the key itself, which cannot be had again. It works everywhere on return."""
+    actor.require(Permission.MANAGE_TEAM)
+    name = clean_line(name, "name", NAME_LENGTH)
+    if role not in Role.values:
+        raise Invalid("invalid_choice", f"The role must be one of {', '.join(Role.values)}.", attr="role")
+    token = f"ondol_{actor.team.pk}_{new_secret()}"
+    with changing(actor.team):
+        key = ApiKey.objects.create(
+            team=actor.team,
+            name=name,
+            role=role,
+            digest=digest_of(token),
+            hint=token[-4:],
+            created_by=actor.name,
+        )
+        audit.record(actor, "key.created", name, f"Role {role}, ends in {key.hint}")
+    return key, token
+
+
+def list_keys(actor: Actor) -> QuerySet[ApiKey]:
+    actor.require(Permission.MANAGE_TEAM)
+    return ApiKey.objects.filter(team=actor.team).order_by(F("revoked_at").desc(nulls_first=True), "-id")
+
+
+def revoke_key(actor: Actor, key_id: int) -> ApiKey:
+    """Returns once no process accepts the key."""
+    keys = list_keys(actor)
+    with changing(actor.team):
+        key = keys.filter(pk=key_id).first()
+        if key is None:
+            raise NotFound("not_found", "There is no such API key.")
+        if key.revoked_at is None:
+            key.revoked_at = timezone.now()
+            key.save(update_fields=["revoked_at"])
+            audit.record(actor, "key.revoked", key.name, f"Ends in {key.hint}")
+    return key
+
+
+def _actors_by_digest(team_id: int) -> dict[str, Actor]:
+    team = Team.objects.filter(pk=team_id).first()
+    if team is None:
+        return {}
+    keys = team.api_keys.filter(revoked_at=None)
+    return {key.digest: Actor(team, key.role, f"{key.name} (API key)", key_id=key.pk) for key in keys}
+
+
+def _note_use(actor: Actor) -> None:
+    _use_writer.submit(_write_use, actor.key_id, timezone.now())
+
+
+def _write_use(key_id: int | None, at: datetime) -> None:
+    try:
+        ApiKey.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(
+            last_used_at=at
+        )
+    except DatabaseFault as fault:
+        logger.warning("The last use of API key %s was not stored: %s", key_id, fault)
+    finally:
+        connection.close()

@@ -1,0 +1,145 @@
+"""What a process may remember of a team, and for how long.
+
+A process trusts its memo of a team for `LEASE_SECONDS`, then renews it by reading the team's revision. A
+writer raises the revision, commits, and waits out one lease; after that no process serves the old state.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from django.db import Error as DatabaseFault
+from django.db import connection, transaction
+from django.db.models import F
+
+from templates_app.errors import Unavailable
+from templates_app.teams.models import Team
+
+LEASE_SECONDS = 1.0
+OUTAGE_SECONDS = 300.0
+ENTRIES_PER_TEAM = 20_000
+# In an outage, how long other threads wait to hear whether a retry got through.
+_RETRY_PATIENCE_SECONDS = 0.1
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class _Memo:
+    """All that was loaded under one revision."""
+
+    revision: int | None = None
+    values: dict[Hashable, Any] = field(default_factory=dict)
+    loading: dict[Hashable, threading.Lock] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(slots=True)
+class _Lease:
+    memo: _Memo = field(default_factory=_Memo)
+    expires_at: float = float("-inf")
+    asked_at: float = float("-inf")
+    confirmed_at: float = float("-inf")
+    cut_off: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_leases: dict[int, _Lease] = {}
+
+
+def leased(team_id: int, key: Hashable, load: Callable[[], T]) -> T:
+    """`load()`, remembered while the team's revision stands. One thread loads while the others wait.
+
+    None and exceptions are not remembered, so asking for what does not exist takes no room. Entries are
+    bounded by number: keep them small. `load` may itself call `leased`.
+    """
+    now = time.monotonic()
+    lease = _leases.get(team_id)
+    if lease is None or now >= lease.expires_at:
+        lease = _renewed(team_id, now)
+    memo = lease.memo
+    value: T | None = memo.values.get(key)
+    return _load_once(memo, key, load) if value is None else value
+
+
+def mark_changed(team: Team) -> None:
+    """Call it inside the transaction. It locks the team's row, so changes that start with it take turns."""
+    Team.objects.filter(pk=team.pk).update(revision=F("revision") + 1)
+
+
+def wait_out_lease() -> None:
+    """Call it after the commit."""
+    time.sleep(LEASE_SECONDS)
+
+
+@contextmanager
+def changing(team: Team) -> Iterator[None]:
+    """A transaction that returns only once every process has seen it."""
+    with transaction.atomic():
+        mark_changed(team)
+        yield
+    wait_out_lease()
+
+
+def forget(team_id: int | None = None) -> None:
+    """Drops what this process remembers of one team, or of all."""
+    if team_id is None:
+        _leases.clear()
+    else:
+        _leases.pop(team_id, None)
+
+
+def _renewed(team_id: int, now: float) -> _Lease:
+    lease = _leases.setdefault(team_id, _Lease())
+    patience = max(0.0, max(lease.asked_at, lease.expires_at) + _RETRY_PATIENCE_SECONDS - now)
+    if lease.lock.acquire(timeout=patience if lease.cut_off else -1):
+        try:
+            if now >= lease.expires_at:
+                _ask(team_id, lease)
+        finally:
+            lease.lock.release()
+    if lease.memo.revision is None:
+        forget(team_id)
+    if lease.cut_off and now - lease.confirmed_at > OUTAGE_SECONDS:
+        raise Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
+    return lease
+
+
+def _ask(team_id: int, lease: _Lease) -> None:
+    # The lease runs from before the query: the answer may already be old when it arrives.
+    lease.asked_at = asked_at = time.monotonic()
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT revision FROM teams_team WHERE id = %s", [team_id])
+            (revision,) = cursor.fetchone() or (None,)
+    except DatabaseFault:
+        with suppress(DatabaseFault):
+            connection.close_if_unusable_or_obsolete()
+        lease.cut_off = True
+        lease.expires_at = min(time.monotonic() + LEASE_SECONDS, lease.confirmed_at + OUTAGE_SECONDS)
+        return
+    if revision != lease.memo.revision:
+        lease.memo = _Memo(revision)
+    lease.cut_off = False
+    lease.confirmed_at = asked_at
+    lease.expires_at = asked_at + LEASE_SECONDS
+
+
+def _load_once(memo: _Memo, key: Hashable, load: Callable[[], T]) -> T:
+    with memo.loading.setdefault(key, threading.Lock()):
+        try:
+            known: T | None = memo.values.get(key)
+            if known is not None:
+                return known
+            value = load()
+            if value is not None:
+                with memo.lock:
+                    if len(memo.values) >= ENTRIES_PER_TEAM:
+                        del memo.values[next(iter(memo.values))]
+                    memo.values[key] = value
+            return value
+        finally:
+            memo.loading.pop(key, None)

@@ -1,0 +1,54 @@
+"""Making teams, and finding a user's."""
+
+import secrets
+
+from django.contrib.auth.models import User
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Lower
+from django.utils.text import slugify
+
+from templates_app.errors import Conflict
+from templates_app.teams import audit
+from templates_app.teams.access import Actor
+from templates_app.teams.models import NAME_LENGTH, Membership, Role, Team
+from templates_app.text import clean_line
+
+
+def create_team(user: User, name: str, *, simulated: bool = False) -> Actor:
+    """Anyone with an account may start a team, and is its first admin."""
+    with transaction.atomic():
+        team = _new_team(clean_line(name, "name", NAME_LENGTH), simulated=simulated)
+        Membership.objects.create(team=team, user=user, role=Role.ADMIN)
+        actor = Actor(team, Role.ADMIN, user.email, user)
+        audit.record(actor, "team.created", team.name)
+    return actor
+
+
+def ensure_team(name: str) -> Actor:
+    """For the command line: the team with this slug or name, made if need be with the operators as admins."""
+    name = clean_line(name, "name", NAME_LENGTH)
+    with transaction.atomic():
+        teams = list(Team.objects.filter(slug=name) or Team.objects.filter(name__iexact=name))
+        if len(teams) > 1:
+            slugs = ", ".join(team.slug for team in teams)
+            raise Conflict("ambiguous_team", f"Several teams have that name. Name one by its slug: {slugs}.")
+        actor = Actor.system(teams[0] if teams else _new_team(name), "Command line")
+        if not teams:
+            for operator in User.objects.filter(is_superuser=True):
+                Membership.objects.create(team=actor.team, user=operator, role=Role.ADMIN)
+            audit.record(actor, "team.created", name)
+    return actor
+
+
+def memberships_of(user: User) -> QuerySet[Membership]:
+    return Membership.objects.filter(user=user).select_related("team").order_by(Lower("team__name"))
+
+
+def _new_team(name: str, *, simulated: bool = False) -> Team:
+    slug = slugify(name)[:40].strip("-") or "team"
+    try:
+        with transaction.atomic():
+            return Team.objects.create(name=name, slug=slug, simulated=simulated)
+    except IntegrityError:
+        return Team.objects.create(name=name, slug=f"{slug}-{secrets.token_hex(3)}", simulated=simulated)
