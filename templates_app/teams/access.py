@@ -44,7 +44,7 @@ GRANTS: dict[str, frozenset[Permission]] = {
 
 @dataclass(frozen=True, slots=True)
 class Actor:
-    """A member or an API key, acting in one team. A key's actor is shared by threads: never alter its team."""
+    """A member or an API key, acting in one team. A key's actor is shared by threads: never alter it."""
 
     team: Team
     role: str

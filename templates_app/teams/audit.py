@@ -8,7 +8,7 @@ from templates_app.text import storable
 
 
 def record(actor: Actor, action: str, target: str, detail: str = "") -> None:
-    """Call it in the change's own transaction: `record(actor, "label.moved", "topics", "production: 2 to 3")`.
+    """Call it in the same transaction: `record(actor, "label.moved", "topics", "production: 2 to 3")`.
 
     `action` is `noun.past_verb`. `detail` is for people, and never holds a secret or a caller's value.
     """

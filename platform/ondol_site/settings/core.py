@@ -14,6 +14,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.contrib.humanize",
     "ondol_site",
+    "templates_app.teams",
 ]
 
 MIDDLEWARE = [
