@@ -1,7 +1,8 @@
-from django.urls import URLPattern, URLResolver, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from ondol_site import health
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("healthz", health.ready),
+    path("api/", include("api.urls")),
 ]

@@ -13,8 +13,13 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django.contrib.humanize",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
     "ondol_site",
+    "api",
     "templates_app.teams",
+    "templates_app.library",
 ]
 
 MIDDLEWARE = [

@@ -1,0 +1,46 @@
+"""The one error body: `{"type", "errors": [{"code", "detail", "attr"}]}`."""
+
+import logging
+from dataclasses import asdict
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from drf_standardized_errors.handler import ExceptionHandler
+from drf_standardized_errors.types import ExceptionHandlerContext
+from rest_framework.exceptions import ParseError
+from rest_framework.response import Response
+
+from ondol.errors import OndolError
+from ondol.jsontext import Json
+from templates_app.errors import DomainError, Unavailable
+
+logger = logging.getLogger(__name__)
+
+
+def error_body(error: OndolError, status: int) -> Json:
+    entry: Json = {"code": error.code, "detail": error.detail, "attr": error.attr}
+    if error.position:
+        entry["position"] = asdict(error.position)
+    kind = "validation_error" if status == 400 else "client_error" if status < 500 else "server_error"
+    return {"type": kind, "errors": [entry | getattr(error, "facts", {})]}
+
+
+def handle_exception(error: Exception, context: ExceptionHandlerContext) -> Response | None:
+    if isinstance(error, (OperationalError, InterfaceError)):
+        logger.error("The database did not answer: %s", error)
+        error = Unavailable("database_unavailable", "The database did not answer. Try again shortly.")
+    if isinstance(error, OndolError):
+        status = error.status if isinstance(error, DomainError) else 400
+        return Response(error_body(error, status), status)
+    if isinstance(error, SuspiciousOperation):
+        error = ParseError(str(error))
+    return ExceptionHandler(error, context).run()
+
+
+@csrf_exempt
+def unknown_url(request: HttpRequest, **_: Any) -> HttpResponse:
+    hint = "Paths have no trailing slash." if request.path.endswith("/") else "/api/v1/docs lists them all."
+    return JsonResponse(error_body(OndolError("not_found", f"No such API path. {hint}"), 404), status=404)

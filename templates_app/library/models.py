@@ -1,0 +1,187 @@
+"""Templates, their immutable versions, the labels that point at them, and the partials that they include."""
+
+from functools import cached_property
+
+import orjson
+from django.db import models
+from django.utils import timezone
+
+from ondol.jsontext import Json
+from templates_app.teams.models import Team
+
+NAME_LENGTH = 128
+LABEL_LENGTH = 64
+
+
+class Template(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="templates")
+    name = models.CharField(max_length=NAME_LENGTH)
+    title = models.CharField(max_length=200, blank=True)
+    archived = models.BooleanField(default=False)
+    latest_number = models.PositiveIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "name"], name="one_template_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition(".")[0]
+
+
+class Tag(models.Model):
+    template = models.ForeignKey(Template, models.CASCADE, related_name="tags")
+    name = models.CharField(max_length=LABEL_LENGTH)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["template", "name"], name="one_tag_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Partial(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="partials")
+    name = models.CharField(max_length=NAME_LENGTH)
+    latest_number = models.PositiveIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "name"], name="one_partial_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class PartialVersion(models.Model):
+    partial = models.ForeignKey(Partial, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    content = models.TextField(blank=True)
+    author = models.TextField(blank=True)
+    message = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["partial", "number"], name="one_partial_per_number")]
+
+    def __str__(self) -> str:
+        return f"{self.partial} v{self.number}"
+
+
+class Version(models.Model):
+    """Only the waiver ever changes. JSON is kept as text, because PostgreSQL's jsonb reorders keys."""
+
+    BULKY = ("spec_text", "report_text")
+    """The columns for lists to defer."""
+
+    template = models.ForeignKey(Template, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    model = models.CharField(max_length=220)
+    partials = models.ManyToManyField(PartialVersion, related_name="pinned_by")
+    prefix_tokens = models.PositiveIntegerField(default=0, help_text="Up to the first breakpoint.")
+    cacheable_tokens = models.PositiveIntegerField(default=0, help_text="Up to the last breakpoint.")
+    author = models.TextField(blank=True)
+    message = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    waived_by = models.TextField(blank=True)
+    waiver_reason = models.TextField(blank=True)
+    waived_at = models.DateTimeField(null=True)
+    verdict_text = models.TextField(default="[]", help_text="The findings at save, without their fixes.")
+    # Last, since SQLite reads through a row's earlier columns to reach a later one.
+    spec_text = models.TextField()
+    report_text = models.TextField(default='{"findings":[],"layout":{}}')
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["template", "number"], name="one_version_per_number")]
+
+    def __str__(self) -> str:
+        return f"{self.template} v{self.number}"
+
+    @cached_property
+    def spec(self) -> Json:
+        return dict(orjson.loads(self.spec_text))
+
+    @cached_property
+    def report(self) -> Json:
+        return dict(orjson.loads(self.report_text))
+
+    @property
+    def findings(self) -> list[Json]:
+        return list(self.report["findings"])
+
+    @property
+    def layout(self) -> Json:
+        return dict(self.report["layout"])
+
+
+class Label(models.Model):
+    template = models.ForeignKey(Template, models.CASCADE, related_name="labels")
+    name = models.CharField(max_length=LABEL_LENGTH)
+    version = models.ForeignKey(Version, models.CASCADE, related_name="labels")
+    # No foreign key: connections are a sibling app that the library does not import.
+    connection_id = models.BigIntegerField(null=True)
+    protected = models.BooleanField(default=False)
+    moved_by = models.TextField(blank=True)
+    moved_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["template", "name"], name="one_label_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class LabelMove(models.Model):
+    """A label's history. `previous` is null where the label was made, and `version` where it was removed."""
+
+    class Kind(models.TextChoices):
+        MOVE = "move"
+        ROLLBACK = "rollback"
+        REMOVE = "remove"
+
+    template = models.ForeignKey(Template, models.CASCADE, related_name="moves")
+    label = models.CharField(max_length=LABEL_LENGTH)
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.MOVE)
+    version = models.ForeignKey(Version, models.CASCADE, null=True, related_name="moves")
+    previous = models.ForeignKey(Version, models.CASCADE, null=True, related_name="+")
+    connection_id = models.BigIntegerField(null=True)
+    moved_by = models.TextField(blank=True)
+    moved_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["template", "label"])]
+
+    def __str__(self) -> str:
+        return f"{self.kind} of {self.label}"
+
+
+class LabelRequest(models.Model):
+    """An editor's wish to move a protected label, for an admin to decide."""
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        DECLINED = "declined"
+        SUPERSEDED = "superseded"
+
+    template = models.ForeignKey(Template, models.CASCADE, related_name="label_requests")
+    label = models.CharField(max_length=LABEL_LENGTH)
+    version = models.ForeignKey(Version, models.CASCADE, related_name="+")
+    connection_id = models.BigIntegerField(null=True)
+    force = models.BooleanField(default=False)
+    note = models.TextField(blank=True)
+    requested_by = models.TextField(blank=True)
+    requested_at = models.DateTimeField(default=timezone.now)
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    decided_by = models.TextField(blank=True)
+    decided_at = models.DateTimeField(null=True)
+    reason = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"{self.label} to {self.version}"
