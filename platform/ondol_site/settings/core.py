@@ -19,6 +19,7 @@ INSTALLED_APPS = [
     "ondol_site",
     "api",
     "templates_app.teams",
+    "templates_app.connections",
     "templates_app.library",
 ]
 

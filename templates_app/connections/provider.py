@@ -1,0 +1,158 @@
+"""Calls to a provider over a connection. They are tried once: whether to retry is the caller's decision."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Self
+
+import orjson
+from django import db
+from django.utils import timezone
+
+from ondol.dialects import DIALECTS
+from ondol.jsontext import Json
+from templates_app.connections import events, failures, sender, signing
+from templates_app.connections.encryption import Unreadable
+from templates_app.connections.events import Event
+from templates_app.connections.failures import ProviderError
+from templates_app.connections.models import Connection
+
+__all__ = ["Answer", "Event", "ProviderError", "Stream", "call", "stream"]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    status: int
+    body: Json
+    latency_ms: int
+
+
+class Stream:
+    """The provider's events as they arrive. Close it to hang up early."""
+
+    def __init__(self, connection: Connection, response: sender.Response) -> None:
+        self._connection = connection
+        self._response = response
+
+    def __iter__(self) -> Iterator[Event]:
+        decode = events.amazon if self._connection.dialect == "bedrock" else events.server_sent
+        with self, _failures_noted(self._connection):
+            yield from decode(self._response)
+
+    def close(self) -> None:
+        self._response.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def call(
+    connection: Connection, path: str, body: Json | None, *, method: str = "POST", timeout_s: float = 60
+) -> Answer:
+    started = time.monotonic()
+    with _failures_noted(connection):
+        response = _open(connection, method, path, body, timeout_s, streaming=False)
+        try:
+            answer = orjson.loads(response.read() or b"{}")
+        except orjson.JSONDecodeError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise _unexpected(response, "a JSON object")
+    return Answer(response.status, answer, round((time.monotonic() - started) * 1000))
+
+
+def stream(connection: Connection, path: str, body: Json, *, timeout_s: float = 600) -> Stream:
+    """Takes the plain request's path and body. Raises before the first event if the provider refuses."""
+    with _failures_noted(connection):
+        if connection.dialect == "bedrock":
+            signing.require_extra("bedrock")
+        body = DIALECTS[connection.dialect].streaming(body)
+        response = _open(connection, "POST", path, body, timeout_s, streaming=True)
+        if not any(
+            kind in response.headers.get("content-type", "") for kind in ("event-stream", "eventstream")
+        ):
+            response.close()
+            raise _unexpected(response, "a stream of events")
+    return Stream(connection, response)
+
+
+def note_error(connection: Connection, detail: str) -> None:
+    """Shows a fault on the connection, or with an empty `detail` clears it."""
+    if not detail and not connection.last_error:
+        return
+    connection.last_error, connection.last_error_at = detail, timezone.now() if detail else None
+    # The call's own outcome matters more than this note.
+    with suppress(db.OperationalError):
+        Connection.objects.filter(pk=connection.pk).update(
+            last_error=detail, last_error_at=connection.last_error_at
+        )
+
+
+def _open(
+    connection: Connection, method: str, path: str, body: Json | None, timeout_s: float, *, streaming: bool
+) -> sender.Response:
+    deadline = time.monotonic() + timeout_s
+    _give_back_database_connection()
+    content = None if body is None else orjson.dumps(body)
+    url, headers = _addressed(connection, method, path, content, timeout_s, streaming)
+    left_s = round(deadline - time.monotonic(), 1) or timeout_s
+    response = sender.stream(method, url, headers=headers, body=content, timeout_s=left_s)
+    if response.status >= 300:
+        text = response.read().decode(errors="replace")
+        # Some servers quote the key that they refuse.
+        if len(connection.api_key) >= 6:
+            text = text.replace(connection.api_key, "[key]")
+        names_cache = "cachedContents/" in path or "cachedContent" in (body or {})
+        raise failures.from_answer(response.status, response.headers, text, names_cache=names_cache)
+    note_error(connection, "")
+    _give_back_database_connection()
+    return response
+
+
+def _addressed(
+    connection: Connection, method: str, path: str, content: bytes | None, timeout_s: float, streaming: bool
+) -> tuple[str, dict[str, str]]:
+    key, options = connection.api_key, connection.options
+    if isinstance(key, Unreadable):
+        detail = "The stored key was encrypted with a secret that this server does not have. Enter it again."
+        raise ProviderError("bad_key", detail)
+    signed, by_token = "access_key_id" in options, signing.is_service_account(key)
+    url, given = DIALECTS[connection.dialect].endpoint(
+        connection.base_url or None, path, "" if signed or by_token else key, options, stream=streaming
+    )
+    headers = {"content-type": "application/json"} | {name.lower(): value for name, value in given.items()}
+    if signed:
+        headers |= signing.sigv4_headers(method, url, content, options, key)
+    elif by_token:
+        headers["authorization"] = f"Bearer {signing.service_account(key).token(timeout_s)}"
+    return url, headers
+
+
+def _give_back_database_connection() -> None:
+    """A call can take minutes, and fifty of them must not empty the pool that renders need."""
+    if db.connection.vendor == "postgresql" and not db.connection.in_atomic_block:
+        db.connection.close()
+
+
+def _unexpected(response: sender.Response, wanted: str) -> ProviderError:
+    detail = f"The answer is not {wanted}. Check the connection's address."
+    return ProviderError("bad_response", detail, status=response.status, maybe_billed=True)
+
+
+@contextmanager
+def _failures_noted(connection: Connection) -> Iterator[None]:
+    try:
+        try:
+            yield
+        except sender.SendError as error:
+            raise ProviderError(
+                error.code, error.detail, retryable=error.retryable, maybe_billed=error.maybe_received
+            ) from None
+    except ProviderError as error:
+        if error.code in failures.LASTING:
+            note_error(connection, error.detail)
+        raise

@@ -1,0 +1,210 @@
+"""The only outgoing HTTP: guarded addresses, a deadline, a size cap, no redirects and no proxies."""
+
+import ssl
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, Self
+
+import httpcore2
+import httpx2
+
+from ondol.limits import MB
+from templates_app.connections import addresses
+from templates_app.errors import Invalid
+
+RESPONSE_BYTES = 64 * MB
+CONNECT_SECONDS = 5.0
+
+# Connections outlive a call, so the sockets learn of the current call's deadline through this.
+_deadline: ContextVar[float] = ContextVar("deadline")
+
+
+class SendError(Exception):
+    """`code` is timeout, unreachable, address_refused or bad_response. `detail` names the host alone."""
+
+    def __init__(self, code: str, detail: str, *, maybe_received: bool = False) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.maybe_received = maybe_received
+        self.retryable = code in ("timeout", "unreachable")
+
+
+class Response:
+    """Iterate over it for the body as it arrives, or `read()` it. Both end by closing it."""
+
+    def __init__(self, raw: httpcore2.Response, call: "_Call") -> None:
+        self.status = raw.status
+        self.headers = httpx2.Headers(raw.headers)
+        self._raw = raw
+        self._call = call
+        self._body: bytes | None = None
+
+    def __iter__(self) -> Iterator[bytes]:
+        chunks, size = self._raw.iter_stream(), 0
+        try:
+            while True:
+                with self._call.step():
+                    chunk = next(chunks, None)
+                if chunk is None:
+                    return
+                size += len(chunk)
+                if size > self._call.max_bytes:
+                    detail = f"{self._call.host} sent more than the limit of {self._call.max_bytes:,} bytes."
+                    raise SendError("bad_response", detail, maybe_received=True)
+                yield chunk
+        finally:
+            self.close()
+
+    def read(self) -> bytes:
+        if self._body is None:
+            self._body = b"".join(self)
+        return self._body
+
+    def close(self) -> None:
+        self._raw.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def send(
+    method: str,
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+    timeout_s: float = 30,
+    max_bytes: int = RESPONSE_BYTES,
+) -> Response:
+    """A whole exchange. Any status is an answer, a redirect too."""
+    response = stream(method, url, headers=headers, body=body, timeout_s=timeout_s, max_bytes=max_bytes)
+    response.read()
+    return response
+
+
+def stream(
+    method: str,
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+    timeout_s: float = 30,
+    max_bytes: int = RESPONSE_BYTES,
+) -> Response:
+    """Returns once the headers are in. `timeout_s` runs from now to the body's last byte."""
+    try:
+        target = addresses.check_url(url, "url")
+    except Invalid as error:
+        raise SendError("address_refused", error.detail) from None
+    # Asking for no compression makes the size cap a cap on memory.
+    ours = {"Host": target.netloc.decode(), "User-Agent": "ondol", "Accept-Encoding": "identity"}
+    all_headers = httpx2.Headers(ours)
+    all_headers.update(headers)
+    call = _Call(target.host, timeout_s, max_bytes)
+    with call.step():
+        request = httpcore2.Request(method, str(target), headers=all_headers.raw, content=body)
+        if body is not None:
+            request.headers.append((b"Content-Length", b"%d" % len(body)))
+        return Response(_pool().handle_request(request), call)
+
+
+class _Call:
+    def __init__(self, host: str, timeout_s: float, max_bytes: int) -> None:
+        self.host = host
+        self.timeout_s = timeout_s
+        self.max_bytes = max_bytes
+        self.deadline = time.monotonic() + timeout_s
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        _deadline.set(self.deadline)
+        try:
+            yield
+        except addresses.AddressRefused as error:
+            raise SendError("address_refused", str(error)) from None
+        except httpcore2.ConnectTimeout:
+            raise SendError("timeout", f"Connecting to {self.host} timed out.") from None
+        except httpcore2.ConnectError as error:
+            raise SendError("unreachable", f"Could not connect to {self.host}: {error}.") from None
+        except httpcore2.TimeoutException:
+            detail = f"{self.host} did not finish answering within {self.timeout_s:g} s."
+            raise SendError("timeout", detail, maybe_received=True) from None
+        except (httpcore2.NetworkError, httpcore2.ProtocolError):
+            # The library's own message may quote a header, and so a key.
+            detail = f"The connection to {self.host} broke before a whole answer came."
+            raise SendError("unreachable", detail, maybe_received=True) from None
+
+
+def _seconds_left(expired: type[Exception]) -> float:
+    left = _deadline.get() - time.monotonic()
+    if left <= 0:
+        raise expired
+    return left
+
+
+class _TimedSocket(httpcore2.NetworkStream):
+    """Gives each read and write only the time that is left, so a trickle of bytes cannot hold a thread."""
+
+    def __init__(self, inner: httpcore2.NetworkStream) -> None:
+        self._inner = inner
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        return self._inner.read(max_bytes, _seconds_left(httpcore2.ReadTimeout))
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        for start in range(0, len(buffer), 65536):
+            self._inner.write(buffer[start : start + 65536], _seconds_left(httpcore2.WriteTimeout))
+
+    def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore2.NetworkStream:
+        patience = min(CONNECT_SECONDS, _seconds_left(httpcore2.ConnectTimeout))
+        return _TimedSocket(self._inner.start_tls(ssl_context, server_hostname, patience))
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._inner.get_extra_info(info)
+
+    def close(self) -> None:
+        self._inner.close()
+
+
+class _GuardedNetwork(httpcore2.SyncBackend):
+    """Connects to the very address that was checked. TLS still verifies the name in the URL."""
+
+    def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Iterable[httpcore2.SOCKET_OPTION] | None = None,
+    ) -> httpcore2.NetworkStream:
+        try:
+            remaining = addresses.resolve(host, port)
+        except (OSError, UnicodeError):
+            raise httpcore2.ConnectError("the name does not resolve") from None
+        while True:
+            patience = min(CONNECT_SECONDS, _seconds_left(httpcore2.ConnectTimeout))
+            try:
+                return _TimedSocket(super().connect_tcp(remaining.pop(0), port, patience))
+            except (httpcore2.ConnectError, httpcore2.ConnectTimeout):
+                if not remaining:
+                    raise
+
+
+@cache
+def _pool() -> httpcore2.ConnectionPool:
+    return httpcore2.ConnectionPool(
+        ssl_context=httpcore2.default_ssl_context(),
+        network_backend=_GuardedNetwork(),
+        max_connections=None,
+        max_keepalive_connections=32,
+        keepalive_expiry=5,
+    )
