@@ -1,0 +1,263 @@
+"""How often each statement's result can change, followed through `set`, `if`, `for`, macros and partials.
+
+A statement is taken whole, as one step, unless only constants decide how it runs. Then the statements inside it
+become the steps, so that a breakpoint can stand among them. No breakpoint ever stands inside a step.
+"""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+from jinja2 import nodes
+from jinja2.compiler import find_undeclared
+
+from ondol import limits
+from ondol.compiler.names import STATE, Names, names_in
+from ondol.sandbox.budget import LimitExceeded
+from ondol.sandbox.environment import STATEFUL_GLOBALS
+from ondol.sandbox.program import signal
+from ondol.tiers import Tier
+
+_MOST_LOOKUPS = 500_000
+_MOST_STEPS_BEFORE_MACROS_STAY_WHOLE = 5_000
+
+
+class Dependence(NamedTuple):
+    tier: Tier = Tier.FIXED
+    variable: str = ""
+    """The fastest variable behind the value."""
+    late: frozenset[str] = frozenset()
+    """Names to look up again at each use: a macro reads its surroundings when called, and state moves on."""
+
+    def joined(self, other: "Dependence") -> "Dependence":
+        faster = other if other.tier > self.tier else self
+        return faster._replace(late=self.late | other.late) if self.late or other.late else faster
+
+
+_FIXED = Dependence()
+_STATEFUL = Dependence(late=frozenset({STATE}))
+Scope = dict[str, Dependence]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    statement: nodes.Node
+    tier: Tier = Tier.FIXED
+    variable: str = ""
+    prints: bool = True
+    has_effects: bool = False
+    is_bare_input: bool = False
+    """Whether it is `{{ variable }}` and no more."""
+
+    @property
+    def text(self) -> str | None:
+        return literal_text(self.statement)
+
+
+def literal_text(statement: nodes.Node) -> str | None:
+    if isinstance(statement, nodes.Output) and isinstance(statement.nodes[0], nodes.TemplateData):
+        return statement.nodes[0].data
+    return None
+
+
+class Staging:
+    """A message as `steps`, and a `skeleton`: its tree, with the signal of a step in the place of each."""
+
+    def __init__(self, body: list[nodes.Node], tiers: Mapping[str, Tier]) -> None:
+        self.steps: list[Step] = []
+        self._tiers = tiers
+        self._scopes: list[Scope] = [{STATE: _FIXED}]
+        self._macros: dict[str, nodes.Macro] = {}
+        self._inlining: list[str] = []
+        self._lookups = 0
+        self._top_level = {id(statement) for statement in body}
+        self.skeleton = self._stage_all(body)
+
+    def _stage_all(self, body: Iterable[nodes.Node]) -> list[nodes.Node]:
+        return [self._stage(statement) for statement in body]
+
+    def _stage(self, statement: nodes.Node) -> nodes.Node:
+        if literal_text(statement) is not None:
+            return self._add(Step(statement))
+        names = names_in([statement])
+        read = self._dependence_of(names)
+        if read.tier > Tier.FIXED and (opened := self._open(statement, read)):
+            return opened
+        if names.defines_macro:
+            read = read.joined(Dependence(late=frozenset(name for name, *_ in names.reads)))
+        if isinstance(statement, nodes.Macro):
+            read = Dependence(late=read.late)
+        changes_state = names.may_change_state and STATE in read.late
+        is_bare_input = self._is_bare_input(statement)
+        self._bind(names, read)
+        if changes_state:
+            self._scopes[0][STATE] = self._scopes[0][STATE].joined(read)
+        if isinstance(statement, nodes.Macro) and id(statement) in self._top_level:
+            self._macros[statement.name] = statement
+        has_effects = bool(names.sets) or changes_state
+        return self._add(Step(statement, read.tier, read.variable, names.prints, has_effects, is_bare_input))
+
+    def _add(self, step: Step) -> nodes.Node:
+        self.steps.append(step)
+        return signal(len(self.steps) - 1)
+
+    def _is_bare_input(self, statement: nodes.Node) -> bool:
+        match statement:
+            case nodes.Output(nodes=[nodes.Name(name=name)]):
+                return name in self._tiers and not any(name in scope for scope in self._scopes)
+        return False
+
+    def _bind(self, names: Names, value: Dependence) -> None:
+        for name in names.sets:
+            self._scopes[-1][name] = (
+                value if name in names.surely_sets else value.joined(self._value_of(name))
+            )
+            self._macros.pop(name, None)
+
+    def _value_of(self, name: str) -> Dependence:
+        if name == STATE:
+            return _STATEFUL
+        for scope in reversed(self._scopes):
+            if name in scope:
+                return scope[name]
+        return self._outer_value_of(name)
+
+    def _outer_value_of(self, name: str) -> Dependence:
+        if name in self._tiers:
+            return Dependence(self._tiers[name], name)
+        return _STATEFUL if name in STATEFUL_GLOBALS else _FIXED
+
+    def _dependence_of(self, names: Names) -> Dependence:
+        values = [self._value_of(name) for name, *_ in names.reads]
+        late: set[str] = set()
+        for value in values:  # The list grows by what each late name stands for now, in any scope.
+            self._lookups += 1 + len(value.late) // 16
+            if self._lookups > _MOST_LOOKUPS:
+                raise LimitExceeded(
+                    f"following its names takes more than the limit of {_MOST_LOOKUPS:,} look-ups"
+                )
+            for name in value.late - late:
+                late.add(name)
+                values.append(self._scopes[0].get(name) or self._outer_value_of(name))
+                values.extend(scope[name] for scope in self._scopes[1:] if name in scope)
+        fastest = max(values, key=lambda value: value.tier, default=_FIXED)
+        return fastest._replace(late=frozenset(late))
+
+    def _is_constant(self, *expressions: nodes.Node) -> bool:
+        read = self._dependence_of(names_in(expressions))
+        return read.tier == Tier.FIXED and STATE not in read.late
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        self._scopes.append({})
+        yield
+        self._scopes.pop()
+
+    def _open(self, statement: nodes.Node, read: Dependence) -> nodes.Node | None:
+        match statement:
+            case nodes.If() if self._is_constant(
+                statement.test, *(branch.test for branch in statement.elif_)
+            ):
+                return self._open_if(statement)
+            case nodes.For(recursive=False) if STATE not in read.late:
+                return self._open_for(statement)
+            case nodes.With():
+                return self._open_with(statement)
+            case nodes.Output(nodes=[nodes.Call() as call]) if inlined := self._inlined(call):
+                self._inlining.append(call.node.name)  # type: ignore[attr-defined]
+                opened = self._open_with(inlined)
+                self._inlining.pop()
+                return opened
+        return None
+
+    def _open_if(self, statement: nodes.If) -> nodes.If:
+        before = self._scopes[-1]
+        outcomes: list[Scope] = []
+
+        def stage_branch(body: list[nodes.Node]) -> list[nodes.Node]:
+            self._lookups += len(before) // 16
+            self._scopes[-1] = dict(before)
+            staged = self._stage_all(body)
+            outcomes.append(self._scopes[-1])
+            if STATE in before:
+                before[STATE] = before[STATE].joined(self._scopes[-1][STATE])
+            self._scopes[-1] = before
+            return staged
+
+        opened = map_bodies(statement, stage_branch)
+        for name in names_in([statement]).sets:
+            before[name] = reduce(
+                Dependence.joined, [scope.get(name) or self._value_of(name) for scope in outcomes]
+            )
+        assert isinstance(opened, nodes.If)
+        return opened
+
+    def _open_for(self, statement: nodes.For) -> nodes.Node | None:
+        header = nodes.For(statement.target, statement.iter, [], [], statement.test, False)
+        if not self._is_constant(header):
+            return None
+        item = self._dependence_of(names_in([statement.iter]))
+        opened = copy.copy(statement)
+        with self._scope():
+            self._bind(names_in([statement.target, nodes.Name("loop", "store")]), item)
+            opened.body = self._stage_all(statement.body)
+        with self._scope():
+            opened.else_ = self._stage_all(statement.else_)
+        return opened
+
+    def _open_with(self, statement: nodes.With) -> nodes.With:
+        # All values are taken before any target is set, as one target may hide what another's value reads.
+        hold, give, line = [], [], statement.lineno
+        for index, (target, value) in enumerate(zip(statement.targets, statement.values, strict=True)):
+            held = f"ondol\u00b7{index}"
+            hold.append(nodes.Assign(nodes.Name(held, "store"), value, lineno=line))
+            give.append(
+                nodes.Assign(copy.deepcopy(target).set_ctx("store"), nodes.Name(held, "load"), lineno=line)
+            )
+        with self._scope():
+            return nodes.With([], [], self._stage_all([*hold, *give, *statement.body]))
+
+    def _inlined(self, call: nodes.Call) -> nodes.With | None:
+        """A plain call of a top-level macro, as the `with` block that does the same."""
+        if not isinstance(call.node, nodes.Name) or call.dyn_args or call.dyn_kwargs:
+            return None
+        name = call.node.name
+        macro = self._macros.get(name)
+        if macro is None or name in self._inlining or len(self._scopes) > limits.NESTING // 4:
+            return None
+        if len(self.steps) > _MOST_STEPS_BEFORE_MACROS_STAY_WHOLE:
+            return None
+        sees = {name, *(read.name for read in names_in([macro]).reads)}
+        if any(not sees.isdisjoint(scope) for scope in self._scopes[1:]):
+            return None
+        if find_undeclared(macro.body, ("caller", "varargs", "kwargs", "loop")):
+            return None
+        parameters = [parameter.name for parameter in macro.args]
+        given = [
+            *zip(parameters, call.args, strict=False),
+            *((keyword.key, keyword.value) for keyword in call.kwargs),
+        ]
+        defaults = zip(reversed(parameters), reversed(macro.defaults), strict=False)
+        given += [
+            (key, value)
+            for key, value in defaults
+            if key not in dict(given) and isinstance(value, nodes.Const)
+        ]
+        if len(call.args) > len(parameters) or sorted(key for key, _ in given) != sorted(parameters):
+            return None
+        targets = [nodes.Name(key, "param") for key, _ in given]
+        return nodes.With(targets, [value for _, value in given], macro.body, lineno=call.lineno)
+
+
+def map_bodies(statement: nodes.Node, change: Callable[[list[nodes.Node]], list[nodes.Node]]) -> nodes.Node:
+    """A copy of an `if`, `for` or `with` statement, with each of its bodies changed."""
+    changed = copy.copy(statement)
+    for field in ("body", "else_"):
+        if hasattr(statement, field):
+            setattr(changed, field, change(getattr(statement, field)))
+    if isinstance(changed, nodes.If):
+        changed.elif_ = [nodes.If(b.test, change(b.body), [], [], lineno=b.lineno) for b in changed.elif_]
+    return changed

@@ -1,0 +1,123 @@
+"""One message, compiled: its fixed text worked out once, and holes for the rest."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from jinja2 import nodes
+
+from ondol.compiler.dependence import Staging, Step, map_bodies
+from ondol.compiler.names import names_in
+from ondol.compiler.sources import Source, Sources, Span
+from ondol.sandbox.budget import Budget
+from ondol.sandbox.program import Program, signal
+from ondol.spec import Role
+from ondol.tiers import Tier
+
+_UNWANTED = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Hole:
+    tier: Tier
+    variable: str
+    span: Span
+    statement: nodes.Node
+    is_bare: bool
+    """A bare hole prints its variable and needs no program."""
+
+
+class CompiledMessage:
+    """Only constants decide the order of `pieces`, so every render meets the same holes in the same order."""
+
+    def __init__(
+        self,
+        role: Role,
+        source: Source,
+        sources: Sources,
+        body: list[nodes.Node],
+        tiers: Mapping[str, Tier],
+        constants: Mapping[str, Any],
+        budget: Budget,
+    ) -> None:
+        self.role = role
+        self.source = source
+        self.body = body
+        self._staging = Staging(body, tiers)
+        self._programs: dict[Tier, Program] = {}
+        self.pieces = list(self._find_pieces(sources, constants, budget))
+        self.needs_program = any(isinstance(piece, Hole) and not piece.is_bare for piece in self.pieces)
+        if any(_is_computed_live(step) for step in self._staging.steps):
+            self._program(Tier.REQUEST)  # Now, so that what Python cannot compile is refused at save.
+
+    @cached_property
+    def reads(self) -> set[str]:
+        return {read.name for read in names_in(self.body).reads}
+
+    def computed_holes(self, values: Mapping[str, Any], up_to: Tier, budget: Budget) -> Iterator[str]:
+        """The text of each hole that is not bare. Those faster than `up_to` stay empty, and need no value."""
+        return (text for number, text in self._program(up_to).run(values, budget) if number != _UNWANTED)
+
+    def _find_pieces(
+        self, sources: Sources, constants: Mapping[str, Any], budget: Budget
+    ) -> Iterator[Text | Hole]:
+        steps = self._staging.steps
+        if self._is_flat() and not any(map(_is_computed_once, steps)):
+            sections = [(number, "") for number in range(len(steps))]
+        else:
+            sections = self._compile(self._to_run_once).run(constants, budget)
+        for number, printed in sections:
+            step = steps[number]
+            span = sources.statement_at(step.statement.lineno)
+            if step.tier > Tier.FIXED and step.prints:
+                yield Hole(step.tier, step.variable, span, step.statement, step.is_bare_input)
+            elif text := printed or budget.print(step.text or ""):
+                yield Text(text, span)
+
+    def _is_flat(self) -> bool:
+        return all(isinstance(statement, nodes.ExprStmt) for statement in self._staging.skeleton)
+
+    def _program(self, up_to: Tier) -> Program:
+        if up_to not in self._programs:
+            self._programs[up_to] = self._compile(lambda number, step: self._to_run_live(number, step, up_to))
+        return self._programs[up_to]
+
+    @staticmethod
+    def _to_run_once(number: int, step: Step) -> list[nodes.Node]:
+        return [signal(number), step.statement] if _is_computed_once(step) else [signal(number)]
+
+    @staticmethod
+    def _to_run_live(number: int, step: Step, up_to: Tier) -> list[nodes.Node]:
+        work = [step.statement] if step.tier <= up_to else []
+        if _is_computed_live(step) and step.prints:
+            return [signal(number), *work]
+        return [signal(_UNWANTED), *work] if step.has_effects else []
+
+    def _compile(self, fill: Callable[[int, Step], list[nodes.Node]]) -> Program:
+        def filled(skeleton: list[nodes.Node]) -> list[nodes.Node]:
+            body = []
+            for statement in skeleton:
+                match statement:
+                    case nodes.ExprStmt(node=nodes.Const(value=number)):
+                        body += fill(number, self._staging.steps[number])
+                    case _:
+                        body.append(map_bodies(statement, filled))
+            return body
+
+        body = filled(self._staging.skeleton)
+        return Program(body, {read.name: None for read in names_in(body).reads if read.name.isidentifier()})
+
+
+def _is_computed_once(step: Step) -> bool:
+    return step.tier == Tier.FIXED and step.text is None
+
+
+def _is_computed_live(step: Step) -> bool:
+    return step.tier > Tier.FIXED and not step.is_bare_input

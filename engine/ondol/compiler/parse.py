@@ -1,0 +1,220 @@
+"""Text to syntax tree: one statement for each tag or run of text, partials put in place, limits held."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from functools import cache
+
+from jinja2 import Environment, TemplateSyntaxError, nodes
+from jinja2.lexer import TokenStream
+from jinja2.parser import Parser
+
+from ondol import limits
+from ondol.compiler.sources import Source, Sources, Span
+from ondol.errors import SpecError
+from ondol.sandbox.budget import NUMBER_BITS
+from ondol.sandbox.environment import SANDBOX
+from ondol.spec import JinjaOptions
+
+PartialLookup = Callable[[str], str | None]
+
+_UNSUPPORTED_TAGS = {
+    "extends": "share text with `include`",
+    "block": "share text with `include`",
+    "import": "define the macro in the message that calls it",
+    "from": "define the macro in the message that calls it",
+    "autoescape": "prompts are never escaped",
+}
+_NO_RANDOMNESS = "random text would break the cache; pass the value as a variable"
+
+
+@cache
+def _syntax(trim_blocks: bool, lstrip_blocks: bool) -> Environment:
+    return Environment(trim_blocks=trim_blocks, lstrip_blocks=lstrip_blocks, keep_trailing_newline=True)
+
+
+class SpecParser:
+    """Parses the messages of one spec, which share its limits."""
+
+    def __init__(self, options: JinjaOptions, find_partial: PartialLookup) -> None:
+        self.sources = Sources()
+        self.partials: dict[str, str] = {}
+        self.syntax = _syntax(options.trim_blocks, options.lstrip_blocks)
+        self.symbols = 0
+        self._find_partial = find_partial
+
+    def parse(self, source: Source) -> list[nodes.Node]:
+        try:
+            body = _Parser(self, source, ()).subparse()
+            for statement in body:
+                self._check(statement, statement.lineno, 1)
+        except TemplateSyntaxError as error:
+            raise self.error("syntax_error", (error.message or "").rstrip("."), error.lineno) from None
+        except RecursionError:
+            raise self._too_deep(source.base) from None
+        return body
+
+    def partial_text(self, name: str) -> str | None:
+        if name not in self.partials and (text := self._find_partial(name)) is not None:
+            self.partials[name] = text
+        return self.partials.get(name)
+
+    def error(self, code: str, reason: str, offset: int) -> SpecError:
+        return SpecError(
+            code, f"{reason}.", position=self.sources.position(self.sources.statement_at(offset))
+        )
+
+    def _too_deep(self, offset: int) -> SpecError:
+        return self.error(
+            "limit_exceeded", f"it nests deeper than the limit of {limits.NESTING} levels", offset
+        )
+
+    def _check(self, node: nodes.Node, offset: int, depth: int) -> None:
+        offset = node.lineno or offset
+        if reason := _fault_of(node):
+            raise self.error("syntax_error", reason, offset)
+        is_leaf = isinstance(node, (nodes.Output, nodes.Name, nodes.Literal)) and not hasattr(node, "items")
+        if depth > limits.NESTING and not is_leaf:
+            raise self._too_deep(offset)
+        for child in node.iter_child_nodes():
+            self._check(child, offset, depth + 1)
+
+
+def _fault_of(node: nodes.Node) -> str | None:
+    match node:
+        case nodes.Getattr(attr=name) | nodes.Getitem(arg=nodes.Const(value=str(name))) if _is_internal(name):
+            return f"`{name}` is one of Python's internals, which templates cannot reach"
+        case nodes.Filter(name="random"):
+            return f"there is no `random` filter: {_NO_RANDOMNESS}"
+        case nodes.Name(name="lipsum"):
+            return f"there is no `lipsum`: {_NO_RANDOMNESS}"
+        case nodes.Name(name="self"):
+            return "`self` is reserved by Jinja; give the variable another name"
+        case nodes.Filter(name=name) if name not in SANDBOX.filters:
+            return f"there is no filter named `{name}`{_suggestion(name, list(SANDBOX.filters))}"
+        case nodes.Test(name=name) if name not in SANDBOX.tests:
+            return f"there is no test named `{name}`{_suggestion(name, list(SANDBOX.tests))}"
+        case nodes.Const(value=int(number)) if number.bit_length() > NUMBER_BITS:
+            return f"the number is beyond the limit of {NUMBER_BITS:,} bits"
+        case nodes.Const(value=float(number)) if number == float("inf"):
+            return "the number is too large"
+    return None
+
+
+def _is_internal(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def _suggestion(name: str, names: list[str]) -> str:
+    return "".join(f" (did you mean `{match}`?)" for match in get_close_matches(name, names, n=1))
+
+
+class _Parser(Parser):
+    def __init__(self, spec: SpecParser, source: Source, includers: tuple[str, ...]) -> None:
+        super().__init__(spec.syntax, "")
+        self._spec = spec
+        self._source = source
+        self._includers = includers
+        self._offset = source.base
+        self._tag_starts: list[int] = []
+        self._tag_ends: list[int] = []
+        self.stream = TokenStream(self._tokens(), None, None)
+
+    def _tokens(self) -> Iterator[object]:
+        try:
+            yield from self.environment.lexer.wrap(self._located_tokens())
+        except TemplateSyntaxError as error:
+            raise TemplateSyntaxError((error.message or "").partition(" at ")[0], self._offset) from None
+        except ValueError:
+            raise TemplateSyntaxError("the number is too long", self._offset) from None
+
+    def _located_tokens(self) -> Iterator[tuple[int, str, str]]:
+        text, base, index, opened_at = self._source.text, self._source.base, 0, 0
+        for _, kind, value in self.environment.lexer.tokeniter(text, None):
+            # The lexer skips nothing but white space that a tag strips.
+            index = text.index(value, index)
+            start = base + index
+            index += len(value)
+            self._offset = base + index
+            if kind == "whitespace":
+                continue
+            self._count_symbol(start)
+            if kind in ("variable_begin", "block_begin"):
+                self._tag_starts.append(start)
+            elif kind in ("variable_end", "block_end"):
+                self._tag_ends.append(start + len(value.rstrip()))
+            elif kind in ("comment_begin", "raw_begin"):
+                opened_at = start
+            elif kind in ("comment_end", "raw_end"):
+                self._source.inert.append(Span(opened_at, start + len(value.rstrip())))
+            yield start, kind, value
+
+    def _count_symbol(self, offset: int) -> None:
+        self._spec.symbols += 1
+        if self._spec.symbols > limits.SOURCE_SYMBOLS:
+            reason = f"the template has more than the limit of {limits.SOURCE_SYMBOLS:,} Jinja symbols"
+            raise self._spec.error("limit_exceeded", reason, offset)
+
+    def _tag_at(self, offset: int) -> Span:
+        index = bisect_right(self._tag_starts, offset) - 1
+        return Span(self._tag_starts[index], self._tag_ends[index] if index < len(self._tag_ends) else offset)
+
+    def _place(self, statement: nodes.Node, span: Span) -> nodes.Node:
+        statement.lineno = span.start
+        self._spec.sources.ends[span.start] = span.end
+        return statement
+
+    def subparse(self, end_tokens: tuple[str, ...] | None = None) -> list[nodes.Node]:
+        body = []
+        for statement in super().subparse(end_tokens):
+            if not isinstance(statement, nodes.Output):
+                body.append(statement)
+                continue
+            for child in statement.nodes:
+                is_text = isinstance(child, nodes.TemplateData)
+                span = (
+                    Span(child.lineno, child.lineno + len(child.data))
+                    if is_text
+                    else self._tag_at(child.lineno)
+                )  # type: ignore[attr-defined]
+                body.append(self._place(nodes.Output([child]), span))
+        return body
+
+    def parse_statement(self) -> nodes.Node:
+        keyword = self.stream.current
+        if keyword.value in _UNSUPPORTED_TAGS:
+            self.fail(f"`{keyword.value}` is not supported: {_UNSUPPORTED_TAGS[keyword.value]}")
+        statement = super().parse_statement()
+        assert isinstance(statement, nodes.Node)
+        span = Span(self._tag_at(keyword.lineno).start, self._tag_at(self.stream.current.lineno).end)
+        self._place(statement, span)
+        return (
+            self._place(self._included(statement, span), span)
+            if isinstance(statement, nodes.Include)
+            else statement
+        )
+
+    def parse_print(self) -> nodes.Output:
+        self.fail("`print` is not supported: write `{{ value }}`")
+
+    def _included(self, tag: nodes.Include, span: Span) -> nodes.With:
+        """A partial sees the names around its tag and keeps its own to itself, just as a `with` block does."""
+        if not (
+            isinstance(tag.template, nodes.Const) and isinstance(tag.template.value, str) and tag.with_context
+        ):
+            self.fail(
+                "write `{% include 'name' %}`, with the name in quotes, so that it can be pinned", span.start
+            )
+        name = tag.template.value
+        chain = (*self._includers, name)
+        if name in self._includers:
+            raise self._spec.error(
+                "partial_cycle", f"partials include each other: {' → '.join(chain)}", span.start
+            )
+        text = self._spec.partial_text(name)
+        if text is None and not tag.ignore_missing:
+            raise self._spec.error("unknown_partial", f"there is no partial named `{name}`", span.start)
+        source = self._spec.sources.add(
+            text or "", self._source.message, name, self._source.included_at or span
+        )
+        return nodes.With([], [], _Parser(self._spec, source, chain).subparse())

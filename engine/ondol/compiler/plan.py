@@ -1,0 +1,65 @@
+"""The stages of the compiler, in order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ondol.compiler.inputs import Input, find_inputs
+from ondol.compiler.message import CompiledMessage
+from ondol.compiler.parse import PartialLookup, SpecParser
+from ondol.compiler.sources import Source, Sources
+from ondol.errors import Position, SpecError
+from ondol.sandbox.budget import Budget, LimitExceeded
+from ondol.sandbox.program import ProgramError
+from ondol.spec import Message, Placeholder, Spec
+from ondol.tiers import Tier
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    spec: Spec
+    messages: list[CompiledMessage | Placeholder]
+    inputs: dict[str, Input]
+    constants: dict[str, Any]
+    """Those that the messages use."""
+    partials: dict[str, str]
+    sources: Sources
+
+    def describe(self, error: ProgramError, source: Source) -> tuple[str, Position]:
+        span = self.sources.statement_at(error.offset or source.base)
+        return f"{error.reason.rstrip('.')}.", self.sources.position(span)
+
+
+def compile_spec(spec: Spec, partials: PartialLookup = lambda name: None) -> Plan:
+    """Raises `SpecError`. `partials` gives a partial's text by name, or None if there is none."""
+    parser = SpecParser(spec.jinja, partials)
+    sources = {
+        index: parser.sources.add(message.content, index)
+        for index, message in enumerate(spec.messages)
+        if isinstance(message, Message)
+    }
+    bodies = {index: parser.parse(source) for index, source in sources.items()}
+    inputs, used = find_inputs(spec, bodies.values())
+    constants = {name: spec.variables[name].value for name in sorted(used - inputs.keys())}
+    plan = Plan(spec, [], inputs, constants, parser.partials, parser.sources)
+
+    # A history grows with each request, so text that is made from it changes with each request.
+    tiers = {name: Tier.REQUEST if each.tier == Tier.HISTORY else each.tier for name, each in inputs.items()}
+    tiers |= dict.fromkeys(constants, Tier.FIXED)
+    budget = Budget()
+    for index, message in enumerate(spec.messages):
+        if isinstance(message, Placeholder):
+            plan.messages.append(message)
+            continue
+        try:
+            plan.messages.append(
+                CompiledMessage(
+                    message.role, sources[index], plan.sources, bodies[index], tiers, constants, budget
+                )
+            )
+        except ProgramError as error:
+            detail, position = plan.describe(error, sources[index])
+            raise SpecError(error.code, detail, position=position) from None
+        except (LimitExceeded, RecursionError) as error:
+            reason = error if isinstance(error, LimitExceeded) else "it nests too deeply"
+            raise SpecError("limit_exceeded", f"{reason}.", position=Position(index)) from None
+    return plan

@@ -1,0 +1,90 @@
+"""Where in the author's text a piece of the syntax tree came from.
+
+Jinja's nodes know a line but no column. So every text of a spec, each inclusion of a partial too, gets a range of
+offsets of its own, and the parser stores an offset in each node's `lineno`.
+"""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from ondol import limits
+from ondol.errors import Position, SpecError
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@dataclass
+class Source:
+    text: str
+    base: int
+    message: int
+    partial: str | None = None
+    included_at: Span | None = None
+    """The `include` tag in the message itself, however deep the partial lies."""
+    inert: list[Span] = field(default_factory=list)
+    """Comments and raw blocks."""
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def line_and_column(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, offset - self.base)
+        return line, offset - self.base - self._line_starts[line - 1] + 1
+
+    def cut(self, span: Span) -> str:
+        return self.text[span.start - self.base : span.end - self.base]
+
+
+class Sources:
+    def __init__(self) -> None:
+        self._sources: list[Source] = []
+        self._bases: list[int] = []
+        self._next_base = 1
+        self._bytes = 0
+        self.ends: dict[int, int] = {}
+        """The end of the statement that starts at each offset."""
+
+    def add(
+        self, text: str, message: int, partial: str | None = None, included_at: Span | None = None
+    ) -> Source:
+        self._bytes += len(text.encode())
+        if self._bytes > limits.SOURCE_BYTES:
+            raise SpecError(
+                "limit_exceeded",
+                f"The messages and their partials are over the limit of {limits.SOURCE_BYTES // limits.MB} MB.",
+                attr="messages",
+            )
+        # As Jinja does, so that a file saved on Windows makes the same prompt.
+        source = Source(
+            text.replace("\r\n", "\n").replace("\r", "\n"), self._next_base, message, partial, included_at
+        )
+        self._sources.append(source)
+        self._bases.append(source.base)
+        self._next_base += len(source.text) + 1
+        return source
+
+    def at(self, offset: int) -> Source:
+        return self._sources[bisect_right(self._bases, offset) - 1]
+
+    def statement_at(self, offset: int) -> Span:
+        return Span(offset, self.ends.get(offset, offset))
+
+    def position(self, span: Span) -> Position:
+        source = self.at(span.start)
+        partial_line = source.line_and_column(span.start)[0] if source.partial else None
+        start, end = source.included_at or span
+        message = self.at(start)
+        return Position(
+            source.message,
+            *message.line_and_column(start),
+            *message.line_and_column(end),
+            source.partial,
+            partial_line,
+        )

@@ -1,0 +1,88 @@
+"""A caller's variables, checked against what a plan takes."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from ondol import limits
+from ondol.compiler import Input, Plan
+from ondol.errors import RenderError
+from ondol.jsontext import nests_too_deep
+
+Warnings = list[dict[str, str]]
+
+_MOST_NAMES_SHOWN = 20
+
+
+def bind(
+    plan: Plan, inputs: Mapping[str, Input], variables: Mapping[str, Any], warnings: Warnings
+) -> dict[str, Any]:
+    """The values of `inputs` as plain JSON data, with defaults and constants filled in."""
+    values = dict(plan.constants)
+    missing = []
+    given = 0
+    for name, expected in inputs.items():
+        if name in variables:
+            values[name] = _checked(expected, variables[name])
+            given += 1
+        elif expected.required:
+            missing.append(name)
+        elif expected.declared.has_default:
+            values[name] = expected.declared.default
+    if missing or given < len(variables):
+        unknown = (name for name in variables if name not in plan.inputs)
+        strangers = [str(name)[:100] for name in islice(unknown, _MOST_NAMES_SHOWN)]
+        if missing:
+            raise _missing(missing, strangers)
+        warnings.extend(_unknown(plan, name) for name in strangers)
+    return values
+
+
+def _checked(expected: Input, value: Any) -> Any:
+    if not (type(value) is str and value.isascii()):
+        value = _as_json_data(expected.name, value)
+    if expected.declared.accepts(value) or (value is None and not expected.required):
+        return value
+    raise RenderError(
+        "wrong_type",
+        f"`{expected.name}` is declared as {expected.declared.type}, but its value is not one.",
+        attr=f"variables.{expected.name}",
+    )
+
+
+def _as_json_data(name: str, value: Any) -> Any:
+    """What the server would receive, so that a local render sees the same data and no Python object."""
+    try:
+        encoded = orjson.dumps(value)
+    except orjson.JSONEncodeError as error:
+        raise RenderError(
+            "invalid_value", f"`{name}` is not JSON data: {error}.", attr=f"variables.{name}"
+        ) from None
+    if type(value) is str:
+        return value
+    data = orjson.loads(encoded)
+    if encoded.count(b"[") + encoded.count(b"{") > limits.NESTING and nests_too_deep(data):
+        detail = f"`{name}` nests deeper than the limit of {limits.NESTING} levels."
+        raise RenderError("limit_exceeded", detail, attr=f"variables.{name}")
+    return data
+
+
+def _missing(missing: list[str], strangers: list[str]) -> RenderError:
+    def described(name: str) -> str:
+        return f"`{name}`" + "".join(
+            f" (you sent `{near}`)" for near in get_close_matches(name, strangers, n=1)
+        )
+
+    noun = "variable" if len(missing) == 1 else "variables"
+    attr = f"variables.{missing[0]}" if len(missing) == 1 else "variables"
+    return RenderError(
+        "missing_variable", f"Missing {noun}: {', '.join(map(described, missing))}.", attr=attr
+    )
+
+
+def _unknown(plan: Plan, name: str) -> dict[str, str]:
+    reason = "is a constant in this version" if name in plan.constants else "is not used by this version"
+    return {"code": "unknown_variable", "message": f"`{name}` {reason}, so its value was ignored."}

@@ -1,0 +1,120 @@
+"""What one render may spend. Jinja's own sandbox bounds neither time nor memory."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from ondol import limits
+
+T = TypeVar("T")
+
+ITEM_WEIGHT = 8
+NUMBER_BITS = 4096
+_WIDEST_CHARACTER_BYTES = 4
+_CLOCK_INTERVAL_S = 0.05
+
+
+class LimitExceeded(Exception):
+    pass
+
+
+class Budget:
+    """Costly operations ask before they run, and are charged for what they made afterwards.
+
+    No value may outweigh a whole render, so an operation that is linear in its input needs no check of its own.
+    """
+
+    def __init__(self) -> None:
+        self.call_depth = 0
+        self._steps = 0
+        self._printed = 0
+        self._free_bytes = limits.WORKING_BYTES
+        self._weights: dict[int, tuple[object, int]] = {}
+        self._next_check = time.monotonic() + _CLOCK_INTERVAL_S
+        self._cpu_deadline: float | None = None
+
+    def tick(self) -> None:
+        # CPU time, so that a busy machine refuses no sound template. It is dear to read, so the wall clock gates it.
+        if time.monotonic() < self._next_check:
+            return
+        self._next_check = time.monotonic() + _CLOCK_INTERVAL_S
+        if self._cpu_deadline is None:
+            self._cpu_deadline = time.thread_time() + limits.RENDER_CPU_SECONDS
+        elif time.thread_time() > self._cpu_deadline:
+            raise LimitExceeded(f"it computes for longer than the limit of {limits.RENDER_CPU_SECONDS:g} s")
+
+    def step(self) -> None:
+        self._steps += 1
+        check_steps(self._steps)
+        self.tick()
+
+    def steps(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            self.step()
+            yield item
+
+    def print(self, text: str) -> str:
+        self._printed += len(text)
+        check_rendered_size(self._printed)
+        return text
+
+    def afford(self, characters: int) -> None:
+        """Refuse an operation whose result, or work, would be like that of so many characters."""
+        self.tick()
+        if characters * _WIDEST_CHARACTER_BYTES > self._free_bytes:
+            raise LimitExceeded(
+                f"it needs more than the limit of {limits.WORKING_BYTES // limits.MB} MB of working memory"
+            )
+
+    def made(self, value: T, weight: int | None = None) -> T:
+        """Charge for a new value. Its `weight`, where the caller knows it, saves a walk."""
+        if isinstance(value, int):
+            check_number(value.bit_length())
+            return value
+        if weight is not None:
+            self._weights[id(value)] = value, weight
+        self._free_bytes -= sys.getsizeof(value)
+        self.afford(0)
+        check_rendered_size(self.weigh(value))
+        return value
+
+    def made_with_items(self, items: list[Any]) -> list[Any]:
+        self._free_bytes -= sum(map(sys.getsizeof, items))
+        return self.made(items)
+
+    def weigh(self, value: object) -> int:
+        """Roughly its printed length. A list that holds one list twice weighs double, though it takes no room."""
+        if isinstance(value, str):
+            return len(value)
+        if isinstance(value, int):
+            return value.bit_length() // 3
+        if not isinstance(value, (list, tuple, dict)):
+            return 0
+        if id(value) not in self._weights:
+            self.tick()
+            items = [*value, *value.values()] if isinstance(value, dict) else value
+            # Holding the value keeps its id from being used again.
+            self._weights[id(value)] = value, ITEM_WEIGHT * len(items) + sum(map(self.weigh, items))
+        return self._weights[id(value)][1]
+
+
+def check_steps(steps: int) -> None:
+    if steps > limits.LOOP_STEPS:
+        raise LimitExceeded(f"it takes more than the limit of {limits.LOOP_STEPS:,} loop steps")
+
+
+def check_rendered_size(characters: int) -> None:
+    if characters > limits.RENDERED_CHARACTERS:
+        raise LimitExceeded(
+            f"it makes more than the limit of {limits.RENDERED_CHARACTERS // limits.MB} MB of text"
+        )
+
+
+def check_number(bits: int) -> None:
+    if bits > NUMBER_BITS:
+        raise LimitExceeded(f"it makes a number beyond the limit of {NUMBER_BITS:,} bits")
+
+
+current_budget: ContextVar[Budget] = ContextVar("current_budget")
