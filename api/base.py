@@ -1,15 +1,21 @@
 """What every API view and serializer starts from."""
 
-from collections.abc import Mapping
-from typing import Any, cast
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, cast
 
+from drf_spectacular.utils import extend_schema_field
+from pydantic import BaseModel, ValidationError
 from rest_framework import serializers
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from api.pagination import Pagination
 from ondol.jsontext import Json
+from templates_app.errors import Invalid
+from templates_app.library.models import MAX_NUMBER
 from templates_app.teams.access import Actor
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 class Shape(serializers.Serializer[Any]):
@@ -20,9 +26,31 @@ class Body(Shape):
     def to_internal_value(self, data: Any) -> Any:
         # A mistyped field must not quietly fall back on its default.
         if isinstance(data, Mapping) and (unknown := next((k for k in data if k not in self.fields), None)):
-            message = f"Unknown field. The fields are: {', '.join(self.fields)}."
-            raise serializers.ValidationError({unknown[:100]: [message]}, code="unknown_field")
+            raise serializers.ValidationError(
+                {unknown[:100]: [_unknown_field(self.fields)]}, code="unknown_field"
+            )
         return super().to_internal_value(data)
+
+
+class Number(serializers.IntegerField):
+    """A version's number."""
+
+    def __init__(self, min_value: int = 1, **options: Any) -> None:
+        super().__init__(min_value=min_value, max_value=MAX_NUMBER, **options)
+
+
+def described_by(model: type[BaseModel]) -> serializers.Field[Any, Any, Any, Any]:
+    """A field that passes JSON through untouched, and has `model`'s schema."""
+
+    @extend_schema_field(model)
+    class Described(serializers.Field[Any, Any, Any, Any]):
+        def to_internal_value(self, data: Any) -> Any:
+            return data
+
+        def to_representation(self, value: Any) -> Any:
+            return value
+
+    return Described()
 
 
 class ApiView(APIView):
@@ -35,6 +63,18 @@ class ApiView(APIView):
     def body(self, shape: type[Shape]) -> Json:
         return _validated(shape, self.request.data)
 
+    def parsed(self, model: type[Parsed]) -> Parsed:
+        """As `body`, many times faster."""
+        try:
+            return model.model_validate(self.request.data or {})
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            attr = ".".join(map(str, first["loc"]))[:100] or None
+            if first["type"] == "extra_forbidden":
+                raise Invalid("unknown_field", _unknown_field(model.model_fields), attr=attr) from None
+            detail = f"`{attr}`: {first['msg']}." if attr else "The body must be a JSON object."
+            raise Invalid("invalid", detail, attr=attr) from None
+
     def query(self, shape: type[Shape]) -> Json:
         return _validated(shape, self.request.query_params.dict())
 
@@ -42,7 +82,11 @@ class ApiView(APIView):
         """One page of an ordered queryset or a list."""
         paginator = self.pagination_class()
         page = paginator.paginate_queryset(rows, self.request)
-        return paginator.get_paginated_response(shape(page, many=True).data)
+        return paginator.get_paginated_response(shape(page, many=True, context={"actor": self.actor}).data)
+
+
+def _unknown_field(known: Iterable[str]) -> str:
+    return f"Unknown field. The fields are: {', '.join(known)}."
 
 
 def _validated(shape: type[Shape], data: object) -> Json:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
 import orjson
+from django.http import HttpResponse
 from rest_framework.exceptions import APIException, ParseError
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.parsers import BaseParser
@@ -58,6 +59,11 @@ class JsonRenderer(BaseRenderer):
         renderer_context: Mapping[str, Any] | None = None,
     ) -> bytes:
         return b"" if data is None else orjson.dumps(data, option=orjson.OPT_UTC_Z)
+
+
+def json_response(data: object) -> HttpResponse:
+    """For the busiest views: a 200 that skips the deferred rendering of DRF's `Response`."""
+    return HttpResponse(orjson.dumps(data), "application/json")
 
 
 class AlwaysJson(BaseContentNegotiation):

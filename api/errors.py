@@ -15,7 +15,7 @@ from rest_framework.response import Response
 
 from ondol.errors import OndolError
 from ondol.jsontext import Json
-from templates_app.errors import DomainError, Unavailable
+from templates_app.errors import Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def handle_exception(error: Exception, context: ExceptionHandlerContext) -> Resp
         logger.error("The database did not answer: %s", error)
         error = Unavailable("database_unavailable", "The database did not answer. Try again shortly.")
     if isinstance(error, OndolError):
-        status = error.status if isinstance(error, DomainError) else 400
+        status = getattr(error, "status", 400)
         return Response(error_body(error, status), status)
     if isinstance(error, SuspiciousOperation):
         error = ParseError(str(error))

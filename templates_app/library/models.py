@@ -11,12 +11,14 @@ from templates_app.teams.models import Team
 
 NAME_LENGTH = 128
 LABEL_LENGTH = 64
+TITLE_LENGTH = 200
+MAX_NUMBER = 2**31 - 1
 
 
 class Template(models.Model):
     team = models.ForeignKey(Team, models.CASCADE, related_name="templates")
     name = models.CharField(max_length=NAME_LENGTH)
-    title = models.CharField(max_length=200, blank=True)
+    title = models.CharField(max_length=TITLE_LENGTH, blank=True)
     archived = models.BooleanField(default=False)
     latest_number = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
@@ -92,7 +94,7 @@ class Version(models.Model):
     waived_by = models.TextField(blank=True)
     waiver_reason = models.TextField(blank=True)
     waived_at = models.DateTimeField(null=True)
-    verdict_text = models.TextField(default="[]", help_text="The findings at save, without their fixes.")
+    verdict_text = models.TextField(default="{}", help_text="A `verdicts.Verdict`.")
     # Last, since SQLite reads through a row's earlier columns to reach a later one.
     spec_text = models.TextField()
     report_text = models.TextField(default='{"findings":[],"layout":{}}')

@@ -131,7 +131,7 @@ class Migration(migrations.Migration):
                 ("waived_at", models.DateTimeField(null=True)),
                 (
                     "verdict_text",
-                    models.TextField(default="[]", help_text="The findings at save, without their fixes."),
+                    models.TextField(default="{}", help_text="A `verdicts.Verdict`."),
                 ),
                 ("spec_text", models.TextField()),
                 ("report_text", models.TextField(default='{"findings":[],"layout":{}}')),

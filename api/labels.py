@@ -1,0 +1,212 @@
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.base import ApiView, Body, Number, Shape, described_by
+from ondol.jsontext import Json
+from ondol.release import Ruling
+from templates_app.library import labels
+from templates_app.library.models import Label, LabelMove, LabelRequest
+from templates_app.serving import approvals, promote
+
+
+class _NamesConnection(Shape):
+    connection = serializers.SerializerMethodField()
+
+    def get_connection(self, row: Label | LabelRequest) -> str | None:
+        if row.connection_id is None:
+            return None
+        if "connections" not in self.context:
+            self.context["connections"] = promote.connection_names(self.context["actor"])
+        name: str | None = self.context["connections"].get(row.connection_id)
+        return name
+
+
+class LabelShape(_NamesConnection):
+    name = serializers.CharField()
+    version = serializers.IntegerField(source="version.number")
+    protected = serializers.BooleanField()
+    moved_by = serializers.CharField()
+    moved_at = serializers.DateTimeField()
+
+
+class WarmOutcome(Shape):
+    state = serializers.CharField()
+    detail = serializers.CharField()
+
+
+class MovedLabel(LabelShape):
+    previous_version = serializers.IntegerField(allow_null=True)
+    warm = WarmOutcome(allow_null=True, help_text="Null where no warm was asked for.")
+    warnings = serializers.ListField(child=described_by(Ruling))
+
+
+class Move(Shape):
+    label = serializers.CharField()  # type: ignore[assignment]
+    kind = serializers.ChoiceField(LabelMove.Kind.values)
+    version = serializers.IntegerField(source="version.number", allow_null=True)
+    previous_version = serializers.IntegerField(source="previous.number", allow_null=True)
+    moved_by = serializers.CharField()
+    moved_at = serializers.DateTimeField()
+
+
+class LabelRequestShape(_NamesConnection):
+    id = serializers.IntegerField()
+    template = serializers.CharField()
+    label = serializers.CharField()  # type: ignore[assignment]
+    version = serializers.IntegerField(source="version.number")
+    force = serializers.BooleanField()
+    note = serializers.CharField()
+    requested_by = serializers.CharField()
+    requested_at = serializers.DateTimeField()
+    state = serializers.ChoiceField(LabelRequest.State.values)
+    decided_by = serializers.CharField()
+    decided_at = serializers.DateTimeField(allow_null=True)
+    reason = serializers.CharField()
+
+
+class _Forceable(Body):
+    force = serializers.BooleanField(
+        default=False, help_text="Move it even if it needs a variable that callers do not have to send today."
+    )
+
+
+class Rollback(_Forceable):
+    expected = Number(
+        min_value=0, required=False, help_text="409 unless the label is on this version; 0 for no label."
+    )
+
+
+class _Destination(_Forceable):
+    version = Number(source="number")
+    connection = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        allow_null=True,
+        help_text="A connection's name. Left out, the label keeps its own; empty, it names none.",
+    )
+
+
+class Approval(Body):
+    warm = serializers.BooleanField(default=True, help_text="Warm the prefix first, for 10 s at most.")
+
+
+class Promotion(_Destination, Approval, Rollback):
+    pass
+
+
+class NewLabelRequest(_Destination):
+    note = serializers.CharField(required=False, allow_blank=True)
+
+
+class Protection(Body):
+    protected = serializers.BooleanField()
+
+
+class Refusal(Body):
+    reason = serializers.CharField(required=False, allow_blank=True)
+
+
+class RequestFilter(Shape):
+    template = serializers.CharField(required=False)
+    state = serializers.ChoiceField(LabelRequest.State.values, required=False)
+
+
+@extend_schema(tags=["labels"])
+class _View(ApiView):
+    def show(self, shape: type[Shape], row: Label | LabelRequest) -> Json:
+        return dict(shape(row, context={"actor": self.actor}).data)
+
+    def moved(self, moved: promote.Moved) -> Response:
+        outcome = {
+            "previous_version": moved.previous.number if moved.previous else None,
+            "warm": WarmOutcome(moved.warm).data if moved.warm else None,
+            "warnings": [warning.model_dump(mode="json") for warning in moved.warnings],
+        }
+        return Response(self.show(LabelShape, moved.label) | outcome)
+
+
+class Labels(_View):
+    @extend_schema(operation_id="list_labels", responses=LabelShape(many=True))
+    def get(self, request: Request, name: str) -> Response:
+        return self.page(labels.list_labels(self.actor, name), LabelShape)
+
+
+class OneLabel(_View):
+    @extend_schema(operation_id="get_label", responses=LabelShape)
+    def get(self, request: Request, name: str, label: str) -> Response:
+        return Response(self.show(LabelShape, labels.get_label(self.actor, name, label)))
+
+    @extend_schema(operation_id="move_label", request=Promotion, responses=MovedLabel)
+    def put(self, request: Request, name: str, label: str) -> Response:
+        """Warm the version, then point the label at it. Answers once every server process serves it."""
+        return self.moved(promote.move_label(self.actor, name, label, **self.body(Promotion)))
+
+    @extend_schema(operation_id="protect_label", request=Protection, responses=LabelShape)
+    def patch(self, request: Request, name: str, label: str) -> Response:
+        """Only an admin moves or removes a protected label. An editor requests the move."""
+        changed = labels.protect_label(self.actor, name, label, **self.body(Protection))
+        return Response(self.show(LabelShape, changed))
+
+    @extend_schema(operation_id="remove_label", responses={204: None})
+    def delete(self, request: Request, name: str, label: str) -> Response:
+        labels.remove_label(self.actor, name, label)
+        return Response(status=204)
+
+
+class RollBack(_View):
+    @extend_schema(operation_id="roll_back_label", request=Rollback, responses=MovedLabel)
+    def post(self, request: Request, name: str, label: str) -> Response:
+        """Undo the label's last move, waiting for no warm. Each call goes one further back."""
+        return self.moved(promote.roll_back(self.actor, name, label, **self.body(Rollback)))
+
+
+class History(_View):
+    @extend_schema(operation_id="list_label_moves", responses=Move(many=True))
+    def get(self, request: Request, name: str, label: str) -> Response:
+        return self.page(labels.label_history(self.actor, name, label), Move)
+
+
+class RequestMove(_View):
+    @extend_schema(
+        operation_id="request_label_move", request=NewLabelRequest, responses={201: LabelRequestShape}
+    )
+    def post(self, request: Request, name: str, label: str) -> Response:
+        """Ask an admin to move a protected label."""
+        made = approvals.request_move(self.actor, name, label, **self.body(NewLabelRequest))
+        return Response(self.show(LabelRequestShape, made), 201)
+
+
+class Requests(_View):
+    @extend_schema(
+        operation_id="list_label_requests", parameters=[RequestFilter], responses=LabelRequestShape(many=True)
+    )
+    def get(self, request: Request) -> Response:
+        return self.page(approvals.list_requests(self.actor, **self.query(RequestFilter)), LabelRequestShape)
+
+
+class Approve(_View):
+    @extend_schema(operation_id="approve_label_request", request=Approval, responses=MovedLabel)
+    def post(self, request: Request, id: int) -> Response:
+        return self.moved(approvals.approve(self.actor, id, **self.body(Approval)))
+
+
+class Decline(_View):
+    @extend_schema(operation_id="decline_label_request", request=Refusal, responses=LabelRequestShape)
+    def post(self, request: Request, id: int) -> Response:
+        """An admin declines any request, and an editor can withdraw their own."""
+        return Response(self.show(LabelRequestShape, approvals.decline(self.actor, id, **self.body(Refusal))))
+
+
+urlpatterns = [
+    path("templates/<str:name>/labels", Labels.as_view(), name="labels"),
+    path("templates/<str:name>/labels/<str:label>", OneLabel.as_view(), name="label"),
+    path("templates/<str:name>/labels/<str:label>/rollback", RollBack.as_view(), name="rollback"),
+    path("templates/<str:name>/labels/<str:label>/history", History.as_view(), name="label-history"),
+    path("templates/<str:name>/labels/<str:label>/requests", RequestMove.as_view(), name="request-move"),
+    path("label-requests", Requests.as_view(), name="label-requests"),
+    path("label-requests/<int:id>/approve", Approve.as_view(), name="approve"),
+    path("label-requests/<int:id>/decline", Decline.as_view(), name="decline"),
+]

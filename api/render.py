@@ -1,0 +1,88 @@
+"""The two calls on an application's request path: render here, or fetch a bundle and render there."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.urls import path
+from django.utils.http import parse_etags
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel, ConfigDict, Field
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from api.base import ApiView, Number, Shape
+from api.codec import json_response
+from ondol.release import Bundle
+from templates_app.serving import releases
+from templates_app.serving.render import render
+
+
+class RenderCall(BaseModel):
+    # A serializer would cost more than the render does.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    variables: dict[str, Any] = Field(default_factory=dict)
+    label: str | None = Field(None, description="`production`, unless a `version` is given.")
+    version: int | None = None
+    model: str | None = Field(None, description="Render for this `dialect:id` in place of the spec's.")
+
+
+class CacheFacts(Shape):
+    fingerprint = serializers.CharField(allow_null=True, help_text="The first breakpoint's.")
+    prefix_tokens = serializers.IntegerField(help_text="An estimate, up to the first breakpoint.")
+    breakpoints = serializers.IntegerField(help_text="The markers in the request.")
+    ttl = serializers.CharField(allow_null=True, help_text="The first breakpoint's.")
+
+
+class RenderWarning(Shape):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+
+class RenderAnswer(Shape):
+    render_id = serializers.CharField(help_text="Send it with the call's usage.")
+    template = serializers.CharField()
+    version = serializers.IntegerField()
+    model = serializers.CharField()
+    path = serializers.CharField()
+    request = serializers.DictField(help_text="The provider's HTTP body, ready to send to `path`.")
+    cache = CacheFacts()
+    warnings = RenderWarning(many=True)
+
+
+class BundleChoice(Shape):
+    label = serializers.CharField(required=False)  # type: ignore[assignment]
+    version = Number(source="number", required=False)
+    model = serializers.CharField(required=False)
+
+
+class Render(ApiView):
+    @extend_schema(operation_id="render", tags=["render"], request=RenderCall, responses=RenderAnswer)
+    def post(self, request: Request, name: str) -> HttpResponse:
+        """The provider's request, with its cache breakpoints placed. Nothing is stored."""
+        call = self.parsed(RenderCall)
+        return json_response(render(self.actor, name, call.variables, call.label, call.version, call.model))
+
+
+class Fetch(ApiView):
+    @extend_schema(
+        operation_id="fetch_bundle",
+        tags=["render"],
+        parameters=[BundleChoice, OpenApiParameter("If-None-Match", location="header")],
+        responses={200: Bundle, 304: None},
+    )
+    def get(self, request: Request, name: str) -> HttpResponse:
+        """All that the Python client needs to render by itself. 304 while its ETag stands."""
+        served = releases.find(self.actor, name, **self.query(BundleChoice))
+        headers = {"ETag": served.etag, "Cache-Control": "private, no-cache"}
+        # A proxy that compresses the answer weakens its ETag.
+        held = [etag.removeprefix("W/") for etag in parse_etags(request.META.get("HTTP_IF_NONE_MATCH", ""))]
+        if served.etag in held:
+            return HttpResponse(status=304, headers=headers)
+        return HttpResponse(served.bundle().model_dump_json(), "application/json", headers=headers)
+
+
+urlpatterns = [
+    path("templates/<str:name>/render", Render.as_view(), name="render"),
+    path("templates/<str:name>/bundle", Fetch.as_view(), name="bundle"),
+]

@@ -1,0 +1,45 @@
+"""A spec that is not stored yet: compiled against the team's partials, and linted."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import F
+
+from ondol.compiler import Plan, compile_spec
+from ondol.rules import Report, lint
+from ondol.spec import Spec
+from templates_app.library.models import PartialVersion
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.models import Team
+from templates_app.text import storable
+
+
+class Pins:
+    """Finds the partials that a template includes: those given, else the team's newest."""
+
+    def __init__(self, team: Team, given: Iterable[PartialVersion] = ()) -> None:
+        self._newest = PartialVersion.objects.filter(partial__team=team, number=F("partial__latest_number"))
+        self.found: dict[str, PartialVersion | None] = {pin.partial.name: pin for pin in given}
+
+    def source(self, name: str) -> str | None:
+        if name not in self.found:
+            self.found[name] = self._newest.filter(partial__name=storable(name)).first()
+        pin = self.found[name]
+        return pin.content if pin else None
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    plan: Plan
+    report: Report
+    pins: list[PartialVersion]
+
+
+def lint_spec(actor: Actor, spec: object, pins: Iterable[PartialVersion] = (), fixes: bool = True) -> Draft:
+    """Raises `SpecError` for a spec that cannot compile. Stores nothing."""
+    actor.require(Permission.READ)
+    team = actor.team
+    partials = Pins(team, pins)
+    plan = compile_spec(Spec.parse(spec), partials.source)
+    report = lint(plan, team.catalog.model(plan.spec.model), team.rule_settings, fixes=fixes)
+    return Draft(plan, report, [pin for name in plan.partials if (pin := partials.found[name])])

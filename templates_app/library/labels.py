@@ -1,0 +1,173 @@
+"""Labels: movable names for versions. `serving.promote` warms the cache and then moves them with these."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Max, QuerySet
+from django.utils import timezone
+
+from ondol.release import enforce
+from templates_app.errors import Conflict, Forbidden, NotFound
+from templates_app.library.errors import Clash
+from templates_app.library.models import Label, LabelMove, LabelRequest, Template, Version
+from templates_app.library.names import check_label
+from templates_app.library.templates import get_template, labels_with_versions, lock
+from templates_app.library.verdicts import errors_of
+from templates_app.library.versions import comparison, version_of
+from templates_app.teams import audit
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.lease import changing
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """A label as first read. A move from it fails if the label has moved since, even away and back."""
+
+    template: Template
+    name: str
+    label: Label | None
+    last_move: int | None
+
+    def existing(self) -> Label:
+        if self.label is None:
+            others = ", ".join(self.template.labels.order_by("name").values_list("name", flat=True)[:20])
+            hint = f"It has: {others}." if others else "Point one at a version, or ask for a `version`."
+            raise NotFound("not_found", f"`{self.template}` has no label `{self.name}`. {hint}", attr="label")
+        return self.label
+
+
+def see_label(
+    actor: Actor, name: str, label: str, permission: Permission = Permission.READ, expected: int | None = None
+) -> Seen:
+    """`expected` is the version that the caller believes the label to be on, or 0 for no label."""
+    template = get_template(actor, name, permission)
+    # In this order, a move between the two reads makes the later compare-and-set fail.
+    last_move = _last_move(template, check_label(label))
+    found = labels_with_versions().filter(template=template, name=label).first()
+    if found:
+        found.template = found.version.template = template
+    if expected is not None and expected != (found.version.number if found else 0):
+        raise _moved_meanwhile(label)
+    return Seen(template, label, found, last_move)
+
+
+def get_label(actor: Actor, name: str, label: str, permission: Permission = Permission.READ) -> Label:
+    return see_label(actor, name, label, permission).existing()
+
+
+def list_labels(actor: Actor, name: str) -> QuerySet[Label]:
+    return labels_with_versions().filter(template=get_template(actor, name))
+
+
+def label_history(actor: Actor, name: str, label: str = "") -> QuerySet[LabelMove]:
+    """Newest first, of one label or of all."""
+    moves = get_template(actor, name).moves.select_related("version", "previous").order_by("-id")
+    moves = moves.defer(*(f"{end}__{column}" for end in ("version", "previous") for column in Version.BULKY))
+    return moves.filter(label=check_label(label)) if label else moves
+
+
+def check_may_move(actor: Actor, label: Label | None) -> None:
+    if label and label.protected and not actor.can(Permission.APPROVE):
+        raise Forbidden(
+            "label_protected", f"`{label}` is protected. Request the move, for an admin to approve."
+        )
+
+
+def check_fit(seen: Seen, version: Version, force: bool) -> None:
+    """Refuses a version that does not render, or that would fail for the label's present callers."""
+    enforce(errors_of(version))
+    if seen.label and not force and (names := comparison(seen.label.version, version).newly_required):
+        raise Clash(
+            "newly_required_variables",
+            f"Version {version.number} needs {', '.join(f'`{name}`' for name in names)}, which callers of "
+            f"`{seen.name}` do not have to send today. Update the callers first, then move it with `force`.",
+            attr="force",
+            variables=list(names),
+        )
+
+
+def set_label(
+    actor: Actor, seen: Seen, version: Version, connection_id: int | None, kind: str = LabelMove.Kind.MOVE
+) -> Label:
+    """The compare-and-set itself. Call it inside `changing(team)`."""
+    old = _unmoved(actor, seen)
+    if old and (old.version_id, old.connection_id) == (version.pk, connection_id):
+        return old
+    move = _record(actor, seen, kind, version, connection_id)
+    fields = {"connection_id": connection_id, "moved_by": actor.name, "moved_at": move.moved_at}
+    return seen.template.labels.update_or_create(name=seen.name, defaults={"version": version, **fields})[0]
+
+
+def remove_label(actor: Actor, name: str, label: str) -> None:
+    """Returns once no process serves it."""
+    seen = see_label(actor, name, label, Permission.PROMOTE)
+    found = seen.existing()
+    with changing(actor.team):
+        _unmoved(actor, seen)
+        _record(actor, seen, LabelMove.Kind.REMOVE, None, None)
+        found.delete()
+
+
+def protect_label(actor: Actor, name: str, label: str, protected: bool) -> Label:
+    with transaction.atomic():
+        lock(get_template(actor, name, Permission.APPROVE))
+        found = get_label(actor, name, label)
+        if found.protected != protected:
+            found.protected = protected
+            found.save(update_fields=["protected"])
+            audit.record(actor, "label.protected" if protected else "label.unprotected", name, label)
+    return found
+
+
+def rollback_target(template: Template, label: str) -> tuple[Version, int | None] | None:
+    """The version and connection before the label's present ones. Each rollback goes one further back."""
+    held: list[tuple[int, int | None]] = []
+    moves = template.moves.filter(label=label).order_by("id")
+    for kind, number, connection_id in moves.values_list("kind", "version__number", "connection_id"):
+        if kind == LabelMove.Kind.REMOVE:
+            held.clear()
+        elif kind == LabelMove.Kind.ROLLBACK:
+            held.pop()
+        else:
+            held.append((number, connection_id))
+    return (version_of(template, held[-2][0]), held[-2][1]) if len(held) > 1 else None
+
+
+def _unmoved(actor: Actor, seen: Seen) -> Label | None:
+    lock(seen.template)
+    if _last_move(seen.template, seen.name) != seen.last_move:
+        raise _moved_meanwhile(seen.name)
+    label = labels_with_versions().filter(template=seen.template, name=seen.name).first()
+    check_may_move(actor, label)
+    return label
+
+
+def _record(
+    actor: Actor, seen: Seen, kind: str, version: Version | None, connection_id: int | None
+) -> LabelMove:
+    template, previous = seen.template, seen.label.version if seen.label else None
+    ends = " to ".join(f"version {end.number}" if end else "nothing" for end in (previous, version))
+    action = {"move": "label.moved", "rollback": "label.rolled_back", "remove": "label.removed"}[kind]
+    audit.record(actor, action, template.name, f"{seen.name}: {ends}")
+    # They were made against a state that is gone.
+    waiting = template.label_requests.filter(label=seen.name, state=LabelRequest.State.PENDING)
+    waiting.update(state=LabelRequest.State.SUPERSEDED, decided_by=actor.name, decided_at=timezone.now())
+    return template.moves.create(
+        label=seen.name,
+        kind=kind,
+        version=version,
+        previous=previous,
+        connection_id=connection_id,
+        moved_by=actor.name,
+    )
+
+
+def _last_move(template: Template, label: str) -> int | None:
+    last: int | None = template.moves.filter(label=label).aggregate(last=Max("id"))["last"]
+    return last
+
+
+def _moved_meanwhile(label: str) -> Conflict:
+    return Conflict(
+        "label_moved", f"`{label}` has been moved meanwhile, so nothing was changed. Look at it again."
+    )

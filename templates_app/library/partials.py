@@ -1,0 +1,158 @@
+"""Partials: versioned text that templates include. A template's version pins those it was saved with."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from ondol.compiler import compile_spec
+from ondol.errors import SpecError
+from ondol.spec import Spec
+from templates_app.errors import Conflict, Invalid, NotFound
+from templates_app.library.drafts import Pins
+from templates_app.library.models import MAX_NUMBER, Label, Partial, PartialVersion, Version
+from templates_app.library.names import check_name, clean_note, no_such
+from templates_app.library.versions import check_parent
+from templates_app.teams import audit
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.models import Team
+from templates_app.text import storable
+
+
+@dataclass(frozen=True, slots=True)
+class PartialUser:
+    template: str
+    version: int
+    labels: list[str]
+    pinned: int
+    """The partial's version that it holds."""
+    outdated: bool
+
+
+def create_partial(actor: Actor, name: str, content: str | None = None) -> Partial:
+    actor.require(Permission.EDIT)
+    with transaction.atomic():
+        partial, is_new = Partial.objects.get_or_create(team=actor.team, name=check_name(name))
+        if not is_new:
+            raise Conflict("name_taken", f"A partial named `{name}` exists already.", attr="name")
+        audit.record(actor, "partial.created", name)
+        return partial if content is None else save_partial_version(actor, name, content).partial
+
+
+def get_partial(actor: Actor, name: str, permission: Permission = Permission.READ) -> Partial:
+    actor.require(permission)
+    partials = Partial.objects.filter(team=actor.team)
+    partial = partials.filter(name=storable(name)).first()
+    if partial is None:
+        raise no_such("partial", name, partials.values_list("name", flat=True))
+    return partial
+
+
+def list_partials(actor: Actor, search: str = "") -> QuerySet[Partial]:
+    """By name, each with `used_by`: the number of templates that `partial_users` lists."""
+    actor.require(Permission.READ)
+    in_use = Q(versions__pinned_by__in=_versions_in_use(actor))
+    found = Partial.objects.filter(team=actor.team, name__icontains=storable(search[:200].strip()))
+    return found.annotate(
+        used_by=Count("versions__pinned_by__template", filter=in_use, distinct=True)
+    ).order_by("name")
+
+
+def save_partial_version(
+    actor: Actor, name: str, content: str, message: str = "", parent: int | None = None
+) -> PartialVersion:
+    """Changes no template: each takes the new text when it is next saved."""
+    actor.require(Permission.EDIT)
+    if storable(content) != content:
+        raise Invalid("invalid", "The content holds U+0000 or half of a surrogate pair.", attr="content")
+    with transaction.atomic():
+        # A team's partials are saved in turn, or two saves could each close half of a cycle.
+        Team.objects.select_for_update(no_key=True).get(pk=actor.team.pk)
+        partial = get_partial(actor, name)
+        check_parent(partial.latest_number, parent)
+        partial.latest_number += 1
+        partial.updated_at = timezone.now()
+        version = PartialVersion(
+            partial=partial,
+            number=partial.latest_number,
+            content=content,
+            author=actor.name,
+            message=clean_note(message, "message"),
+        )
+        _check_compiles(actor.team, version)
+        partial.save()
+        version.save()
+        audit.record(actor, "partial.saved", name, f"Version {version.number}. {version.message}".strip())
+    return version
+
+
+def get_partial_version(actor: Actor, name: str, number: int) -> PartialVersion:
+    versions = get_partial(actor, name).versions
+    version = versions.filter(number=number).first() if number <= MAX_NUMBER else None
+    if version is None:
+        raise NotFound("not_found", f"The partial `{name}` has no such version.")
+    return version
+
+
+def list_partial_versions(actor: Actor, name: str) -> QuerySet[PartialVersion]:
+    return get_partial(actor, name).versions.defer("content").order_by("-number")
+
+
+def partial_users(actor: Actor, name: str) -> list[PartialUser]:
+    """The newest and the labelled versions that include it, directly or through another partial."""
+    partial = get_partial(actor, name)
+    users = (
+        _versions_in_use(actor)
+        .filter(partials__partial=partial)
+        .annotate(pinned=F("partials__number"), template_name=F("template__name"))
+        .only("number")
+        .prefetch_related("labels")
+        .order_by("template_name", "-number")
+    )
+    return [
+        PartialUser(
+            user.template_name,
+            user.number,
+            sorted(label.name for label in user.labels.all()),
+            user.pinned,
+            outdated=user.pinned < partial.latest_number,
+        )
+        for user in users
+    ]
+
+
+def delete_partial(actor: Actor, name: str) -> None:
+    """Only one that no version has ever pinned."""
+    with transaction.atomic():
+        partial = get_partial(actor, name, Permission.EDIT)
+        if user := Version.objects.filter(partials__partial=partial).defer(*Version.BULKY).first():
+            raise Conflict("in_use", f"`{name}` is part of `{user.template}`, version {user.number}.")
+        partial.delete()
+        audit.record(actor, "partial.deleted", name)
+
+
+def _versions_in_use(actor: Actor) -> QuerySet[Version]:
+    labelled = Exists(Label.objects.filter(version=OuterRef("pk")))
+    newest = Q(number=F("template__latest_number"), template__archived=False)
+    return Version.objects.filter(newest | labelled, template__team=actor.team)
+
+
+def _check_compiles(team: Team, version: PartialVersion) -> None:
+    include = {"role": "user", "content": f"{{% include '{version.partial.name}' %}}"}
+    try:
+        compile_spec(
+            Spec.parse({"model": "compatible:any", "messages": [include]}), Pins(team, [version]).source
+        )
+    except SpecError as error:
+        at = error.position
+        if at is None or at.partial is None:
+            raise Invalid(
+                error.code, error.detail.partition(": ")[2] if at else error.detail, attr="content"
+            ) from None
+        reason = error.detail.partition("): ")[2]
+        invalid = Invalid(
+            error.code, f"Partial `{at.partial}`, line {at.partial_line}: {reason}", attr="content"
+        )
+        invalid.position = at
+        raise invalid from None

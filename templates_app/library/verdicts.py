@@ -1,0 +1,44 @@
+"""The verdict that a version got at save. It stands, so that a new setting never stops a live version."""
+
+from threading import Condition
+
+from cachetools import LRUCache, cached
+from pydantic import BaseModel
+
+from ondol.catalog import Model
+from ondol.release import Ruling, blocking
+from ondol.rules import Report, RuleSettings, lint
+from templates_app.library.models import Version
+from templates_app.library.plans import identity, plan_for
+from templates_app.teams.models import Team
+
+
+class Verdict(BaseModel):
+    findings: list[Ruling] = []
+    rule: dict[str, int] = {}
+    """The team's settings at the time."""
+
+
+def stored_form(report: Report, team: Team) -> str:
+    rule = {"stranded_tokens": team.stranded_tokens, "cacheable_tokens": team.cacheable_tokens}
+    return Verdict(findings=_rulings(report), rule=rule).model_dump_json()
+
+
+def verdict_of(version: Version) -> Verdict:
+    return Verdict.model_validate_json(version.verdict_text)
+
+
+def errors_of(version: Version) -> list[Ruling]:
+    """What keeps the version from labels and renders."""
+    return blocking(verdict_of(version).findings, waived=version.waived_at is not None)
+
+
+@cached(LRUCache(4096), key=lambda version, model: (identity(version), model), condition=Condition())
+def retargeted(version: Version, model: Model) -> tuple[list[Ruling], int]:
+    """The findings and the prefix's tokens on another model, under the settings that held at save."""
+    report = lint(plan_for(version), model, RuleSettings(**verdict_of(version).rule), fixes=False)
+    return _rulings(report), report.layout.prefix_tokens
+
+
+def _rulings(report: Report) -> list[Ruling]:
+    return [Ruling.model_validate(finding, from_attributes=True) for finding in report.findings]

@@ -1,0 +1,148 @@
+"""Versions: immutable, numbered specs, each with the verdict that it got when it was saved."""
+
+from collections.abc import Iterable
+
+import orjson
+from django.db import transaction
+from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
+
+from ondol.release import WAIVABLE
+from ondol.rules import Comparison, compare
+from templates_app.errors import Conflict, NotFound
+from templates_app.library.drafts import Draft, lint_spec
+from templates_app.library.errors import Clash
+from templates_app.library.models import MAX_NUMBER, Label, PartialVersion, Template, Version
+from templates_app.library.names import NOTE_LENGTH, clean_note
+from templates_app.library.plans import plan_for
+from templates_app.library.templates import create_template, get_template, lock, refuse_if_archived
+from templates_app.library.verdicts import errors_of, stored_form
+from templates_app.teams import audit
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.lease import changing
+from templates_app.text import clean_line
+
+
+def save_version(
+    actor: Actor,
+    name: str,
+    spec: object,
+    message: str = "",
+    parent: int | None = None,
+    pins: Iterable[PartialVersion] = (),
+) -> Version:
+    """`parent` is the version that the author started from, or 0 for none. It must be the newest."""
+    template = get_template(actor, name, Permission.EDIT)
+    _check_room(template, parent)
+    return _store(actor, template, spec, lint_spec(actor, spec, pins), message, parent)
+
+
+def restore_version(actor: Actor, name: str, number: int, parent: int | None = None) -> Version:
+    """Saves an old version as the newest, with the partials that it had."""
+    old = get_version(actor, name, number, Permission.EDIT)
+    return save_version(actor, name, old.spec, f"Restore version {number}", parent, old.partials.all())
+
+
+def duplicate_template(actor: Actor, name: str, new_name: str, number: int | None = None) -> Template:
+    """A new template whose first version is `number`, or the newest. Labels and waivers stay behind."""
+    source = get_template(actor, name, Permission.EDIT)
+    number = number or source.latest_number
+    old = version_of(source, number) if number else None
+    draft = lint_spec(actor, old.spec, old.partials.all()) if old else None
+    with transaction.atomic():
+        copy = create_template(actor, new_name, source.title, [tag.name for tag in source.tags.all()])
+        if old and draft:
+            _store(actor, copy, old.spec, draft, f"Copy of {name}, version {number}", None)
+    return copy
+
+
+def get_version(actor: Actor, name: str, number: int, permission: Permission = Permission.READ) -> Version:
+    return version_of(get_template(actor, name, permission), number)
+
+
+def version_of(template: Template, number: int) -> Version:
+    """The spec and the report load when first used."""
+    found = template.versions.defer(*Version.BULKY)
+    version = found.filter(number=number).first() if 0 < number <= MAX_NUMBER else None
+    if version is None:
+        newest = f"The newest is {template.latest_number}." if template.latest_number else "It has none yet."
+        raise NotFound("not_found", f"`{template.name}` has no such version. {newest}")
+    return version
+
+
+def list_versions(actor: Actor, name: str) -> QuerySet[Version]:
+    """Newest first, with their `labels`."""
+    versions = get_template(actor, name).versions.defer(*Version.BULKY)
+    return versions.prefetch_related(Prefetch("labels", Label.objects.order_by("name"))).order_by("-number")
+
+
+def pinned_partials(version: Version) -> dict[str, int]:
+    return dict(version.partials.order_by("partial__name").values_list("partial__name", "number"))
+
+
+def waive_rule(actor: Actor, name: str, number: int, reason: str) -> Version:
+    """Lets one version take labels and render although it breaks "variables at the end"."""
+    version = get_version(actor, name, number, Permission.WAIVE)
+    reason = clean_line(reason, "reason", NOTE_LENGTH)
+    with changing(actor.team):
+        version.refresh_from_db(fields=["waived_at"])
+        if not any(error.code == WAIVABLE for error in errors_of(version)):
+            why = "has a waiver already" if version.waived_at else f"has no `{WAIVABLE}` error to waive"
+            raise Conflict("nothing_to_waive", f"Version {number} {why}.")
+        version.waived_by, version.waiver_reason, version.waived_at = actor.name, reason, timezone.now()
+        version.save(update_fields=["waived_by", "waiver_reason", "waived_at"])
+        audit.record(actor, "version.waived", name, f"Version {number}: {reason}")
+    return version
+
+
+def compare_versions(actor: Actor, name: str, old: int, new: int) -> Comparison:
+    template = get_template(actor, name)
+    return comparison(version_of(template, old), version_of(template, new))
+
+
+def comparison(old: Version, new: Version) -> Comparison:
+    """Whether going from `old` to `new` restarts the cache, why, and which variables become required."""
+    model = new.template.team.catalog.model
+    return compare(plan_for(old), model(old.model), plan_for(new), model(new.model))
+
+
+def _store(
+    actor: Actor, template: Template, spec: object, draft: Draft, message: str, parent: int | None
+) -> Version:
+    report = draft.report
+    version = Version(
+        template=template,
+        model=draft.plan.spec.model,
+        spec_text=orjson.dumps(spec).decode(),
+        report_text=report.model_dump_json(),
+        verdict_text=stored_form(report, actor.team),
+        prefix_tokens=report.layout.prefix_tokens,
+        cacheable_tokens=report.layout.cacheable_tokens,
+        author=actor.name,
+        message=clean_note(message, "message"),
+    )
+    with transaction.atomic():
+        _check_room(lock(template), parent)
+        version.number = template.latest_number = template.latest_number + 1
+        template.save(update_fields=["latest_number"])
+        version.save()
+        version.partials.add(*draft.pins)
+        audit.record(
+            actor, "version.saved", template.name, f"Version {version.number}. {version.message}".strip()
+        )
+    return version
+
+
+def _check_room(template: Template, parent: int | None) -> None:
+    refuse_if_archived(template)
+    check_parent(template.latest_number, parent)
+
+
+def check_parent(newest: int, parent: int | None) -> None:
+    if parent is not None and parent != newest:
+        raise Clash(
+            "stale_parent",
+            f"You started from version {parent}, but the newest is {newest}. Look at its changes first.",
+            attr="parent",
+            newest=newest,
+        )

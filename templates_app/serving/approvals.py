@@ -1,0 +1,111 @@
+"""Moves of a protected label, which an editor requests and an admin approves or declines."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from ondol.spec import split_model
+from templates_app.connections.choose import choose_connection
+from templates_app.errors import Conflict, NotFound
+from templates_app.library import labels
+from templates_app.library.models import MAX_NUMBER, LabelRequest, Version
+from templates_app.library.names import clean_note
+from templates_app.library.templates import get_template, lock, refuse_if_archived
+from templates_app.library.versions import version_of
+from templates_app.serving.promote import Moved, connection_for, promote
+from templates_app.teams import audit
+from templates_app.teams.access import Actor, Permission
+
+State = LabelRequest.State
+
+
+def request_move(
+    actor: Actor,
+    name: str,
+    label: str,
+    number: int,
+    connection: str | None = None,
+    force: bool = False,
+    note: str = "",
+) -> LabelRequest:
+    """Refuses now what the approval would refuse. Any move of the label ends its waiting requests."""
+    seen = labels.see_label(actor, name, label, Permission.PROMOTE)
+    if not seen.existing().protected:
+        raise Conflict("not_protected", f"`{label}` is not protected, so you can move it yourself.")
+    refuse_if_archived(seen.template)
+    version = version_of(seen.template, number)
+    labels.check_fit(seen, version, force)
+    chosen = connection_for(seen, version, connection)
+    with transaction.atomic():
+        requests = lock(seen.template).label_requests
+        if requests.filter(label=label, version=version, state=State.PENDING).exists():
+            raise Conflict("already_requested", f"Version {number} is waiting for approval already.")
+        audit.record(actor, "label.requested", name, f"{label}: version {number}")
+        return requests.create(
+            label=label,
+            version=version,
+            connection_id=chosen.pk if chosen else None,
+            force=force,
+            note=clean_note(note, "note"),
+            requested_by=actor.name,
+        )
+
+
+def list_requests(actor: Actor, template: str = "", state: str = "") -> QuerySet[LabelRequest]:
+    """Newest first."""
+    actor.require(Permission.READ)
+    found = LabelRequest.objects.filter(template__team=actor.team).select_related("template", "version")
+    if template:
+        found = found.filter(template=get_template(actor, template))
+    if state:
+        found = found.filter(state=state)
+    return found.defer(*(f"version__{column}" for column in Version.BULKY)).order_by("-id")
+
+
+def get_request(actor: Actor, request_id: int) -> LabelRequest:
+    request = list_requests(actor).filter(pk=request_id).first() if request_id <= MAX_NUMBER else None
+    if request is None:
+        raise NotFound("not_found", "There is no such request.")
+    return request
+
+
+def approve(actor: Actor, request_id: int, warm: bool = True) -> Moved:
+    actor.require(Permission.APPROVE)
+    request = get_request(actor, request_id)
+    if request.state != State.PENDING:
+        raise _decided(request)
+    seen = labels.see_label(actor, request.template.name, request.label)
+    version = version_of(seen.template, request.version.number)
+    connection = None
+    if request.connection_id:
+        connection = choose_connection(actor.team, split_model(version.model)[0], request.connection_id)
+    return promote(
+        actor, seen, version, connection, warm, request.force, lambda: _decide(actor, request, State.APPROVED)
+    )
+
+
+def decline(actor: Actor, request_id: int, reason: str = "") -> LabelRequest:
+    """An admin declines any request, and an editor can withdraw their own."""
+    actor.require(Permission.PROMOTE)
+    request = get_request(actor, request_id)
+    if request.requested_by != actor.name:
+        actor.require(Permission.APPROVE)
+    with transaction.atomic():
+        _decide(actor, request, State.DECLINED, clean_note(reason, "reason"))
+    return request
+
+
+def _decide(actor: Actor, request: LabelRequest, state: str, reason: str = "") -> None:
+    waiting = LabelRequest.objects.filter(pk=request.pk, state=State.PENDING)
+    decided = waiting.update(state=state, decided_by=actor.name, decided_at=timezone.now(), reason=reason)
+    request.refresh_from_db(fields=["state", "decided_by", "decided_at", "reason"])
+    if not decided:
+        raise _decided(request)
+    detail = (
+        f"{request.label}: version {request.version.number}, requested by {request.requested_by}. {reason}"
+    )
+    audit.record(actor, f"label.{state}", request.template.name, detail.strip())
+
+
+def _decided(request: LabelRequest) -> Conflict:
+    return Conflict("already_decided", f"This request was {request.state} by {request.decided_by}.")

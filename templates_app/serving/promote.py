@@ -1,0 +1,108 @@
+"""Moving a label: check the version, warm its prefix, then switch every process to it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ondol.release import Ruling
+from ondol.spec import split_model
+from templates_app.connections.choose import choose_connection
+from templates_app.connections.models import Connection
+from templates_app.errors import Conflict, Invalid, NotFound
+from templates_app.library import labels
+from templates_app.library.labels import Seen
+from templates_app.library.models import Label, LabelMove, Version
+from templates_app.library.templates import refuse_if_archived
+from templates_app.library.verdicts import verdict_of
+from templates_app.library.versions import version_of
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.lease import changing
+from templates_app.warming import warm as warming
+
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    label: Label
+    previous: Version | None
+    warm: warming.WarmResult | None
+    """None where no warm was asked for."""
+
+    @property
+    def warnings(self) -> list[Ruling]:
+        return [found for found in verdict_of(self.label.version).findings if found.severity == "warning"]
+
+
+def move_label(
+    actor: Actor,
+    name: str,
+    label: str,
+    number: int,
+    connection: str | None = None,
+    warm: bool = True,
+    force: bool = False,
+    expected: int | None = None,
+) -> Moved:
+    """Returns once every process serves the version. A warm that fails is reported, and the label moves.
+
+    `connection` is a name; None keeps the label's own where it fits the version, and "" names none.
+    `expected` is the version that the caller saw the label on, or 0 for no label.
+    """
+    seen = labels.see_label(actor, name, label, Permission.PROMOTE, expected)
+    labels.check_may_move(actor, seen.label)
+    version = version_of(seen.template, number)
+    return promote(actor, seen, version, connection_for(seen, version, connection), warm, force)
+
+
+def promote(
+    actor: Actor,
+    seen: Seen,
+    version: Version,
+    connection: Connection | None,
+    warm: bool,
+    force: bool,
+    alongside: Callable[[], object] = lambda: None,
+) -> Moved:
+    """`alongside` runs in the move's own transaction, just before it."""
+    refuse_if_archived(seen.template)
+    labels.check_fit(seen, version, force)
+    warmed = warming.warm_before_move(actor, version, connection) if warm else None
+    with changing(actor.team):
+        alongside()
+        label = labels.set_label(actor, seen, version, connection.pk if connection else None)
+    return Moved(label, seen.label.version if seen.label else None, warmed)
+
+
+def roll_back(actor: Actor, name: str, label: str, force: bool = False, expected: int | None = None) -> Moved:
+    """Undoes the label's last move. It waits for no warm, and makes a promotion that is under way fail."""
+    seen = labels.see_label(actor, name, label, Permission.PROMOTE, expected)
+    current = seen.existing()
+    labels.check_may_move(actor, current)
+    target = labels.rollback_target(seen.template, label)
+    if target is None:
+        raise Conflict("nothing_to_roll_back", f"`{label}` has no earlier version to go back to.")
+    version, connection_id = target
+    labels.check_fit(seen, version, force)
+    connection = connection_if_fitting(version, connection_id)
+    with changing(actor.team):
+        moved = labels.set_label(
+            actor, seen, version, connection.pk if connection else None, LabelMove.Kind.ROLLBACK
+        )
+    return Moved(moved, current.version, None)
+
+
+def connection_for(seen: Seen, version: Version, named: str | None) -> Connection | None:
+    if named is None:
+        return connection_if_fitting(version, seen.label.connection_id if seen.label else None)
+    try:
+        return choose_connection(seen.template.team, split_model(version.model)[0], named) if named else None
+    except NotFound as error:
+        raise Invalid(error.code, error.detail, attr=error.attr) from None
+
+
+def connection_if_fitting(version: Version, connection_id: int | None) -> Connection | None:
+    fitting = Connection.objects.filter(team=version.template.team_id, dialect=split_model(version.model)[0])
+    return fitting.filter(pk=connection_id).first() if connection_id else None
+
+
+def connection_names(actor: Actor) -> dict[int, str]:
+    """For showing the connections that labels name."""
+    return dict(Connection.objects.filter(team=actor.team).values_list("pk", "name"))
