@@ -3,6 +3,8 @@ from django.urls import URLPattern, URLResolver, include, path
 from ondol_site import health
 
 urlpatterns: list[URLPattern | URLResolver] = [
-    path("healthz", health.ready),
+    path("healthz", health.serving),
+    path("readyz", health.ready),
     path("api/", include("api.urls")),
+    path("", include("frontend.urls")),
 ]

@@ -134,3 +134,7 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor} {self.action} {self.target}"
+
+    @property
+    def action_label(self) -> str:
+        return self.action.replace(".", " ").replace("_", " ").capitalize()

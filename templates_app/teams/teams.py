@@ -1,5 +1,6 @@
-"""Making teams, and finding a user's."""
+"""Making and deleting teams, and finding a user's."""
 
+import logging
 import secrets
 
 from django.contrib.auth.models import User
@@ -8,11 +9,14 @@ from django.db.models import QuerySet
 from django.db.models.functions import Lower
 from django.utils.text import slugify
 
-from templates_app.errors import Conflict
+from templates_app.errors import Conflict, Invalid
 from templates_app.teams import audit
-from templates_app.teams.access import Actor
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.lease import changing
 from templates_app.teams.models import NAME_LENGTH, Membership, Role, Team
 from templates_app.text import clean_line
+
+logger = logging.getLogger(__name__)
 
 
 def create_team(user: User, name: str, *, simulated: bool = False) -> Actor:
@@ -39,6 +43,16 @@ def ensure_team(name: str) -> Actor:
                 Membership.objects.create(team=actor.team, user=operator, role=Role.ADMIN)
             audit.record(actor, "team.created", name)
     return actor
+
+
+def delete_team(actor: Actor, slug: str) -> None:
+    """Deletes all that the team owns. `slug` is the team's, typed out as a sign that this is meant."""
+    actor.require(Permission.MANAGE_TEAM)
+    if slug.strip() != actor.team.slug:
+        raise Invalid("not_confirmed", f"Nothing was deleted. To confirm, type `{actor.team.slug}`.")
+    with changing(actor.team):
+        Team.objects.filter(pk=actor.team.pk).delete()
+    logger.warning("%s deleted the team %s", actor.name, actor.team.slug)
 
 
 def memberships_of(user: User) -> QuerySet[Membership]:

@@ -1,10 +1,14 @@
-from ondol_site.home import read_or_create_secret
+from ondol_site.home import read_or_create_secrets
 
+from .accounts import ONDOL_OIDC_URL, SINGLE_SIGN_ON_APPS
 from .environment import ONDOL_HOME, env
 
 DEBUG = False
-SECRET_KEY: str = env.str("ONDOL_SECRET_KEY", "") or read_or_create_secret(ONDOL_HOME / "secret")
-SECRET_KEY_FALLBACKS: list[str] = env.list("ONDOL_OLD_SECRET_KEYS", default=[])
+
+# The first secret signs and encrypts. The others only read, during a rotation.
+_secrets = env.str("ONDOL_SECRET_KEY", "").split() or read_or_create_secrets(ONDOL_HOME / "secret")
+SECRET_KEY: str = _secrets[0]
+SECRET_KEY_FALLBACKS: list[str] = _secrets[1:]
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -13,6 +17,11 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django.contrib.humanize",
+    "django.forms",
+    "frontend",  # before allauth, whose templates it replaces
+    "allauth",
+    "allauth.account",
+    *(SINGLE_SIGN_ON_APPS if ONDOL_OIDC_URL else []),
     "rest_framework",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -25,6 +34,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "ondol_site.middleware.skip_page_middleware",
+    "ondol_site.middleware.explain_unknown_host",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -33,6 +43,8 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "frontend.csp.content_security_policy",
+    "allauth.account.middleware.AccountMiddleware",
 ]
 
 TEMPLATES = [
@@ -44,10 +56,18 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "frontend.navigation.context",
+            ],
+            "builtins": [
+                "django.templatetags.static",
+                "frontend.templatetags.components",
+                "frontend.templatetags.formats",
             ],
         },
     },
 ]
+
+FORM_RENDERER = "frontend.widgets.Renderer"
 
 ROOT_URLCONF = "ondol_site.urls"
 WSGI_APPLICATION = "ondol_site.wsgi.application"
@@ -59,10 +79,3 @@ USE_I18N = False
 # Assets are served from where the wheel put them, so there is no collectstatic step.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
-
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "handlers": {"stderr": {"class": "logging.StreamHandler"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-}

@@ -1,0 +1,37 @@
+"""Where Ondol departs from django-allauth's defaults."""
+
+import logging
+from typing import Any
+
+from allauth.account.adapter import DefaultAccountAdapter
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from django.urls import reverse
+
+_NOT_WORTH_A_TOAST = ("account/messages/logged_in.txt", "account/messages/logged_out.txt")
+
+logger = logging.getLogger(__name__)
+
+
+class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        return False
+
+    def populate_username(self, request: HttpRequest, user: User) -> None:
+        user.username = user.email = user.email.lower()
+
+    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
+        return reverse("account")
+
+    def add_message(
+        self, request: HttpRequest, level: int, message_template: str | None = None, *args: Any, **kwargs: Any
+    ) -> None:
+        if message_template not in _NOT_WORTH_A_TOAST:
+            super().add_message(request, level, message_template, *args, **kwargs)
+
+    def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        # An error page here would tell a stranger which addresses have accounts.
+        try:
+            super().send_mail(template_prefix, email, context)
+        except OSError as error:
+            logger.error("The mail server did not take a sign-in e-mail: %s", error)

@@ -1,0 +1,41 @@
+export interface Problem {
+  code: string;
+  detail: string;
+  attr: string | null;
+}
+
+/** Status 0 means that the server was not reached, and 401 that the sign-in has ended. */
+export class HttpError extends Error {
+  constructor(
+    readonly status: number,
+    readonly problems: Problem[],
+  ) {
+    super(problems.map((problem) => problem.detail).join(" "));
+  }
+}
+
+function failure(status: number, code: string, detail: string): HttpError {
+  return new HttpError(status, [{ code, detail, attr: null }]);
+}
+
+/** POSTs `body` as JSON to a page's view, or GETs without one. Throws `HttpError` unless it succeeds. */
+export async function send(url: string, body?: unknown, signal?: AbortSignal): Promise<Response> {
+  // Read each time: signing in again in another tab changes the token.
+  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+  const response = await fetch(url, {
+    method: body === undefined ? "GET" : "POST",
+    headers: { Accept: "application/json", "Content-Type": "application/json", "X-CSRFToken": token },
+    body: JSON.stringify(body),
+    signal,
+  }).catch((error: unknown) => {
+    throw signal?.aborted ? error : failure(0, "unreachable", "The server cannot be reached.");
+  });
+  if (response.ok) return response;
+  const answer = await response.json().catch(() => null);
+  if (answer?.errors) throw new HttpError(response.status, answer.errors);
+  throw failure(response.status, "error", `The server answered with status ${response.status}.`);
+}
+
+export async function sendJson<T>(url: string, body?: unknown, signal?: AbortSignal): Promise<T> {
+  return (await send(url, body, signal)).json();
+}

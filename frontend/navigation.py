@@ -1,0 +1,77 @@
+"""The links around a page, and what every template may read."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+from django.utils.functional import SimpleLazyObject
+
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.teams import memberships_of
+
+
+class Section(NamedTuple):
+    url_name: str
+    label: str
+    icon: str = ""
+    permission: Permission = Permission.READ
+
+
+class Link(NamedTuple):
+    url: str
+    label: str
+    icon: str
+    current: bool
+
+
+MAIN = (
+    Section("overview", "Overview", "layout-dashboard"),
+    Section("templates", "Templates", "file-text"),
+    Section("partials", "Partials", "puzzle"),
+    Section("alerts", "Alerts", "bell"),
+    Section("warming", "Warming", "flame"),
+    Section("settings", "Settings", "settings"),
+)
+
+SETTINGS = (
+    Section("settings", "General"),
+    Section("members", "Members"),
+    Section("keys", "API keys", permission=Permission.MANAGE_TEAM),
+    Section("connections", "Connections"),
+    Section("models", "Models"),
+    Section("audit", "Audit log", permission=Permission.READ_AUDIT),
+)
+
+
+def links(sections: Sequence[Section], actor: Actor, path: str = "") -> list[Link]:
+    """The sections that exist and that the actor may open. The longest URL that starts `path` is current."""
+    urls = {}
+    for section in sections:
+        try:
+            if actor.can(section.permission):
+                urls[section] = reverse(section.url_name, args=[actor.team.slug])
+        except NoReverseMatch:
+            continue
+    current = max((url for url in urls.values() if path.startswith(url)), key=len, default=None)
+    return [Link(url, section.label, section.icon, url == current) for section, url in urls.items()]
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    theme = request.COOKIES.get("theme")
+    shared = {
+        "theme": theme if theme in ("light", "dark") else "system",
+        "single_sign_on": settings.ONDOL_OIDC_NAME if settings.ONDOL_OIDC_URL else None,
+        "memberships": SimpleLazyObject(lambda: list(memberships_of(request.user))),  # type: ignore[arg-type]
+    }
+    actor: Actor | None = getattr(request, "actor", None)
+    if actor is None:
+        return shared
+    return shared | {
+        "actor": actor,
+        "team": actor.team,
+        "can": {permission.name: actor.can(permission) for permission in Permission},
+        "main_links": lambda: links(MAIN, actor, request.path),
+        "settings_links": lambda: links(SETTINGS, actor, request.path),
+    }

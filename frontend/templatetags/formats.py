@@ -1,0 +1,80 @@
+"""How values read on a page. What is unknown shows as a dash, never as 0."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import wraps
+
+from django import template
+from django.utils.html import conditional_escape, format_html
+from django.utils.safestring import SafeString
+
+DASH = "—"
+
+register = template.Library()
+
+
+def _figure(write: Callable[[float], str]) -> Callable[[float | str | None], str]:
+    """Registers a filter. A template gives "" for a missing variable, so that is unknown too."""
+
+    @wraps(write)
+    def known_or_dash(value: float | str | None) -> str:
+        return DASH if value is None or value == "" else write(float(value)).replace("-", "−")
+
+    register.filter(write.__name__, known_or_dash)
+    return known_or_dash
+
+
+@_figure
+def number(value: float) -> str:
+    return f"{round(value):,}"
+
+
+@_figure
+def compact(value: float) -> str:
+    """1,234 stays whole, and 15,012 becomes 15K."""
+    rounded = float(f"{value:.3g}")
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "K")):
+        if abs(rounded) >= size and abs(value) >= 10_000:
+            return f"{rounded / size:g}{suffix}"
+    return number(value)
+
+
+@_figure
+def percent(rate: float) -> str:
+    """Takes 0 to 1. Rounding never makes "a few" look like none, or "nearly all" like all."""
+    if 0 < rate < 0.001:
+        return "<0.1%"
+    if 0.999 < rate < 1:
+        return ">99.9%"
+    return f"{rate:.0%}" if rate in (0, 1) else f"{rate:.1%}"
+
+
+@_figure
+def usd(amount: float) -> str:
+    """Cents, or up to four decimals below a dollar, since one call costs less than a cent."""
+    sign, size = "-" if amount < 0 else "", abs(amount)
+    if 0 < size < 0.0001:
+        return f"{sign}<$0.0001"
+    digits = f"{size:,.2f}" if size >= 1 else f"{size:.4f}".removesuffix("0").removesuffix("0")
+    return f"{sign}${digits}"
+
+
+@register.filter
+def time(moment: datetime | None, style: str = "relative") -> str:
+    """A <time> that the browser rewrites in the reader's zone. Styles: relative, date, datetime."""
+    if not moment:
+        return DASH
+    moment = moment.astimezone(UTC)
+    return format_html(
+        '<time datetime="{}" data-style="{}">{}</time>',
+        moment.isoformat(timespec="seconds"),
+        style,
+        f"{moment:%Y-%m-%d %H:%M} UTC",
+    )
+
+
+@register.filter
+def ticks(text: object) -> SafeString:
+    """Escapes a message, and sets what it has between backticks as code."""
+    return SafeString(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", conditional_escape(str(text))))

@@ -1,0 +1,13 @@
+"""Each area's module under views/ lists its own URLs. Those under /t/<team>/ take the slug first."""
+
+from django.urls import include, path
+
+urlpatterns = [
+    path("", include("frontend.views.home")),
+    path("", include("frontend.views.joining")),
+    path("accounts/", include("frontend.views.accounts")),
+    path("t/<slug:team>/settings/", include("frontend.views.team_settings")),
+    path("t/<slug:team>/settings/members/", include("frontend.views.members")),
+    path("t/<slug:team>/settings/keys/", include("frontend.views.keys")),
+    path("t/<slug:team>/settings/audit/", include("frontend.views.audit")),
+]

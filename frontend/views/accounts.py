@@ -1,0 +1,50 @@
+"""The account page, and those of django-allauth's views that Ondol offers. Sign-up is not among them."""
+
+from allauth.account import views as account
+from django.apps import apps
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import URLPattern, URLResolver, include, path, re_path
+
+from frontend.pages import user_page
+from templates_app.teams.first_admin import setup_needed
+
+
+@user_page
+def account_page(request: HttpRequest, user: User) -> HttpResponse:
+    return render(request, "account/account.html")
+
+
+def reset_password(request: HttpRequest) -> HttpResponse:
+    if not settings.ONDOL_EMAIL_URL:
+        return render(request, "account/password_reset_by_operator.html")
+    response: HttpResponse = account.password_reset(request)
+    return response
+
+
+sign_in = account.LoginView.as_view(extra_context={"setup_needed": setup_needed})
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("", account_page, name="account"),
+    path("login/", sign_in, name="account_login"),
+    path("logout/", account.logout, name="account_logout"),
+    path("inactive/", account.account_inactive, name="account_inactive"),
+    path("password/change/", account.password_change, name="account_change_password"),
+    path("password/set/", account.password_set, name="account_set_password"),
+    path("password/reset/", reset_password, name="account_reset_password"),
+    path("password/reset/sent/", account.password_reset_done, name="account_reset_password_done"),
+    path(
+        "password/reset/done/",
+        account.password_reset_from_key_done,
+        name="account_reset_password_from_key_done",
+    ),
+    re_path(
+        r"^password/reset/key/(?P<uidb36>[0-9A-Za-z]+)-(?P<key>.+)/$",
+        account.password_reset_from_key,
+        name="account_reset_password_from_key",
+    ),
+]
+if apps.is_installed("allauth.socialaccount"):
+    urlpatterns.append(path("oidc/", include("frontend.views.single_sign_on")))

@@ -1,0 +1,17 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+
+from frontend.pages import paginate, team_page
+from templates_app.teams import audit
+from templates_app.teams.access import Actor
+
+
+@team_page
+def audit_log(request: HttpRequest, actor: Actor) -> HttpResponse:
+    search = request.GET.get("q", "")
+    page = paginate(request, audit.entries(actor, search))
+    return render(request, "settings/audit.html", {"page": page, "search": search})
+
+
+urlpatterns = [path("", audit_log, name="audit")]

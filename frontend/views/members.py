@@ -1,0 +1,73 @@
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
+from django.views.decorators.http import require_POST
+
+from frontend import shown_once
+from frontend.pages import errors_on, posted, team_page, team_redirect
+from frontend.roles import ROLE_HINTS
+from frontend.widgets import ExplainedChoiceField
+from templates_app.teams import invitations, members
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.models import MEMBER_ROLES, Role
+
+
+class InvitationForm(forms.Form):
+    email = forms.EmailField(widget=forms.EmailInput({"autofocus": True, "autocomplete": "off"}))
+    role = ExplainedChoiceField(choices=MEMBER_ROLES, hints=ROLE_HINTS, initial=Role.EDITOR)
+
+
+@team_page
+def member_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = InvitationForm(posted(request))
+    if form.is_valid():
+        with errors_on(form):
+            invitation, token = invitations.invite(actor, **form.cleaned_data)
+            link = request.build_absolute_uri(reverse("join", args=[token]))
+            return shown_once.redirect_with(request, {"email": invitation.email, "link": link})
+    context = {
+        "form": form,
+        "members": members.list_members(actor),
+        "roles": MEMBER_ROLES,
+        "invitations": invitations.list_invitations(actor) if actor.can(Permission.MANAGE_TEAM) else (),
+    }
+    return shown_once.render(request, "settings/members.html", context)
+
+
+@require_POST
+@team_page
+def change_role(request: HttpRequest, actor: Actor, user_id: int) -> HttpResponse:
+    with errors_on(request):
+        member = members.change_role(actor, user_id, request.POST.get("role", ""))
+        messages.success(request, f"{member.user.email} now has the {member.role} role.")
+    return team_redirect(actor, "members")
+
+
+@require_POST
+@team_page
+def remove(request: HttpRequest, actor: Actor, user_id: int) -> HttpResponse:
+    with errors_on(request):
+        member = members.remove_member(actor, user_id)
+        if member.user == actor.user:
+            messages.success(request, f"You have left {actor.team.name}.")
+            return redirect("home")
+        messages.success(request, f"{member.user.email} is no longer a member.")
+    return team_redirect(actor, "members")
+
+
+@require_POST
+@team_page
+def withdraw(request: HttpRequest, actor: Actor, invitation_id: int) -> HttpResponse:
+    invitations.withdraw(actor, invitation_id)
+    messages.success(request, "The invitation's link no longer works.")
+    return team_redirect(actor, "members")
+
+
+urlpatterns = [
+    path("", member_list, name="members"),
+    path("<int:user_id>/role/", change_role, name="member-role"),
+    path("<int:user_id>/remove/", remove, name="member-remove"),
+    path("invitations/<int:invitation_id>/withdraw/", withdraw, name="invitation-withdraw"),
+]

@@ -1,0 +1,66 @@
+"""Chromium against a live server. With `page`, a test fails on a console error or a call to another host."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from django.conf import settings
+from playwright.sync_api import sync_playwright
+
+AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Playwright keeps an event loop running on this thread, which Django takes for asynchronous code.
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser, live_server):
+    """`page.problems` lists what will fail the test. Clear it after a step that expects an error status."""
+    context = browser.new_context(base_url=live_server.url, viewport={"width": 1440, "height": 900})
+    context.set_default_timeout(15_000)
+    page = context.new_page()
+    page.origin = live_server.url
+    page.problems = problems = []
+    own = (live_server.url, "data:", "blob:")
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
+    yield page
+    context.close()
+    assert problems == []
+
+
+def sign_in(page, person):
+    session = person.pages.cookies[settings.SESSION_COOKIE_NAME]
+    page.context.add_cookies([{"name": session.key, "value": session.value, "url": page.origin}])
+
+
+def assert_accessible(page):
+    """axe finds no serious or critical violation in the page as it stands."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
+    violations = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+    serious = [
+        f"{violation['id']} at {node['target']}: {node['failureSummary']}"
+        for violation in violations
+        if violation["impact"] in ("serious", "critical")
+        for node in violation["nodes"]
+    ]
+    assert not serious, "\n".join([page.url, *serious])
+
+
+def assert_sound(page):
+    """The page is accessible in both themes, and never scrolls sideways from 390 to 1920 px."""
+    for width, theme in ((390, "dark"), (900, None), (1920, None), (1440, "light")):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, f"{page.url} at {width} px"
+        if theme:
+            page.emulate_media(color_scheme=theme)
+            assert_accessible(page)
