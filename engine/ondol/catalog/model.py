@@ -1,8 +1,17 @@
 """What the engine needs to know of one model."""
 
 from dataclasses import dataclass
+from typing import Literal, Self
+
+from ondol.jsontext import Json
+
+WarmCall = Literal["prewarm", "no_output", "short_call", "two_calls"]
+Refused = Literal[
+    "assistant_last", "forced_tool", "sampling_with_effort", "tools_with_effort", "legacy_max_tokens"
+]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
+SHORTEST_EXPLICIT_CACHE_S = 60
 
 
 def ttl_seconds(ttl: str) -> int:
@@ -22,7 +31,36 @@ class Model:
     """The lifetimes that a request can ask for, the provider's default first."""
     min_tokens: int | None
     """The shortest prefix that is cached."""
+    max_cached_tokens: int | None = None
+    warm: WarmCall = "short_call"
+    renewed_by_read: tuple[str, ...] = ()
+    """The TTLs that a hit is documented to restart. For any other that is unconfirmed."""
+    renewed_by_warm: tuple[str, ...] = ()
+    """The TTLs that a repeated warm call is known to restart at the read price."""
+    idle_ttl: str | None = None
+    """How long a cache that takes no TTL outlives its last use, at least, where that is documented."""
+    best_effort: bool = False
+    """Whether the provider promises no hits."""
+    explicit_cache: bool = False
+    """Whether a prefix can be stored as a named resource, for any lifetime."""
+    hosted: bool = True
+    """Whether someone bills for calls, even where the price is unknown."""
+    token_factor: float | None = None
+    """Roughly how many of the model's tokens one o200k token makes."""
+    refuses: tuple[Refused, ...] = ()
+    unconfirmed: tuple[str, ...] = ()
+    """The fields whose values are likely, but that the provider has not confirmed."""
 
     @property
     def name(self) -> str:
         return f"{self.dialect}:{self.id}"
+
+    def offers(self, ttl: str) -> bool:
+        return ttl in self.ttls or (self.explicit_cache and ttl_seconds(ttl) >= SHORTEST_EXPLICIT_CACHE_S)
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        """The reverse of `dataclasses.asdict`. Fields that a newer server added are left out."""
+        fields: Json = {name: data[name] for name in cls.__match_args__ if name in data}
+        lists: Json = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        return cls(**fields | lists)

@@ -1,0 +1,86 @@
+"""What a team says of a model that the stock catalog lacks or gets wrong."""
+
+from datetime import date
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ondol.catalog import stock
+from ondol.catalog.model import Refused, WarmCall, ttl_seconds
+from ondol.catalog.rates import MILLION, Rates
+from ondol.spec import split_model
+
+Ttl = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,5}[smh]$")]
+Price = Annotated[float, Field(ge=0, le=MILLION)]
+Tokens = Annotated[int, Field(ge=0, le=100 * MILLION)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Capabilities(_Part):
+    """Fields of `Model` to replace. One that is left out stays as it is."""
+
+    markers: bool | None = None
+    ttls: Annotated[tuple[Ttl, ...], Field(min_length=1, max_length=8)] | None = None
+    min_tokens: Tokens | None = None
+    max_cached_tokens: Tokens | None = None
+    warm: WarmCall | None = None
+    renewed_by_read: tuple[Ttl, ...] | None = None
+    renewed_by_warm: tuple[Ttl, ...] | None = None
+    idle_ttl: Ttl | None = None
+    best_effort: bool | None = None
+    explicit_cache: bool | None = None
+    hosted: bool | None = None
+    token_factor: Annotated[float, Field(ge=0.1, le=10)] | None = None
+    refuses: tuple[Refused, ...] | None = None
+
+
+class Prices(_Part):
+    """USD for 1M tokens, at every context length and service tier."""
+
+    input: Price
+    output: Price
+    read: Price | None = Field(None, description="The input price, if left out.")
+    write: dict[Ttl, Price] = Field({}, description="By TTL. If left out, writes cost the input price.")
+    storage_per_hour: Price | None = None
+    since: date | None = Field(None, description="Earlier calls keep the list price. A UTC date.")
+
+    def rates(self) -> Rates:
+        return Rates(
+            input=self.input / MILLION,
+            output=self.output / MILLION,
+            read=(self.input if self.read is None else self.read) / MILLION,
+            write={ttl: self.write[ttl] / MILLION for ttl in sorted(self.write, key=ttl_seconds)},
+            storage_per_hour=None if self.storage_per_hour is None else self.storage_per_hour / MILLION,
+        )
+
+
+class Override(_Part):
+    model: str = Field(description="The name that specs use, such as `openai:my-deployment`.")
+    behaves_like: str | None = Field(None, description="A stock model whose rules and prices it takes.")
+    capabilities: Capabilities = Field(default_factory=Capabilities)
+    prices: Prices | None = None
+
+    @property
+    def stock_name(self) -> str:
+        """The model to start from, in this one's dialect."""
+        return f"{split_model(self.model)[0]}:{split_model(self.behaves_like or self.model)[1]}"
+
+    @model_validator(mode="after")
+    def _fits_its_dialect(self) -> Self:
+        dialect, stock_id = split_model(self.stock_name)
+        if self.behaves_like and not stock.find_row(dialect, stock_id):
+            raise ValueError(f"`behaves_like` must be a stock model, and there is no `{self.stock_name}`")
+        data, wanted = stock.dialect_data(dialect), self.capabilities
+        marked = data.get("marked", {})
+        if wanted.markers and not marked:
+            raise ValueError(f"the {dialect} dialect has no cache markers")
+        if wanted.explicit_cache and "explicit_ttls" not in data:
+            raise ValueError(f"the {dialect} dialect has no explicit caches")
+        if marked and not set(wanted.ttls or ()) <= set(marked["ttls"]):
+            raise ValueError(f"the {dialect} dialect can only ask for {' or '.join(marked['ttls'])}")
+        if wanted.warm in ("prewarm", "no_output") and wanted.warm != marked.get("warm"):
+            raise ValueError(f"the {dialect} dialect has no `{wanted.warm}` call")
+        return self

@@ -1,0 +1,213 @@
+"""Anthropic's Messages API, direct and on Vertex."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+from ondol.catalog.model import Model
+from ondol.dialects import fields
+from ondol.dialects import usage as read
+from ondol.dialects.base import (
+    DEFAULT_MAX_TOKENS,
+    Dialect,
+    Native,
+    Refusal,
+    Turn,
+    Turns,
+    declaration,
+    with_tail,
+)
+from ondol.dialects.endpoints import Headers, Options, json_headers, vertex_origin, vertex_parent
+from ondol.dialects.usage import Diagnosis, Reply, Usage, count, dig, objects, string
+from ondol.jsontext import Json
+from ondol.spec import Spec
+
+API_VERSION = "2026-10-21"
+
+_TOOL_MODES = {"auto": "auto", "required": "any", "none": "none"}
+_UNMARKABLE = ("thinking", "redacted_thinking")
+
+
+class Anthropic(Dialect):
+    name = "anthropic"
+    system_first = True
+    marks_assistant = True
+    looks_back = True
+    cloud_option = "project"
+
+    _keyed_settings = ("tools", "response_schema", "effort", "tool_choice")
+    _keyed_extras = (
+        "tools",
+        "tool_choice",
+        "thinking",
+        "speed",
+        "output_config.effort",
+        "output_config.format",
+    )
+    _reserved = frozenset({"system", "messages", "stream"})
+    _sdk_arguments = _reserved | {
+        "model",
+        "max_tokens",
+        "stop_sequences",
+        "tools",
+        "tool_choice",
+        "output_config",
+    }
+
+    def path(self, model: Model) -> str:
+        return "/v1/messages"
+
+    def adopt(self, message: Json) -> Native:
+        role = fields.checked_role(message, self.name, ("user", "assistant"))
+        message, had_markers = fields.without_markers(message)
+        if other := next(iter(fields.without(message, ("role", "content"))), None):
+            raise fields.not_a_message(self.name, f"it takes `role` and `content`, but not `{other!s:.40}`")
+        if not isinstance(message.get("content"), str):
+            fields.checked_blocks(message, self.name, "content", typed=True)
+        markable = fields.ends_in_markable(message["content"], _UNMARKABLE)
+        return Native(message, from_model=role == "assistant", markable=markable, had_markers=had_markers)
+
+    def _settings(self, spec: Spec, model: Model) -> Json:
+        params = spec.params
+        body: Json = {"model": model.id, "max_tokens": params.max_tokens or DEFAULT_MAX_TOKENS}
+        if params.stop:
+            body["stop_sequences"] = list(params.stop)
+        if spec.tools:
+            body["tools"] = [declaration(tool, "input_schema") for tool in spec.tools]
+        if choice := params.tool_choice:
+            mode = _TOOL_MODES.get(choice)
+            body["tool_choice"] = {"type": mode} if mode else {"type": "tool", "name": choice}
+        if params.effort:
+            body["output_config"] = {"effort": params.effort}
+        if spec.response_schema is not None:
+            body.setdefault("output_config", {})["format"] = {
+                "type": "json_schema",
+                "schema": spec.response_schema,
+            }
+        return body
+
+    def _conversation(self, model: Model, turns: Turns) -> Json:
+        system: list[Json] = []
+        messages: list[Json] = []
+        for turn in turns:
+            if isinstance(turn, Native):
+                messages.append(_native(turn))
+            elif turn.role == "system":
+                system += _blocks(turn)
+            else:
+                messages.append({"role": turn.role, "content": _blocks(turn) if model.markers else turn.text})
+        return {"system": system, "messages": messages} if system else {"messages": messages}
+
+    def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
+        body = self.body(spec, model, with_tail(model, turns))
+        # These settings refuse a cap of 0, and dropping them would warm another prefix.
+        needs_output = (
+            model.warm != "no_output"
+            or dig(body, "output_config", "format")
+            or dig(body, "tool_choice", "type") in ("any", "tool")
+            or dig(body, "thinking", "type") == "enabled"
+        )
+        body["max_tokens"] = smallest_cap(body.get("thinking")) if needs_output else 0
+        return body
+
+    def output_cap(self, body: Json) -> int | None:
+        return body.get("max_tokens")
+
+    def _refusals(self, spec: Spec, model: Model) -> Iterator[Refusal]:
+        for name in ("temperature", "top_p", "top_k"):
+            reason = f"The Messages API refuses `{name}`, even at its default. Leave it out."
+            if getattr(spec.params, name, None) is not None:
+                yield Refusal(f"params.{name}", reason)
+            if name in spec.params.extra:
+                yield Refusal(f"params.extra.{name}", reason)
+
+    def endpoint(
+        self,
+        base_url: str | None,
+        path: str,
+        api_key: str | None,
+        options: Options,
+        stream: bool = False,
+        model_id: str = "",
+    ) -> tuple[str, Headers]:
+        headers = json_headers(api_key)
+        if options.get(self.cloud_option):
+            root = (base_url or f"{vertex_origin(options)}/v1").rstrip("/")
+            if not model_id:
+                return f"{root}/{vertex_parent(options)}", headers
+            call = f"{quote(model_id, safe='@')}:{'streamRawPredict' if stream else 'rawPredict'}"
+            return f"{root}/{vertex_parent(options)}/publishers/anthropic/models/{call}", headers
+        url = (base_url or "https://api.anthropic.com").rstrip("/") + path
+        return url, headers | {"anthropic-version": API_VERSION}
+
+    def _for_cloud(self, body: Json, options: Options) -> Json:
+        return fields.without(body, ("model", "diagnostics")) | {"anthropic_version": API_VERSION}
+
+    def with_diagnostics(self, model: Model, body: Json, previous_id: str | None) -> Json:
+        return body | {"diagnostics": {"previous_message_id": previous_id}}
+
+    def diagnosis(self, raw: Any) -> Diagnosis | None:
+        found = dig(self._response(raw), "diagnostics", "cache_miss_reason")
+        reason = string(dig(found, "type"))
+        return Diagnosis(reason, count(found, "cache_missed_input_tokens")) if reason else None
+
+    def _fold(self, events: list[Json]) -> Json:
+        starts = objects([event.get("message") for event in events if event.get("type") == "message_start"])
+        message = starts[0] if starts else {}
+        usage: Json = {}
+        for counts in objects([message.get("usage"), *(event.get("usage") for event in events)]):
+            # Counts are running totals, so a later null or zero never undoes an earlier count.
+            usage |= {key: value for key, value in counts.items() if value or usage.get(key) is None}
+        text = read.join_text([dig(event, "delta", "text") for event in events])
+        return message | {"usage": usage or None, "content": [{"type": "text", "text": text}]}
+
+    def _reply(self, response: Json) -> Reply:
+        usage = read.as_object(response.get("usage"))
+        return Reply(
+            id=string(response.get("id")),
+            served_model=string(response.get("model")),
+            tier=self.tier(usage),
+            usage=usage,
+            text=read.join_text([block.get("text") for block in objects(response.get("content"))]),
+        )
+
+    def tier(self, usage: Any) -> str | None:
+        return "fast" if dig(usage, "speed") == "fast" else string(dig(usage, "service_tier"))
+
+    def _usage(self, usage: Json) -> Usage:
+        uncached = read.input_count(usage, "input_tokens", self.name)
+        if "input_tokens_details" in usage and "cache_read_input_tokens" not in usage:
+            raise read.wrong_shape(usage, self.name, "Its cache counts are in `input_tokens_details`.")
+        by_ttl = {
+            "5m": count(usage, "cache_creation", "ephemeral_5m_input_tokens"),
+            "1h": count(usage, "cache_creation", "ephemeral_1h_input_tokens"),
+        }
+        written, split = read.split_writes(count(usage, "cache_creation_input_tokens"), by_ttl, "5m")
+        return read.cache_excluded(
+            uncached, count(usage, "cache_read_input_tokens"), written, split, count(usage, "output_tokens")
+        )
+
+
+def smallest_cap(thinking: Any) -> int:
+    """The lowest output cap above zero that Claude takes: it must exceed a manual thinking budget."""
+    budget = dig(thinking, "budget_tokens") if dig(thinking, "type") == "enabled" else None
+    return budget + 1 if isinstance(budget, int) else 1
+
+
+def _marker(ttl: str) -> Json:
+    return {"type": "ephemeral"} if ttl == "5m" else {"type": "ephemeral", "ttl": ttl}
+
+
+def _blocks(turn: Turn) -> list[Json]:
+    return [
+        {"type": "text", "text": block.text, "cache_control": _marker(block.ttl)}
+        if block.ttl
+        else {"type": "text", "text": block.text}
+        for block in turn.blocks
+    ]
+
+
+def _native(turn: Native) -> Json:
+    if not turn.ttl:
+        return turn.message
+    return fields.with_marker(turn.message, "content", "text", {"cache_control": _marker(turn.ttl)})

@@ -1,0 +1,173 @@
+"""Amazon Bedrock's Converse API."""
+
+from base64 import b64decode
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+import orjson
+
+from ondol.catalog.model import Model
+from ondol.dialects import fields
+from ondol.dialects import usage as read
+from ondol.dialects.anthropic import smallest_cap
+from ondol.dialects.base import Dialect, Native, Refusal, Turns, declaration, present, with_tail
+from ondol.dialects.endpoints import Headers, Options, json_headers, url_part
+from ondol.dialects.streams import AwsEventStream, Decoder
+from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
+from ondol.jsontext import Json
+from ondol.spec import Message, Spec
+
+_TOOL_MODES = {"auto": "auto", "required": "any"}
+_CALLERS_JSON = ("input", "json")
+_BLOBS = ("bytes", "redactedContent")
+
+
+class Bedrock(Dialect):
+    name = "bedrock"
+    system_first = True
+    marks_assistant = True
+    looks_back = True
+
+    _keyed_settings = ("tools", "response_schema", "effort", "tool_choice")
+    _keyed_extras = (
+        *("toolConfig", "outputConfig"),
+        *("additionalModelRequestFields.thinking", "additionalModelRequestFields.output_config"),
+    )
+    _reserved = frozenset({"modelId", "system", "messages"})
+
+    def path(self, model: Model) -> str:
+        return f"/model/{quote(model.id, safe='')}/converse"
+
+    def adopt(self, message: Json) -> Native:
+        role = fields.checked_role(message, self.name, ("user", "assistant"))
+        message, had_markers = fields.without_markers(message)
+        last = fields.checked_blocks(message, self.name, "content", typed=False)[-1]
+        markable = "reasoningContent" not in last
+        return Native(message, from_model=role == "assistant", markable=markable, had_markers=had_markers)
+
+    def _settings(self, spec: Spec, model: Model) -> Json:
+        params = spec.params
+        body: Json = {}
+        if inference := present(
+            maxTokens=params.max_tokens,
+            temperature=params.temperature,
+            topP=params.top_p,
+            stopSequences=list(params.stop) or None,
+        ):
+            body["inferenceConfig"] = inference
+        choice = params.tool_choice
+        if spec.tools and choice != "none":
+            tools = [declaration(tool, "inputSchema", {"json": tool.parameters}) for tool in spec.tools]
+            body["toolConfig"] = {"tools": [{"toolSpec": tool} for tool in tools]}
+            if choice:
+                mode = _TOOL_MODES.get(choice)
+                body["toolConfig"]["toolChoice"] = {mode: {}} if mode else {"tool": {"name": choice}}
+        if params.effort:
+            body["outputConfig"] = {"effort": params.effort}
+        if spec.response_schema is not None:
+            schema = {"name": "response", "schema": orjson.dumps(spec.response_schema).decode()}
+            text_format = {"type": "json_schema", "structure": {"jsonSchema": schema}}
+            body.setdefault("outputConfig", {})["textFormat"] = text_format
+        return body
+
+    def _conversation(self, model: Model, turns: Turns) -> Json:
+        system: list[Json] = []
+        messages: list[Json] = []
+        for turn in turns:
+            if isinstance(turn, Native):
+                message = turn.message
+                if turn.ttl:
+                    message = message | {"content": [*message["content"], _cache_point(turn.ttl)]}
+                messages.append(message)
+                continue
+            content: list[Json] = system if turn.role == "system" else []
+            for block in turn.blocks:
+                content.append({"text": block.text})
+                if block.ttl:
+                    content.append(_cache_point(block.ttl))
+            if turn.role != "system":
+                messages.append({"role": turn.role, "content": content})
+        return {"system": system, "messages": messages} if system else {"messages": messages}
+
+    def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
+        body = self.body(spec, model, with_tail(model, turns))
+        cap = smallest_cap(dig(body, "additionalModelRequestFields", "thinking"))
+        return fields.merged({"inferenceConfig": {"maxTokens": cap}}, body)
+
+    def output_cap(self, body: Json) -> int | None:
+        cap: int | None = dig(body, "inferenceConfig", "maxTokens")
+        return cap
+
+    def _refusals(self, spec: Spec, model: Model) -> Iterator[Refusal]:
+        roles = [message.role if isinstance(message, Message) else None for message in spec.messages]
+        first = next((index for index, role in enumerate(roles) if role != "system"), None)
+        if first is not None and roles[first] == "assistant":
+            yield Refusal(f"messages.{first}", "On Bedrock, a conversation starts with a user message.")
+        if spec.params.tool_choice == "none":
+            yield Refusal("params.tool_choice", "Converse has no `none`. Leave the tools out instead.")
+
+    def sdk_kwargs(self, model: Model, body: Json) -> Json:
+        return {"modelId": model.id, **body, "messages": _with_bytes(body["messages"])}
+
+    def endpoint(
+        self,
+        base_url: str | None,
+        path: str,
+        api_key: str | None,
+        options: Options,
+        stream: bool = False,
+        model_id: str = "",
+    ) -> tuple[str, Headers]:
+        root = base_url or f"https://bedrock-runtime.{url_part(options, 'region')}.amazonaws.com"
+        return f"{root.rstrip('/')}{path}{'-stream' if stream else ''}", json_headers(api_key)
+
+    def streaming(self, body: Json) -> Json:
+        return body
+
+    def decoder(self) -> Decoder:
+        return AwsEventStream()
+
+    def _fold(self, events: list[Json]) -> Json:
+        metadata = objects([event.get("metadata") for event in events])
+        text = read.join_text([dig(event, "contentBlockDelta", "delta", "text") for event in events])
+        return (metadata[-1] if metadata else {}) | {"output": {"message": {"content": [{"text": text}]}}}
+
+    def _reply(self, response: Json) -> Reply:
+        blocks = objects(dig(response, "output", "message", "content"))
+        return Reply(
+            id=string(dig(response, "ResponseMetadata", "RequestId")),  # boto3 copies it from a header.
+            served_model=string(dig(response, "trace", "promptRouter", "invokedModelId")),
+            tier=string(dig(response, "serviceTier", "type")),
+            usage=read.as_object(response.get("usage")),
+            text=read.join_text([block.get("text") for block in blocks]),
+        )
+
+    def _usage(self, usage: Json) -> Usage:
+        uncached = read.input_count(usage, "inputTokens", self.name)
+        details = usage.get("cacheDetails") or []
+        if not isinstance(details, list) or any(dig(entry, "ttl") not in ("5m", "1h") for entry in details):
+            raise read.invalid("`cacheDetails` must be a list of objects whose `ttl` is 5m or 1h.")
+        by_ttl: dict[str, int] = {}
+        for entry in details:
+            by_ttl[entry["ttl"]] = by_ttl.get(entry["ttl"], 0) + (count(entry, "inputTokens") or 0)
+        written, split = read.split_writes(count(usage, "cacheWriteInputTokens"), by_ttl, "5m")
+        return read.cache_excluded(
+            uncached, count(usage, "cacheReadInputTokens"), written, split, count(usage, "outputTokens")
+        )
+
+
+def _cache_point(ttl: str) -> Json:
+    """A model that offers only five minutes can refuse the `ttl` field itself."""
+    return {"cachePoint": {"type": "default"} if ttl == "5m" else {"type": "default", "ttl": ttl}}
+
+
+def _with_bytes(value: Any, key: str = "") -> Any:
+    """boto3 takes files as bytes and encodes them, so base64 text would be encoded twice."""
+    if isinstance(value, str):
+        return b64decode(value) if key in _BLOBS else value
+    if isinstance(value, list):
+        return [_with_bytes(item) for item in value]
+    if isinstance(value, dict) and key not in _CALLERS_JSON:
+        return {name: _with_bytes(child, name) for name, child in value.items()}
+    return value

@@ -1,0 +1,205 @@
+"""Google's generateContent, on the Gemini API and on Vertex. Explicit caches are in `gemini_caches`."""
+
+from typing import Any
+from urllib.parse import quote
+
+from ondol.catalog.model import Model
+from ondol.dialects import fields
+from ondol.dialects import usage as read
+from ondol.dialects.base import Dialect, Native, Turns, declaration, present, with_tail
+from ondol.dialects.endpoints import Headers, Options, json_headers, vertex_origin, vertex_parent
+from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
+from ondol.jsontext import Json
+from ondol.spec import Spec
+
+_TOOL_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
+_VERTEX_TIERS = {"TRAFFIC_TYPE_UNSPECIFIED": None, "ON_DEMAND": "standard"}
+
+# The wire's names, and the SDK's for the same fields. Dumps of the SDK's objects have the latter.
+_SDK_NAMES = {
+    "systemInstruction": "system_instruction",
+    "tools": "tools",
+    "toolConfig": "tool_config",
+    "cachedContent": "cached_content",
+}
+_SDK_GENERATION_NAMES = {
+    "maxOutputTokens": "max_output_tokens",
+    "temperature": "temperature",
+    "topP": "top_p",
+    "stopSequences": "stop_sequences",
+    "thinkingConfig": "thinking_config",
+    "responseMimeType": "response_mime_type",
+    "responseJsonSchema": "response_json_schema",
+}
+_COUNTS = {
+    "promptTokenCount": "prompt_token_count",
+    "toolUsePromptTokenCount": "tool_use_prompt_token_count",
+    "cachedContentTokenCount": "cached_content_token_count",
+    "candidatesTokenCount": "candidates_token_count",
+    "thoughtsTokenCount": "thoughts_token_count",
+}
+
+
+class Gemini(Dialect):
+    name = "gemini"
+    system_first = True
+    marks_assistant = True  # Nothing is marked, so a prefix can end anywhere.
+    looks_back = True
+    cloud_option = "project"
+
+    _keyed_settings = ("tools", "tool_choice")
+    _keyed_extras = ("tools", "toolConfig")
+    _reserved = frozenset(
+        {"model", "contents", "systemInstruction", "cachedContent"}
+        | {"system_instruction", "cached_content", "generation_config", "tool_config"}
+    )
+    _usage_fields = ("usageMetadata", "usage_metadata")
+
+    def path(self, model: Model) -> str:
+        return f"/v1beta/{resource_name(model)}:generateContent"
+
+    def adopt(self, message: Json) -> Native:
+        role = fields.checked_role(message, self.name, ("user", "model", None))
+        fields.checked_blocks(message, self.name, "parts", typed=False)
+        return Native(message, from_model=role == "model", markable=True, had_markers=False)
+
+    def _settings(self, spec: Spec, model: Model) -> Json:
+        params = spec.params
+        body: Json = {}
+        if spec.tools:
+            functions = [declaration(tool, "parametersJsonSchema") for tool in spec.tools]
+            for function in functions:
+                function.pop("strict", None)
+            body["tools"] = [{"functionDeclarations": functions}]
+        if choice := params.tool_choice:
+            mode = _TOOL_MODES.get(choice)
+            calling = {"mode": mode} if mode else {"mode": "ANY", "allowedFunctionNames": [choice]}
+            body["toolConfig"] = {"functionCallingConfig": calling}
+        if generation := present(
+            maxOutputTokens=params.max_tokens,
+            temperature=params.temperature,
+            topP=params.top_p,
+            stopSequences=list(params.stop) or None,
+            thinkingConfig={"thinkingLevel": params.effort.upper()} if params.effort else None,
+            responseMimeType=None if spec.response_schema is None else "application/json",
+            responseJsonSchema=spec.response_schema,
+        ):
+            body["generationConfig"] = generation
+        return body
+
+    def _conversation(self, model: Model, turns: Turns) -> Json:
+        system: list[Json] = []
+        contents: list[Json] = []
+        for turn in turns:
+            if isinstance(turn, Native):
+                contents.append(turn.message)
+            elif turn.role == "system":
+                system.append({"text": turn.text})
+            else:
+                contents.append(
+                    {"role": "user" if turn.role == "user" else "model", "parts": [{"text": turn.text}]}
+                )
+        return (
+            {"systemInstruction": {"parts": system}, "contents": contents}
+            if system
+            else {"contents": contents}
+        )
+
+    def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
+        body = self.body(spec, model, with_tail(model, turns))
+        return fields.merged({"generationConfig": {"maxOutputTokens": 1}}, body)
+
+    def output_cap(self, body: Json) -> int | None:
+        cap: int | None = dig(body, "generationConfig", "maxOutputTokens")
+        return cap
+
+    def sdk_kwargs(self, model: Model, body: Json) -> Json:
+        generation = read.as_object(body.get("generationConfig")) or {}
+        config = {sdk: body[wire] for wire, sdk in _SDK_NAMES.items() if wire in body}
+        config |= {sdk: generation[wire] for wire, sdk in _SDK_GENERATION_NAMES.items() if wire in generation}
+        extra = fields.without(body, (*_SDK_NAMES, "contents", "generationConfig"))
+        if other_generation := fields.without(generation, _SDK_GENERATION_NAMES):
+            extra["generationConfig"] = other_generation
+        if extra:
+            config["http_options"] = {"extra_body": extra}
+        return {"model": model.id, "contents": body["contents"], "config": config}
+
+    def endpoint(
+        self,
+        base_url: str | None,
+        path: str,
+        api_key: str | None,
+        options: Options,
+        stream: bool = False,
+        model_id: str = "",
+    ) -> tuple[str, Headers]:
+        root = "https://generativelanguage.googleapis.com"
+        if options.get(self.cloud_option):
+            root, path = vertex_origin(options), _vertex_path(path, options)
+        if stream:
+            path = path.removesuffix(":generateContent") + ":streamGenerateContent?alt=sse"
+        return (base_url or root).rstrip("/") + path, json_headers(api_key, "x-goog-api-key")
+
+    def _for_cloud(self, body: Json, options: Options) -> Json:
+        if "model" not in body:  # Only the call that creates a cache names its model in the body.
+            return body
+        return body | {"model": f"{vertex_parent(options)}/publishers/google/{body['model']}"}
+
+    def streaming(self, body: Json) -> Json:
+        return body
+
+    def _fold(self, events: list[Json]) -> Json:
+        response = {key: value for event in events for key, value in event.items() if value}
+        parts = [part for event in events for part in _parts(event)]
+        # Some chunks carry usage with no counts in it.
+        usages = [usage for event in events if (usage := _usage_object(event))]
+        counted = [usage for usage in usages if _either(usage, "promptTokenCount", "prompt_token_count")]
+        usage = (counted or usages or [{}])[-1]
+        return response | {"candidates": [{"content": {"parts": parts}}], "usageMetadata": usage}
+
+    def _reply(self, response: Json) -> Reply:
+        usage = _usage_object(response)
+        return Reply(
+            id=string(_either(response, "responseId", "response_id")),
+            served_model=string(_either(response, "modelVersion", "model_version")),
+            tier=self.tier(usage),
+            usage=usage,
+            text=read.join_text([part.get("text") for part in _parts(response) if not part.get("thought")]),
+        )
+
+    def tier(self, usage: Any) -> str | None:
+        if traffic := string(_either(usage, "trafficType", "traffic_type")):
+            return _VERTEX_TIERS.get(traffic, traffic.removeprefix("ON_DEMAND_").lower())
+        return string(_either(usage, "serviceTier", "service_tier"))
+
+    def _usage(self, usage: Json) -> Usage:
+        names = list(_COUNTS.values() if "prompt_token_count" in usage else _COUNTS)
+        prompt = read.input_count(usage, names[0], self.name)
+        tool_use, cached, answer, thoughts = (count(usage, name) or 0 for name in names[1:])
+        # A miss leaves the cached count out, so here absence means zero. Writes are not reported.
+        return read.cache_included(prompt + tool_use, cached, None, {}, answer + thoughts)
+
+
+def resource_name(model: Model) -> str:
+    return f"models/{quote(model.id.removeprefix('models/'), safe='')}"
+
+
+def _vertex_path(path: str, options: Options) -> str:
+    resource = path.removeprefix("/v1beta/")
+    if resource.startswith("projects/"):
+        return f"/v1/{resource}"
+    publisher = "publishers/google/" if resource.startswith("models") else ""
+    return f"/v1/{vertex_parent(options)}/{publisher}{resource}"
+
+
+def _either(value: Any, wire_name: str, sdk_name: str) -> Any:
+    return dig(value, wire_name) or dig(value, sdk_name)
+
+
+def _usage_object(response: Json) -> Json | None:
+    return read.as_object(_either(response, "usageMetadata", "usage_metadata"))
+
+
+def _parts(response: Json) -> list[Json]:
+    first = [candidate for candidate in objects(response.get("candidates")) if not candidate.get("index")][:1]
+    return [part for candidate in first for part in objects(dig(candidate, "content", "parts"))]

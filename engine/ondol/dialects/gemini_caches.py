@@ -1,0 +1,127 @@
+"""Requests for Gemini's explicit caches. Send each through the gemini dialect's `http_request`.
+
+`prefix` is the turns of a warm render, and `turns` those of a live one.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from ondol.catalog.model import SHORTEST_EXPLICIT_CACHE_S, Model
+from ondol.dialects import usage as read
+from ondol.dialects.base import Block, Native, Turn, Turns
+from ondol.dialects.fields import without
+from ondol.dialects.gemini import Gemini, resource_name
+from ondol.jsontext import Json
+from ondol.spec import Spec
+
+_GEMINI = Gemini()
+_COLLECTION = "/v1beta/cachedContents"
+# A request that names a cache is refused if it has any of these too.
+_CACHE_ONLY = ("systemInstruction", "tools", "toolConfig")
+_NAME = re.compile(r"(projects/[\w:-][\w.:-]*/locations/[\w-]+/)?cachedContents/[\w-]+", re.ASCII)
+
+
+class Call(NamedTuple):
+    method: str
+    path: str
+    body: Json | None
+
+
+@dataclass(frozen=True, slots=True)
+class Cache:
+    name: str
+    expires_at: datetime
+    tokens: int | None
+    display_name: str | None
+
+
+def create(spec: Spec, model: Model, prefix: Turns, ttl_s: int, display_name: str) -> Call:
+    """Give each cache a `display_name` of its own: `listing` then finds one whose answer was lost."""
+    full = _GEMINI.body(spec, model, prefix)
+    stored = {key: full[key] for key in (*_CACHE_ONLY, "contents") if full.get(key)}
+    head = {"model": resource_name(model), "displayName": display_name, "ttl": _duration(ttl_s)}
+    return Call("POST", _COLLECTION, head | stored)
+
+
+def extend(name: str, ttl_s: int) -> Call:
+    """The new lifetime counts from now."""
+    return Call("PATCH", f"/v1beta/{name}", {"ttl": _duration(ttl_s)})
+
+
+def delete(name: str) -> Call:
+    return Call("DELETE", f"/v1beta/{name}", None)
+
+
+def listing(page_token: str | None = None) -> Call:
+    """The answer has `cachedContents`, each for `read_cache`, and `nextPageToken` if there are more."""
+    query = f"?{urlencode({'pageToken': page_token})}" if page_token else ""
+    return Call("GET", _COLLECTION + query, None)
+
+
+def read_cache(answer: Any) -> Cache:
+    """Read the answer to `create` or `extend`."""
+    name = read.string(read.dig(answer, "name"))
+    if not (name and _NAME.fullmatch(name)):
+        raise read.invalid("Gemini's answer does not name a cache.")
+    try:
+        expires_at = datetime.fromisoformat(answer.get("expireTime"))
+    except (TypeError, ValueError):
+        raise read.invalid("Gemini's answer does not say when the cache expires.") from None
+    tokens = read.count(answer, "usageMetadata", "totalTokenCount")
+    return Cache(name, expires_at, tokens, read.string(answer.get("displayName")))
+
+
+def qualifies(model: Model, prefix: Turns, turns: Turns) -> bool:
+    """Whether a cache of `prefix` can serve `turns`. It cannot when system text goes on past the prefix."""
+    return model.explicit_cache and _after(prefix, turns) is not None
+
+
+def naming(spec: Spec, model: Model, prefix: Turns, turns: Turns, name: str) -> Json | None:
+    """The live body with the cache's name in place of its prefix, or None if the turns do not qualify."""
+    rest = _after(prefix, turns)
+    if rest is None:
+        return None
+    return {"cachedContent": name} | without(_GEMINI.body(spec, model, rest), _CACHE_ONLY)
+
+
+def is_dead(status: int, answer: str) -> bool:
+    """Whether a call that named a cache failed because it is gone. The Gemini API says so with a 403."""
+    text = answer.lower()
+    about_a_cache = any(words in text for words in ("cachedcontent", "cached content", "cache content"))
+    if status == 400:
+        return about_a_cache and ("invalid resource state" in text or "expired" in text)
+    return status == 404 or (status == 403 and about_a_cache)
+
+
+def is_too_small(status: int, answer: str) -> bool:
+    return status == 400 and "min_total_token_count" in answer
+
+
+def _duration(seconds: int) -> str:
+    return f"{max(seconds, SHORTEST_EXPLICIT_CACHE_S)}s"
+
+
+def _after(prefix: Turns, turns: Turns) -> Turns | None:
+    """What `turns` hold beyond `prefix`, which may end in mid-message."""
+    if not 0 < len(prefix) <= len(turns):
+        return None
+    *whole, last = prefix
+    if any(_content(cached) != _content(live) for cached, live in zip(whole, turns, strict=False)):
+        return None
+    live, *rest = turns[len(whole) :]
+    if _content(last) != _content(live):
+        if not (isinstance(last, Turn) and isinstance(live, Turn) and last.role == live.role):
+            return None
+        remainder = live.text[len(last.text) :]
+        if not (live.text.startswith(last.text) and remainder.strip()):
+            return None
+        rest.insert(0, Turn(live.role, [Block(remainder)]))
+    has_system = any(isinstance(turn, Turn) and turn.role == "system" for turn in rest)
+    return rest if rest and not has_system else None
+
+
+def _content(turn: Turn | Native) -> object:
+    return turn.message if isinstance(turn, Native) else (turn.role, turn.text)

@@ -1,0 +1,184 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ondol.catalog.model import Model
+from ondol.dialects import fields
+from ondol.dialects import usage as read
+from ondol.dialects.base import WARM_TAIL, Native, Refusal, Turn, Turns, declaration, present, with_tail
+from ondol.dialects.endpoints import Options
+from ondol.dialects.openai_common import (
+    SMALLEST_OUTPUT_CAP,
+    OpenAiDialect,
+    breakpoint_marker,
+    named_schema,
+    text_parts,
+)
+from ondol.dialects.usage import Diagnosis, Reply, Usage, count, dig, objects, string
+from ondol.jsontext import Json
+from ondol.spec import TOOL_MODES, Spec
+
+_ROLES = {"system": "developer", "user": "user", "assistant": "assistant"}
+_MARKABLE_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+
+
+class OpenAiResponses(OpenAiDialect):
+    name = "openai"
+
+    _keyed_settings = ("tools", "response_schema", "effort")
+    _keyed_extras = (
+        *("tools", "parallel_tool_calls", "text.format", "text.verbosity", "reasoning.effort"),
+        *("instructions", "context_management", "service_tier", "prompt_cache_key"),
+        *("conversation", "previous_response_id"),
+    )
+    _reserved = frozenset({"input", "stream", "prompt_cache_options"})
+    _defaults = {"store": False}
+    _sdk_arguments = _reserved | {
+        *("model", "max_output_tokens", "temperature", "top_p", "reasoning", "text"),
+        *("tools", "tool_choice", "store"),
+    }
+
+    def path(self, model: Model) -> str:
+        return "/v1/responses"
+
+    def adopt(self, message: Json) -> Native:
+        role = fields.checked_role(message, self.name, ("user", "assistant", None))
+        item, had_markers = fields.without_markers(message)
+        kind = item.get("type")
+        if "tool_calls" in item:
+            raise fields.not_a_message(self.name, "tool calls are items of type `function_call`")
+        if role is None and not (string(kind) and kind != "message"):
+            raise fields.not_a_message(self.name, "it needs a `role`, or the `type` of an item")
+        if role and not isinstance(item.get("content"), str):
+            parts = fields.checked_blocks(item, self.name, "content", typed=True)
+            if any(part["type"] in ("text", "image", "image_url") for part in parts):
+                raise fields.not_a_message(
+                    self.name, "parts have types such as `input_text` and `input_image`"
+                )
+        from_caller = role == "user" or str(kind).endswith(("_output", "_response"))
+        markable = (role == "user" or kind in _MARKABLE_OUTPUTS) and fields.ends_in_markable(
+            item.get(_content_field(item))
+        )
+        return Native(item, from_model=not from_caller, markable=markable, had_markers=had_markers)
+
+    def _settings(self, spec: Spec, model: Model) -> Json:
+        params = spec.params
+        body = present(
+            model=model.id,
+            max_output_tokens=params.max_tokens,
+            temperature=params.temperature,
+            top_p=params.top_p,
+        )
+        if model.markers:  # Even with no breakpoint: the default mode bills the whole prompt as a write.
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        if params.effort:
+            body["reasoning"] = {"effort": params.effort}
+        if spec.tools:
+            body["tools"] = [
+                {"type": "function", **declaration(tool, "parameters"), "strict": tool.strict}
+                for tool in spec.tools
+            ]
+        if choice := params.tool_choice:
+            body["tool_choice"] = choice if choice in TOOL_MODES else {"type": "function", "name": choice}
+        if spec.response_schema is not None:
+            body["text"] = {"format": {"type": "json_schema", **named_schema(spec.response_schema)}}
+        return body
+
+    def _conversation(self, model: Model, turns: Turns) -> Json:
+        return {"input": [_item(turn, model.markers) for turn in turns]}
+
+    def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
+        if model.warm == "prewarm" and model.markers:
+            body = self.body(spec, model, turns)
+            body["prompt_cache_options"]["prewarm"] = True
+        else:
+            body = self.body(spec, model, with_tail(model, turns))
+            body["max_output_tokens"] = SMALLEST_OUTPUT_CAP
+        return fields.without(body, ("background", "background_options"))
+
+    def output_cap(self, body: Json) -> int | None:
+        return 0 if dig(body, "prompt_cache_options", "prewarm") else body.get("max_output_tokens")
+
+    def _refusals(self, spec: Spec, model: Model) -> Iterator[Refusal]:
+        yield from super()._refusals(spec, model)
+        params = spec.params
+        if params.max_tokens and params.max_tokens < SMALLEST_OUTPUT_CAP:
+            yield Refusal("params.max_tokens", f"The Responses API needs at least {SMALLEST_OUTPUT_CAP}.")
+        if params.stop:
+            yield Refusal("params.stop", "The Responses API has no stop sequences. `openai-chat` has.")
+        if "prompt" in params.extra:
+            yield Refusal("params.extra.prompt", "OpenAI no longer takes saved prompts.")
+
+    def _for_cloud(self, body: Json, options: Options) -> Json:
+        """Azure documents neither `prewarm` nor diagnostics, so a warm call is a short real one there."""
+        body = dict(body)
+        if cache := body.get("prompt_cache_options"):
+            body["prompt_cache_options"] = fields.without(cache, ("prewarm", "comparison_response_id"))
+            if cache.get("prewarm"):
+                body["input"] = [*body["input"], {"role": "user", "content": WARM_TAIL}]
+                body["max_output_tokens"] = SMALLEST_OUTPUT_CAP
+        return body
+
+    def with_diagnostics(self, model: Model, body: Json, previous_id: str | None) -> Json:
+        if not (model.markers and previous_id):
+            return body
+        return fields.merged(body, {"prompt_cache_options": {"comparison_response_id": previous_id}})
+
+    def diagnosis(self, raw: Any) -> Diagnosis | None:
+        found = self._response(raw).get("prompt_cache_diagnostics")
+        reason = string(dig(found, "reason")) or string(dig(found, "type"))
+        return Diagnosis(reason, count(found, "cache_missed_tokens")) if reason else None
+
+    def _response(self, raw: Any) -> Json:
+        closing_event_holds = dig(raw, "response")
+        return closing_event_holds if isinstance(closing_event_holds, dict) else super()._response(raw)
+
+    def _fold(self, events: list[Json]) -> Json:
+        responses = objects([event.get("response") for event in events])
+        response = responses[-1] if responses else {}
+        if response.get("output"):
+            return response
+        deltas = [event.get("delta") for event in events if event.get("type") == "response.output_text.delta"]
+        return response | {"output": [{"type": "message", "content": [{"text": read.join_text(deltas)}]}]}
+
+    def _reply(self, response: Json) -> Reply:
+        messages = [item for item in objects(response.get("output")) if item.get("type") == "message"]
+        return Reply(
+            id=string(response.get("id")),
+            served_model=string(response.get("model")),
+            tier=string(response.get("service_tier")),
+            usage=read.as_object(response.get("usage")),
+            text=read.join_text(
+                [part.get("text") for item in messages for part in objects(item.get("content"))]
+            ),
+        )
+
+    def _usage(self, usage: Json) -> Usage:
+        total = read.input_count(usage, "input_tokens", self.name)
+        details = "input_tokens_details"
+        if details not in usage and usage.keys() & {"cache_read_input_tokens", "cache_creation_input_tokens"}:
+            raise read.wrong_shape(usage, self.name, f"Its cache counts are not in `{details}`.")
+        by_ttl = {
+            "30m": count(usage, details, "cache_write_tokens_details", "ttl_30m_tokens"),
+            "12h": count(usage, details, "cache_write_tokens_details", "ttl_12h_tokens"),
+        }
+        written, split = read.split_writes(count(usage, details, "cache_write_tokens"), by_ttl, "30m")
+        return read.cache_included(
+            total, count(usage, details, "cached_tokens"), written, split, count(usage, "output_tokens")
+        )
+
+
+def _content_field(item: Json) -> str:
+    return "output" if item.get("type") in _MARKABLE_OUTPUTS else "content"
+
+
+def _item(turn: Turn | Native, markers: bool) -> Json:
+    if isinstance(turn, Native):
+        if not turn.ttl:
+            return turn.message
+        marker = {"prompt_cache_breakpoint": breakpoint_marker(turn.ttl)}
+        return fields.with_marker(turn.message, _content_field(turn.message), "input_text", marker)
+    if not markers or turn.role == "assistant":  # Assistant turns refuse `input_text` parts.
+        return {"role": _ROLES[turn.role], "content": turn.text}
+    return {"role": _ROLES[turn.role], "content": text_parts(turn, "input_text")}

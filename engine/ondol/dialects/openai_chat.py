@@ -1,0 +1,152 @@
+"""OpenAI's Chat Completions API."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from ondol.catalog.model import Model
+from ondol.dialects import fields
+from ondol.dialects import usage as read
+from ondol.dialects.base import Native, Refusal, Turn, Turns, declaration, present, with_tail
+from ondol.dialects.openai_common import (
+    SMALLEST_OUTPUT_CAP,
+    OpenAiDialect,
+    breakpoint_marker,
+    named_schema,
+    reasons,
+    text_parts,
+)
+from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
+from ondol.jsontext import Json
+from ondol.spec import TOOL_MODES, Spec
+
+_OUTPUT_CAPS = ("max_completion_tokens", "max_tokens")
+
+
+class OpenAiChat(OpenAiDialect):
+    name = "openai-chat"
+    unreported_cache_hint = "A gateway may be dropping `prompt_tokens_details` from the usage."
+
+    _keyed_settings: ClassVar[tuple[str, ...]] = ("tools", "response_schema", "effort")
+    _keyed_extras: ClassVar[tuple[str, ...]] = (
+        *("tools", "parallel_tool_calls", "response_format", "verbosity", "reasoning_effort"),
+        *("service_tier", "prompt_cache_key"),
+    )
+    _reserved = frozenset({"messages", "stream", "stream_options", "prompt_cache_options"})
+    _sdk_arguments = _reserved | {
+        *("model", *_OUTPUT_CAPS, "temperature", "top_p", "stop", "reasoning_effort"),
+        *("tools", "tool_choice", "response_format"),
+    }
+    _cap_field: ClassVar[str] = "max_completion_tokens"
+    _warm_cap: ClassVar[int] = SMALLEST_OUTPUT_CAP
+    _has_cache_options: ClassVar[bool] = True
+
+    def path(self, model: Model) -> str:
+        return "/v1/chat/completions"
+
+    def adopt(self, message: Json) -> Native:
+        role = fields.checked_role(message, self.name, ("user", "assistant", "tool", "function"))
+        message, had_markers = fields.without_markers(message)
+        content = message.get("content")
+        if content is None and role == "assistant":
+            if not any(message.get(key) for key in ("tool_calls", "function_call", "audio", "refusal")):
+                raise fields.not_a_message(self.name, "it has no `content` and no `tool_calls`")
+        elif not isinstance(content, str):
+            fields.checked_blocks(message, self.name, "content", typed=True)
+        markable = role in ("user", "tool") and fields.ends_in_markable(content)
+        return Native(message, from_model=role == "assistant", markable=markable, had_markers=had_markers)
+
+    def _settings(self, spec: Spec, model: Model) -> Json:
+        params = spec.params
+        body = present(model=model.id, temperature=params.temperature, top_p=params.top_p)
+        if params.max_tokens:
+            body[self._cap_field] = params.max_tokens
+        if params.stop:
+            body["stop"] = list(params.stop)
+        if params.effort:
+            body["reasoning_effort"] = params.effort
+        if model.markers and self._has_cache_options:  # The default mode bills the whole prompt as a write.
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        if spec.tools:
+            body["tools"] = [
+                {"type": "function", "function": declaration(tool, "parameters")} for tool in spec.tools
+            ]
+        if choice := params.tool_choice:
+            named = {"type": "function", "function": {"name": choice}}
+            body["tool_choice"] = choice if choice in TOOL_MODES else named
+        if spec.response_schema is not None:
+            body["response_format"] = {
+                "type": "json_schema",
+                "json_schema": named_schema(spec.response_schema),
+            }
+        return body
+
+    def _conversation(self, model: Model, turns: Turns) -> Json:
+        return {"messages": [_message(turn, model.markers) for turn in turns]}
+
+    def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
+        body = self.body(spec, model, with_tail(model, turns))
+        return fields.without(body, (*_OUTPUT_CAPS, "n", "prediction")) | {self._cap_field: self._warm_cap}
+
+    def warm_calls(self, model: Model, warm_body: Json) -> list[Json]:
+        *earlier, last = warm_body["messages"]
+        if model.warm != "two_calls" or not isinstance(last.get("content"), str):
+            return [warm_body]
+        tails = (last | {"content": last["content"] + tail} for tail in (" 1", " 2"))
+        return [warm_body | {"messages": [*earlier, tail]} for tail in tails]
+
+    def output_cap(self, body: Json) -> int | None:
+        return body.get("max_completion_tokens") or body.get("max_tokens")
+
+    def _refusals(self, spec: Spec, model: Model) -> Iterator[Refusal]:
+        yield from super()._refusals(spec, model)
+        if "tools_with_effort" in model.refuses and spec.tools and reasons(spec):
+            reason = f"Chat takes tools for {model.id} only with effort `none`. Use the `openai` dialect."
+            yield Refusal("params.effort", reason)
+        if "legacy_max_tokens" in model.refuses and "max_tokens" in spec.params.extra:
+            yield Refusal(
+                "params.extra.max_tokens", f"{model.id} refuses this field. Use `params.max_tokens`."
+            )
+
+    def streaming(self, body: Json) -> Json:
+        return body | {"stream": True, "stream_options": {"include_usage": True}}
+
+    def _fold(self, events: list[Json]) -> Json:
+        response = {key: value for event in events for key, value in event.items() if value}
+        choices = [choice for event in events for choice in objects(event.get("choices"))]
+        text = read.join_text(
+            [dig(choice, "delta", "content") for choice in choices if not choice.get("index")]
+        )
+        return response | {"choices": [{"message": {"content": text}}]}
+
+    def _reply(self, response: Json) -> Reply:
+        first_choice = objects(response.get("choices"))[:1]
+        return Reply(
+            id=string(response.get("id")),
+            served_model=string(response.get("model")),
+            tier=string(response.get("service_tier")),
+            usage=self._usage_object(response),
+            text=read.join_text([dig(choice, "message", "content") for choice in first_choice]),
+        )
+
+    def _usage_object(self, response: Json) -> Json | None:
+        return read.as_object(response.get("usage"))
+
+    def _usage(self, usage: Json) -> Usage:
+        total = read.input_count(usage, "prompt_tokens", self.name)
+        written = count(usage, "prompt_tokens_details", "cache_write_tokens")
+        return read.cache_included(
+            total,
+            count(usage, "prompt_tokens_details", "cached_tokens"),
+            written,
+            {"30m": written} if written else {},
+            count(usage, "completion_tokens"),
+        )
+
+
+def _message(turn: Turn | Native, markers: bool) -> Json:
+    if isinstance(turn, Turn):
+        return {"role": turn.role, "content": text_parts(turn, "text") if markers else turn.text}
+    if not turn.ttl:
+        return turn.message
+    marker = {"prompt_cache_breakpoint": breakpoint_marker(turn.ttl)}
+    return fields.with_marker(turn.message, "content", "text", marker)
