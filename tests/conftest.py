@@ -4,7 +4,12 @@ from hypothesis import settings
 from ondol_site.celery import app as celery_app
 
 # Shared fixtures, one module a topic.
-pytest_plugins = ["tests.support.browser", "tests.support.cast"]
+pytest_plugins = [
+    "tests.support.simulator",
+    "tests.support.browser",
+    "tests.support.cast",
+    "tests.support.server",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,0 +1,105 @@
+"""One request on its way through a provider, and the state that outlives it."""
+
+import itertools
+import random
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .cache import Cache, Recent
+from .diagnostics import Snapshot
+from .storage import Storage
+from .wire import Json, Refusal, Response
+
+
+@dataclass(slots=True)
+class Call:
+    """A line of the log. `input_tokens` includes those read and written."""
+
+    at: float
+    dialect: str
+    method: str
+    path: str
+    body: Any
+    status: int = 200
+    error: str | None = None
+    id: str | None = None
+    model: str | None = None
+    warm: bool = False  # an official warm call, or the creation of a Gemini cache
+    input_tokens: int = 0
+    read_tokens: int = 0
+    write_tokens: int = 0
+    writes_by_ttl: dict[str, int] = field(default_factory=dict)
+    output_tokens: int = 0
+
+    @property
+    def uncached_tokens(self) -> int:
+        return self.input_tokens - self.read_tokens - self.write_tokens
+
+    def bill(self, total: int, read: int, writes_by_ttl: dict[str, int] | None = None) -> None:
+        self.input_tokens, self.read_tokens = total, read
+        self.writes_by_ttl = {ttl: tokens for ttl, tokens in (writes_by_ttl or {}).items() if tokens}
+        self.write_tokens = sum(self.writes_by_ttl.values())
+
+
+@dataclass
+class Settings:
+    first_token_s: float = 0  # on the clock: the response returns at once, and its entries are readable later
+    delay_s: float = 0  # in real time: the response waits
+    implicit_hit_rate: float = 0.75  # the share of Gemini's possible implicit hits that happen
+    report_cached_tokens: bool = True  # self-hosted servers report them only when told to
+    accounts: dict[str, str] = field(default_factory=dict)  # API key -> account; other keys share one
+    deployments: dict[str, str] = field(default_factory=dict)  # a model or deployment -> what it behaves like
+    revoked_keys: list[str] = field(default_factory=list)
+
+
+class State:
+    def __init__(self, seed: int) -> None:
+        self.cache = Cache()
+        self.storage = Storage()
+        self.snapshots: Recent[tuple[str, str], Snapshot] = Recent(10_000)
+        self.random = random.Random(seed)
+        # Usage is deduplicated by response id, so ids must not repeat after a restart.
+        self._run = secrets.token_hex(6)
+        self._serial = itertools.count(1)
+
+    def new_id(self, prefix: str) -> str:
+        return f"{prefix}sim{self._run}{next(self._serial):08d}"
+
+
+@dataclass(slots=True)
+class Exchange:
+    call: Call
+    route: dict[str, str]  # the named parts of the path
+    query: dict[str, str]
+    headers: dict[str, str]
+    account: str
+    settings: Settings
+    state: State
+    writes: list[tuple[int, float]] = field(
+        default_factory=list
+    )  # key and TTL, stored when the answer starts
+
+    @property
+    def now(self) -> float:
+        return self.call.at
+
+    @property
+    def body(self) -> Json:
+        if not isinstance(self.call.body, dict):
+            raise Refusal("The request body is not a valid JSON object.")
+        return self.call.body
+
+    def use_model(self, model: str) -> str:
+        """Log the model, and name the one that it behaves like."""
+        self.call.model = model
+        return self.settings.deployments.get(model, model)
+
+    def identify(self, prefix: str) -> str:
+        self.call.id = self.state.new_id(prefix)
+        return self.call.id
+
+
+Handler = Callable[[Exchange], Response]
+ErrorShape = Callable[[Refusal, Exchange], Response]

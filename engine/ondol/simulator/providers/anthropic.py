@@ -1,0 +1,250 @@
+"""Anthropic Messages, on the Claude API and on Vertex."""
+
+import json
+
+from .. import policies
+from ..answer import Answer, answer
+from ..diagnostics import Snapshot
+from ..exchange import Call, Exchange
+from ..models import CLAUDE, Traits, traits_of
+from ..prompt import Point, Prompt
+from ..wire import SSE_NAMED, Json, Refusal, Response, one_of, only, parts_of, required, without
+from . import claude
+
+EXTRA = "{}: Extra inputs are not permitted"
+FIELDS = frozenset(
+    "model max_tokens messages system tools tool_choice thinking output_config cache_control stream speed"
+    " diagnostics stop_sequences metadata service_tier container inference_geo context_management".split()
+)
+FIELDS_BY_VERSION = {
+    "2026-10-21": FIELDS,
+    "2023-06-01": FIELDS | {"temperature", "top_p", "top_k"},
+}
+VERTEX_FIELDS = FIELDS_BY_VERSION["2023-06-01"] - {"model", "diagnostics"} | {"anthropic_version"}
+ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+
+
+def error(refusal: Refusal, exchange: Exchange) -> Response:
+    detail: Json = {"type": ERROR_TYPES.get(refusal.status, "api_error"), "message": refusal.message}
+    if refusal.code == "insufficient_quota":
+        detail["details"] = {"error_code": "enforced_spend_limit_reached"}
+    return Response(
+        {"type": "error", "error": detail, "request_id": exchange.state.new_id("req_")}, refusal.status
+    )
+
+
+def models(exchange: Exchange) -> Response:
+    shared = {"type": "model", "created_at": "2026-01-01T00:00:00Z", "lifecycle": "active"}
+    data = [{"id": name, "display_name": f"{name} (simulated)", **shared} for name in CLAUDE]
+    return Response({"data": data, "has_more": False, "first_id": data[0]["id"], "last_id": data[-1]["id"]})
+
+
+def count(exchange: Exchange) -> Response:
+    only(exchange.body, FIELDS - {"max_tokens", "stream"}, EXTRA)
+    return Response({"input_tokens": _read(exchange)[0].tokens})
+
+
+def messages(exchange: Exchange) -> Response:
+    body, call = exchange.body, exchange.call
+    only(body, _fields(exchange), EXTRA)
+    prompt, traits = _read(exchange)
+    choice = body.get("tool_choice") or {}
+    forced = choice.get("name", "") if choice.get("type") in ("any", "tool") else None
+    schema = ((body.get("output_config") or {}).get("format") or {}).get("schema")
+    claude.check_model(traits, body["messages"][-1]["role"], forced is not None)
+    _check_max_tokens(body, constrained=forced is not None or schema is not None)
+    tools = {tool.get("name"): tool.get("input_schema") for tool in body.get("tools") or []}
+    said = answer(body["max_tokens"], schema, tools, forced)
+
+    policies.claude(exchange, prompt, traits.min_tokens)
+    call.warm, call.output_tokens = body["max_tokens"] == 0, said.tokens
+    message = {
+        "id": exchange.identify("msg_"),
+        "type": "message",
+        "role": "assistant",
+        "model": call.model,
+        "content": _content(exchange, said),
+        "stop_reason": claude.STOP_REASONS[said.stop],
+        "stop_sequence": None,
+        "usage": _usage(call),
+        "diagnostics": _diagnose(exchange, prompt) if body.get("diagnostics") is not None else None,
+    }
+    return (
+        Response(events=_events(message, said), framing=SSE_NAMED)
+        if body.get("stream")
+        else Response(message)
+    )
+
+
+def _fields(exchange: Exchange) -> frozenset[str]:
+    if "vertex" in exchange.route:
+        required(exchange.body, "anthropic_version", str)
+        return VERTEX_FIELDS
+    version = required(exchange.headers, "anthropic-version", str)
+    return FIELDS_BY_VERSION[one_of(version, "anthropic-version", FIELDS_BY_VERSION)]
+
+
+def _check_max_tokens(body: Json, constrained: bool) -> None:
+    max_tokens = required(body, "max_tokens", int)
+    thinking = body.get("thinking") or {}
+    manual = thinking.get("type") == "enabled"
+    if max_tokens < 0:
+        raise Refusal("max_tokens: Input should be greater than or equal to 0")
+    if max_tokens == 0 and (constrained or manual or body.get("stream")):
+        raise Refusal(
+            "max_tokens: 0 cannot be used with stream, enabled thinking, output_config.format"
+            " or a forced tool_choice."
+        )
+    if manual and not 1024 <= required(thinking, "budget_tokens", int) < max_tokens:
+        raise Refusal("thinking.budget_tokens must be at least 1024 and less than max_tokens.")
+
+
+def _read(exchange: Exchange) -> tuple[Prompt, Traits]:
+    body = exchange.body
+    model = exchange.route.get("model") or required(body, "model", str)
+    traits = traits_of("anthropic", exchange.use_model(model))
+    turns = [
+        (turn, parts_of(required(turn, "content", str, list))) for turn in required(body, "messages", list)
+    ]
+    if not turns:
+        raise Refusal("messages: at least one message is required")
+    blocks = [block for _, content in turns for block in content]
+    output, tools = body.get("output_config") or {}, body.get("tools") or []
+    searches = [tool for tool in tools if (tool.get("type") or "").startswith("web_search")]
+
+    # On some models thinking and effort spare the tools and system text. Which is not published.
+    settings = body.get("thinking"), output.get("effort"), output.get("format")
+    prompt = Prompt("anthropic", exchange.account, "vertex" in exchange.route, model, settings)
+    for tool in tools:
+        if tool not in searches or tool.get("cache_control"):
+            prompt.add(without(tool, "cache_control"))
+            _mark(prompt, tool)
+    cites = any(block.get("citations") for block in blocks if block["type"] == "document")
+    prompt.depend_on(body.get("speed") or "standard", searches, cites)
+    if output.get("format"):
+        prompt.add(output["format"])
+    for block in parts_of(body.get("system") or None):
+        one_of(block["type"], "system.type", ("text",))
+        _add(prompt, block)
+    prompt.depend_on(body.get("tool_choice"), sum(block["type"] == "image" for block in blocks))
+    roles = ("user", "assistant", "system") if traits.system_turns else ("user", "assistant")
+    for turn, content in turns:
+        only(turn, ("role", "content"), EXTRA)
+        if not content:
+            raise Refusal("messages: all messages must have non-empty content")
+        prompt.turn(one_of(turn.get("role"), "role", roles), merge=True)
+        for block in content:
+            _add(prompt, block)
+    _mark_last_block(prompt, body, blocks[-1])
+    claude.check_markers(prompt)
+    return prompt, traits
+
+
+def _add(prompt: Prompt, block: Json) -> None:
+    kind = block["type"]
+    if kind == "text":
+        only(block, ("type", "text", "cache_control", "citations"), EXTRA)
+        if not required(block, "text", str).strip():
+            raise Refusal("text content blocks must contain non-whitespace text")
+        prompt.add(block["text"])
+    elif kind in ("thinking", "redacted_thinking") and block.get("cache_control"):
+        raise Refusal(EXTRA.format(f"{kind}.cache_control"))
+    else:
+        media = kind in ("image", "document") and block["source"]["type"] not in ("text", "content")
+        prompt.add(without(block, "cache_control"), media=media)
+    _mark(prompt, block)
+
+
+def _ttl(holder: Json) -> str | None:
+    if (marker := holder.get("cache_control")) is None:
+        return None
+    only(marker, ("type", "ttl"), EXTRA)
+    one_of(marker.get("type"), "cache_control.type", ("ephemeral",))
+    return one_of(marker.get("ttl", "5m"), "cache_control.ttl", claude.TTLS)
+
+
+def _mark(prompt: Prompt, holder: Json) -> None:
+    if ttl := _ttl(holder):
+        prompt.mark(ttl)
+
+
+def _mark_last_block(prompt: Prompt, body: Json, last: Json) -> None:
+    if _ttl(last) is None:
+        _mark(prompt, body)
+    elif _ttl(body) not in (None, _ttl(last)):
+        raise Refusal("The top-level cache_control and the last block's have different TTLs.")
+
+
+def _content(exchange: Exchange, said: Answer) -> list[Json]:
+    if said.tool:
+        call_id = exchange.state.new_id("toolu_")
+        return [{"type": "tool_use", "id": call_id, "name": said.tool, "input": json.loads(said.text)}]
+    return [{"type": "text", "text": said.text}] if said.text else []
+
+
+def _usage(call: Call) -> Json:
+    return {
+        "input_tokens": call.uncached_tokens,
+        "cache_read_input_tokens": call.read_tokens,
+        "cache_creation_input_tokens": call.write_tokens,
+        "cache_creation": {
+            f"ephemeral_{ttl}_input_tokens": call.writes_by_ttl.get(ttl, 0) for ttl in claude.TTLS
+        },
+        "output_tokens": call.output_tokens,
+        "service_tier": "standard",
+    }
+
+
+def _diagnose(exchange: Exchange, prompt: Prompt) -> Json | None:
+    body, call, snapshots = exchange.body, exchange.call, exchange.state.snapshots
+    prefix: Point = prompt.points[prompt.markers[-1].block if prompt.markers else -1]
+    snapshot = Snapshot.of(
+        exchange.now,
+        prefix,
+        model_changed=(call.model, body.get("speed")),
+        tools_changed=[without(tool, "cache_control") for tool in body.get("tools") or []],
+        system_changed=[block["text"] for block in parts_of(body.get("system"))],
+        unavailable=[body.get(name) for name in ("thinking", "tool_choice", "output_config")],
+    )
+    snapshots.put((exchange.account, str(call.id)), snapshot)
+    if (previous_id := body["diagnostics"].get("previous_message_id")) is None:
+        return None
+    previous = snapshots.get((exchange.account, previous_id))
+    if previous is None or previous.is_forgotten(exchange.now):
+        return {"cache_miss_reason": {"type": "previous_message_not_found"}}
+    if (reason := previous.difference(snapshot, prompt, "messages_changed")) is None:
+        return None
+    missed = {"cache_missed_input_tokens": max(0, previous.prefix.tokens - call.read_tokens)}
+    return {"cache_miss_reason": {"type": reason, **({} if reason == "unavailable" else missed)}}
+
+
+def _events(message: Json, said: Answer) -> list[Json]:
+    usage = message["usage"]
+    opening = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    empty, kind, key = (
+        ({"input": {}}, "input_json", "partial_json") if said.tool else ({"text": ""}, "text", "text")
+    )
+    return [
+        {"type": "message_start", "message": opening},
+        {"type": "content_block_start", "index": 0, "content_block": message["content"][0] | empty},
+        *(
+            {"type": "content_block_delta", "index": 0, "delta": {"type": f"{kind}_delta", key: delta}}
+            for delta in said.deltas
+        ),
+        {"type": "content_block_stop", "index": 0},
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
+            "usage": without(without(usage, "cache_creation"), "service_tier"),
+        },
+        {"type": "message_stop"},
+    ]

@@ -1,0 +1,140 @@
+"""What OpenAI's Responses and Chat APIs share: errors, the prefix and the cache."""
+
+from collections.abc import Iterable
+
+from .. import policies
+from ..exchange import Exchange
+from ..models import OPENAI, traits_of
+from ..prompt import Marker, Prompt
+from ..wire import Json, Refusal, Response, one_of, only, required, without
+
+UNKNOWN = "Unknown parameter: '{}'."
+MARKER = "prompt_cache_breakpoint"
+MAX_WRITES = 4
+RETENTION_S = {"in_memory": 300, "24h": 1800}
+SHARED_FIELDS = frozenset(
+    "model metadata moderation parallel_tool_calls prompt_cache_key prompt_cache_options store stream user"
+    " prompt_cache_retention safety_identifier service_tier stream_options temperature tool_choice tools"
+    " top_logprobs top_p".split()
+)
+
+
+def error(refusal: Refusal, exchange: Exchange) -> Response:
+    kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
+    if refusal.status == 429:
+        kind = "insufficient_quota" if refusal.code == "insufficient_quota" else "requests"
+    detail = {"message": refusal.message, "type": kind, "param": refusal.param, "code": refusal.code}
+    return Response({"error": detail}, refusal.status)
+
+
+def model_list(names: Iterable[str]) -> Response:
+    data = [{"id": name, "object": "model", "created": 0, "owned_by": "simulator"} for name in names]
+    return Response({"object": "list", "data": data})
+
+
+def models(exchange: Exchange) -> Response:
+    return model_list(OPENAI)
+
+
+def service_tier(body: Json) -> str:
+    tier: str = body.get("service_tier") or "auto"
+    return "default" if tier == "auto" else tier
+
+
+def unsupported(name: str, reason: str = "on this model") -> Refusal:
+    return Refusal(f"{name} is not supported {reason}", code="unsupported_parameter", param=name)
+
+
+class Conversation:
+    """Builds the prompt of one request, message by message, and then runs it past the cache."""
+
+    def __init__(
+        self, exchange: Exchange, ttls: tuple[str, ...], text_format: object, **settings: object
+    ) -> None:
+        body = exchange.body
+        model = exchange.route.get("model") or required(body, "model", str)
+        self.exchange = exchange
+        self.traits = traits_of("openai", exchange.use_model(model))
+        self.options: Json = body.get("prompt_cache_options") or {}
+        if self.options and not self.traits.explicit:
+            raise unsupported("prompt_cache_options")
+        self.mode = one_of(
+            self.options.get("mode", "implicit"), "prompt_cache_options.mode", ("implicit", "explicit")
+        )
+        self.ttl = one_of(self.options.get("ttl", "30m"), "prompt_cache_options.ttl", ttls)
+        self._ttls = ttls
+        # Named as diagnostics report them. Before GPT-5.6 the key only helps routing.
+        self.facets = {
+            "model_changed": model,
+            "prompt_cache_key_changed": body.get("prompt_cache_key") if self.traits.explicit else None,
+            "service_tier_changed": service_tier(body),
+            "tools_changed": (body.get("tools") or [], body.get("parallel_tool_calls") is not False),
+            "text_format_changed": text_format,
+            **settings,
+        }
+        self.prompt = Prompt(exchange.call.dialect, exchange.account, "azure" in exchange.route, self.facets)
+        self._message_ends: list[int] = []
+        self._opening_end: list[int] = []  # of the developer messages that open the prompt
+        self._in_opening = True
+        for tool in body.get("tools") or []:
+            if MARKER in tool:
+                raise Refusal(UNKNOWN.format(f"tools.{MARKER}"), code="unknown_parameter", param="tools")
+            self.prompt.add(tool)
+        if text_format:
+            self.prompt.add(text_format)
+
+    def add(self, role: str, parts: list[Json], part_types: tuple[str, ...], *extras: object) -> None:
+        """`extras` are what a message holds beside its content, such as tool calls."""
+        prompt = self.prompt
+        prompt.turn(role)
+        for extra in filter(None, extras):
+            prompt.add(extra)
+        for part in parts:
+            kind = one_of(part.get("type"), "content.type", part_types)
+            if kind.endswith("text"):
+                only(part, ("type", "text", "annotations", "logprobs", MARKER), UNKNOWN)
+                prompt.add(required(part, "text", str))
+            else:
+                prompt.add(without(part, MARKER), media=kind != "refusal")
+            if part.get(MARKER) is not None:
+                self._mark(part[MARKER], kind)
+        self._in_opening &= role in ("developer", "system")
+        if role != "assistant" and prompt.points:
+            self._message_ends.append(len(prompt.points) - 1)
+            if self._in_opening:
+                self._opening_end = self._message_ends[-1:]
+
+    def _mark(self, marker: Json, kind: str) -> None:
+        if not self.traits.explicit:
+            raise unsupported(MARKER)
+        if kind in ("output_text", "refusal"):
+            raise Refusal(UNKNOWN.format(f"{kind}.{MARKER}"), code="unknown_parameter", param=MARKER)
+        only(marker, ("mode", "ttl"), UNKNOWN)
+        one_of(marker.get("mode"), f"{MARKER}.mode", ("explicit",))
+        self.prompt.mark(one_of(marker.get("ttl") or self.ttl, f"{MARKER}.ttl", self._ttls))
+
+    def check_sampling(self, effort: str | None) -> None:
+        if self.traits.reasons and effort not in (None, "none"):
+            for name in ("temperature", "top_p"):
+                if self.exchange.body.get(name) not in (None, 1):
+                    raise unsupported(name, "while reasoning is on")
+
+    @property
+    def writes(self) -> list[Marker]:
+        if self.mode == "explicit":
+            return self.prompt.markers[-MAX_WRITES:]
+        implicit = [Marker(end, self.ttl) for end in self._message_ends[-1:]]
+        return implicit + self.prompt.markers[1 - MAX_WRITES :]  # last, so that a marker's own TTL wins
+
+    def use_cache(self) -> None:
+        exchange, prompt, traits = self.exchange, self.prompt, self.traits
+        if traits.explicit:
+            looks = [marker.block for marker in prompt.markers[:2] + prompt.markers[-50:]]
+            if self.mode == "implicit":
+                looks += self._message_ends[-1 - policies.LOOK_BACK :] + self._opening_end
+            policies.openai(exchange, prompt, looks, self.writes, traits.min_tokens)
+        else:
+            retention = exchange.body.get("prompt_cache_retention") or traits.retentions[0]
+            ttl_s = RETENTION_S[one_of(retention, "prompt_cache_retention", traits.retentions)]
+            read = policies.automatic(exchange, prompt.grid(traits.interval, traits.min_tokens), ttl_s)
+            exchange.call.bill(prompt.tokens, read)

@@ -1,0 +1,200 @@
+"""OpenAI Responses, on OpenAI and on Azure."""
+
+from ..answer import Answer, answer
+from ..diagnostics import Snapshot
+from ..exchange import Call, Exchange
+from ..wire import SSE_NAMED, Json, Refusal, Response, one_of, only, parts_of, required
+from .openai import SHARED_FIELDS, UNKNOWN, Conversation, service_tier
+
+FIELDS = SHARED_FIELDS | frozenset(
+    "access_programs background background_options context_management conversation image include input"
+    " instructions max_output_tokens max_tool_calls previous_response_id prompt reasoning storage_routing"
+    " text truncation".split()
+)
+TTLS = ("30m", "12h")
+INPUT_PARTS = ("input_text", "input_image", "input_file", "input_audio", "input_video")
+OUTPUT_PARTS = ("output_text", "refusal")
+MIN_OUTPUT_TOKENS = 16
+
+
+def count(exchange: Exchange) -> Response:
+    only(exchange.body, FIELDS - {"prompt_cache_options", "max_output_tokens"}, UNKNOWN)
+    return Response({"object": "response.input_tokens", "input_tokens": _read(exchange).prompt.tokens})
+
+
+def create(exchange: Exchange) -> Response:
+    body, call = exchange.body, exchange.call
+    _check(body)
+    conversation = _read(exchange)
+    call.warm = bool(conversation.options.get("prewarm"))
+    said = Answer("", "end") if call.warm else _answer(body)
+    conversation.use_cache()
+    call.output_tokens = said.tokens
+    cut = said.stop == "length"
+    response = {
+        "id": exchange.identify("resp_"),
+        "object": "response",
+        "created_at": int(exchange.now),
+        "status": "incomplete" if cut else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+        "error": None,
+        "model": call.model,
+        "output": [_item(exchange, said)] if said.text else [],
+        "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
+        "tool_choice": body.get("tool_choice") or "auto",
+        "tools": body.get("tools") or [],
+        "service_tier": service_tier(body),
+        "usage": _usage(call),
+    }
+    if conversation.traits.explicit:
+        response["prompt_cache_options"] = {"mode": conversation.mode, "ttl": conversation.ttl}
+        response["prompt_cache_diagnostics"] = _diagnose(exchange, conversation)
+    return (
+        Response(events=_events(response, said), framing=SSE_NAMED)
+        if body.get("stream")
+        else Response(response)
+    )
+
+
+def _check(body: Json) -> None:
+    only(body, FIELDS, UNKNOWN)
+    only(
+        body.get("prompt_cache_options") or {}, ("mode", "ttl", "prewarm", "comparison_response_id"), UNKNOWN
+    )
+    if body.get("prompt"):
+        raise Refusal(
+            "Saved prompts are no longer supported.", code="saved_prompts_deprecated", param="prompt"
+        )
+    for name in ("previous_response_id", "conversation"):
+        if body.get(name):
+            raise Refusal("The simulator stores no conversations: send the whole input.", param=name)
+    if (
+        body.get("max_output_tokens") is not None
+        and required(body, "max_output_tokens", int) < MIN_OUTPUT_TOKENS
+    ):
+        message = f"Invalid 'max_output_tokens': expected a value >= {MIN_OUTPUT_TOKENS}."
+        raise Refusal(message, code="integer_below_min_value", param="max_output_tokens")
+
+
+def _read(exchange: Exchange) -> Conversation:
+    body = exchange.body
+    text, effort = body.get("text") or {}, (body.get("reasoning") or {}).get("effort")
+    conversation = Conversation(
+        exchange,
+        TTLS,
+        text.get("format"),
+        reasoning_effort_changed=effort,
+        verbosity_changed=text.get("verbosity"),
+        context_compacted=body.get("context_management"),
+    )
+    conversation.check_sampling(effort)
+    if body.get("instructions"):
+        conversation.add("developer", [], (), required(body, "instructions", str))
+    items = required(body, "input", str, list)
+    if not items:
+        raise Refusal("'input' must not be empty.", code="missing_required_parameter", param="input")
+    for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+        kind = item.get("type", "message")
+        if kind == "message":
+            only(item, ("type", "role", "content", "id", "status", "phase"), UNKNOWN)
+            role = one_of(item.get("role"), "role", ("user", "assistant", "system", "developer"))
+            part_types = OUTPUT_PARTS if role == "assistant" else INPUT_PARTS
+            conversation.add(role, parts_of(required(item, "content", str, list), part_types[0]), part_types)
+        elif kind == "function_call_output":
+            conversation.add("tool", parts_of(item["output"], "input_text"), INPUT_PARTS, item.get("call_id"))
+        else:
+            conversation.add("assistant", [], (), item)
+    return conversation
+
+
+def _answer(body: Json) -> Answer:
+    choice = body.get("tool_choice")
+    forced = choice.get("name") if isinstance(choice, dict) else "" if choice == "required" else None
+    functions = [tool for tool in body.get("tools") or [] if tool["type"] == "function"]
+    tools = {required(tool, "name", str): tool.get("parameters") for tool in functions}
+    schema = ((body.get("text") or {}).get("format") or {}).get("schema")
+    return answer(body.get("max_output_tokens"), schema, tools, forced)
+
+
+def _item(exchange: Exchange, said: Answer) -> Json:
+    new_id = exchange.state.new_id
+    if said.tool:
+        call = {"call_id": new_id("call_"), "name": said.tool, "arguments": said.text}
+        return {"id": new_id("fc_"), "type": "function_call", "status": "completed", **call}
+    return {
+        "id": new_id("msg_"),
+        "type": "message",
+        "role": "assistant",
+        "status": "incomplete" if said.stop == "length" else "completed",
+        "content": [{"type": "output_text", "text": said.text, "annotations": [], "logprobs": []}],
+    }
+
+
+def _usage(call: Call) -> Json:
+    details: Json = {"cached_tokens": call.read_tokens, "cache_write_tokens": call.write_tokens}
+    if call.write_tokens:
+        details["cache_write_tokens_details"] = {
+            f"ttl_{ttl}_tokens": call.writes_by_ttl.get(ttl, 0) for ttl in TTLS
+        }
+    return {
+        "input_tokens": call.input_tokens,
+        "input_tokens_details": details,
+        "output_tokens": call.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": call.input_tokens + call.output_tokens,
+    }
+
+
+def _diagnose(exchange: Exchange, conversation: Conversation) -> Json | None:
+    prompt, snapshots = conversation.prompt, exchange.state.snapshots
+    prefix = prompt.points[max((marker.block for marker in conversation.writes), default=-1)]
+    snapshot = Snapshot.of(exchange.now, prefix, **conversation.facets)
+    snapshots.put((exchange.account, str(exchange.call.id)), snapshot)
+    if (previous_id := conversation.options.get("comparison_response_id")) is None:
+        return None
+    previous = snapshots.get((exchange.account, previous_id))
+    if previous is None or previous.is_forgotten(exchange.now):
+        return {"type": "comparison_response_not_found"}
+    if (reason := previous.difference(snapshot, prompt, "input_changed")) is None:
+        return {"type": "cache_hit"}
+    return {
+        "type": "cache_miss",
+        "reason": reason,
+        "cache_missed_tokens": max(0, previous.prefix.tokens - exchange.call.read_tokens),
+        "comparison_reusable_tokens": previous.prefix.tokens,
+    }
+
+
+def _events(response: Json, said: Answer) -> list[Json]:
+    opening = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    events = [
+        ("created", {"response": opening}),
+        ("in_progress", {"response": opening}),
+        *(event for item in response["output"] for event in _item_events(item, said)),
+        (response["status"], {"response": response}),
+    ]
+    return [
+        {"type": f"response.{kind}", "sequence_number": number, **fields}
+        for number, (kind, fields) in enumerate(events)
+    ]
+
+
+def _item_events(item: Json, said: Answer) -> list[tuple[str, Json]]:
+    where = {"item_id": item["id"], "output_index": 0}
+    empty: Json = {"arguments": ""} if said.tool else {"content": []}
+    if said.tool:
+        inner = [("function_call_arguments.delta", {**where, "delta": delta}) for delta in said.deltas]
+        inner.append(("function_call_arguments.done", {**where, "arguments": said.text}))
+    else:
+        part, where["content_index"] = item["content"][0], 0
+        inner = [
+            ("content_part.added", {**where, "part": {**part, "text": ""}}),
+            *(("output_text.delta", {**where, "delta": delta, "logprobs": []}) for delta in said.deltas),
+            ("output_text.done", {**where, "text": said.text, "logprobs": []}),
+            ("content_part.done", {**where, "part": part}),
+        ]
+    return [
+        ("output_item.added", {"output_index": 0, "item": {**item, **empty, "status": "in_progress"}}),
+        *inner,
+        ("output_item.done", {"output_index": 0, "item": item}),
+    ]

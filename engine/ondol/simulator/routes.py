@@ -1,0 +1,58 @@
+"""Which provider answers which path."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from .exchange import ErrorShape, Exchange, Handler
+from .providers import anthropic, openai, responses
+from .wire import Refusal, Response
+
+
+@dataclass(frozen=True)
+class Route:
+    dialect: str
+    error: ErrorShape
+    handler: Handler
+
+    def answer(self, exchange: Exchange) -> Response:
+        try:
+            return self.handler(exchange)
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            # Providers read the JSON as it should be; what is not so is the caller's mistake.
+            raise Refusal(f"Malformed request body: {type(error).__name__}: {error}") from error
+
+
+def _not_found(exchange: Exchange) -> Response:
+    raise Refusal(f"The simulator has no endpoint {exchange.call.method} {exchange.call.path}.", 404)
+
+
+_OPENAI = "(?:/v1|(?P<azure>/openai)(?:/v1)?)"
+_VERTEX = "/v1(?:beta1)?/(?P<vertex>projects/[^/]+/locations/[^/]+)"
+_TABLE: dict[tuple[str, ErrorShape], dict[str, Handler]] = {
+    ("anthropic", anthropic.error): {
+        "POST /v1/messages": anthropic.messages,
+        "POST /v1/messages/count_tokens": anthropic.count,
+        f"POST {_VERTEX}/publishers/anthropic/models/(?P<model>[^/:]+):(?:r|streamR)awPredict": anthropic.messages,
+    },
+    ("openai", openai.error): {
+        f"POST {_OPENAI}/responses": responses.create,
+        f"POST {_OPENAI}/responses/input_tokens": responses.count,
+        f"GET {_OPENAI}/models": openai.models,
+    },
+}
+_ROUTES = [
+    (re.compile(pattern), Route(dialect, error, handler))
+    for (dialect, error), handlers in _TABLE.items()
+    for pattern, handler in handlers.items()
+]
+
+
+def find_route(method: str, path: str, headers: dict[str, str]) -> tuple[Route, dict[str, str]]:
+    line = f"{method} {path}"
+    if line == "GET /v1/models" and "anthropic-version" in headers:  # OpenAI has the same path
+        return Route("anthropic", anthropic.error, anthropic.models), {}
+    for pattern, route in _ROUTES:
+        if match := pattern.fullmatch(line):
+            return route, {name: unquote(part) for name, part in match.groupdict().items() if part}
+    return Route("", openai.error, _not_found), {}

@@ -1,0 +1,45 @@
+"""Gemini's stored caches, which are billed by the hour."""
+
+from dataclasses import dataclass
+
+from .wire import Refusal
+
+MAX_LIVE = 10_000
+
+
+@dataclass
+class Stored:
+    name: str
+    account: str
+    model: str
+    display_name: str
+    tokens: int
+    created_at: float
+    updated_at: float
+    expires_at: float
+
+    def token_hours(self, now: float) -> float:
+        return self.tokens * max(0, min(now, self.expires_at) - self.created_at) / 3600
+
+
+class Storage:
+    def __init__(self) -> None:
+        self._stored: dict[str, Stored] = {}
+        self._settled_token_hours = 0.0
+
+    def add(self, stored: Stored) -> None:
+        if len(self._stored) >= MAX_LIVE and len(self.live(stored.created_at)) >= MAX_LIVE:
+            raise Refusal(f"The simulator holds at most {MAX_LIVE} cached contents.", 429)
+        self._stored[stored.name] = stored
+
+    def find(self, name: str, account: str, now: float) -> Stored | None:
+        stored = self._stored.get(name)
+        return stored if stored and stored.account == account and now < stored.expires_at else None
+
+    def live(self, now: float) -> list[Stored]:
+        for stored in [stored for stored in self._stored.values() if stored.expires_at <= now]:
+            self._settled_token_hours += self._stored.pop(stored.name).token_hours(now)
+        return list(self._stored.values())
+
+    def token_hours(self, now: float) -> float:
+        return self._settled_token_hours + sum(stored.token_hours(now) for stored in self._stored.values())
