@@ -8,5 +8,7 @@ app_name = "api"
 
 urlpatterns = [
     path("v1/", include("api.reference")),
+    path("v1/", include("api.connections")),
+    path("v1/", include("api.team")),
     re_path(r"", unknown_url, name="unknown"),
 ]

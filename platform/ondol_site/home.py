@@ -3,7 +3,8 @@
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -13,12 +14,32 @@ def default_home() -> Path:
     return (checkout if (checkout / "manage.py").exists() else Path.home()) / ".ondol"
 
 
-def read_or_create_secret(path: Path) -> str:
+def new_secret() -> str:
+    return secrets.token_urlsafe(50)
+
+
+def read_or_create_secrets(path: Path) -> list[str]:
     if not path.exists():
         # Linking publishes a whole file, and only the first of several starting processes succeeds.
-        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(50) + "\n")
-            draft.flush()
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)
-    return path.read_text().strip()
+        with _draft(path, [new_secret()]) as draft, suppress(FileExistsError):
+            os.link(draft, path)
+    if found := path.read_text().split():
+        return found
+    raise SystemExit(f"{path} is empty. Restore it from a backup, or delete it to have a new secret made.")
+
+
+def write_secrets(path: Path, values: list[str]) -> None:
+    with _draft(path, values) as draft:
+        draft.replace(path)
+
+
+@contextmanager
+def _draft(path: Path, values: list[str]) -> Iterator[Path]:
+    descriptor, name = tempfile.mkstemp(dir=path.parent)  # mode 600
+    try:
+        with os.fdopen(descriptor, "w") as file:
+            print(*values, sep="\n", file=file, flush=True)
+            os.fsync(descriptor)
+        yield Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)

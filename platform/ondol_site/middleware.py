@@ -1,7 +1,8 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from django.http import HttpRequest, HttpResponseBase
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest, HttpResponseBadRequest, HttpResponseBase
 from django.template.response import SimpleTemplateResponse
 from django.urls import resolve
 
@@ -24,5 +25,22 @@ def skip_page_middleware(get_response: Handler) -> Handler:
             response.render()
         response["X-Content-Type-Options"] = "nosniff"
         return response
+
+    return middleware
+
+
+def explain_unknown_host(get_response: Handler) -> Handler:
+    """Django's own answer is a bare 400, which leaves a newcomer with nothing to go on."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        try:
+            request.get_host()
+        except DisallowedHost:
+            return HttpResponseBadRequest(
+                f"Ondol does not know itself as {request.headers.get('Host', '')[:200]!r}. Start it with "
+                "ONDOL_PUBLIC_URL set to the address that people use, or list this in ONDOL_ALLOWED_HOSTS.",
+                content_type="text/plain; charset=utf-8",
+            )
+        return get_response(request)
 
     return middleware

@@ -1,21 +1,24 @@
 """Chromium against a live server. With `page`, a test fails on a console error or a call to another host."""
 
-import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from django.conf import settings
 from playwright.sync_api import sync_playwright
 
+from tests.support.programs import program
+
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 
 
 @pytest.fixture(scope="module")
 def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
     # Playwright keeps an event loop running on this thread, which Django takes for asynchronous code.
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = playwright.chromium.launch(executable_path=path)
         yield chromium
         chromium.close()
 
@@ -23,12 +26,18 @@ def browser():
 @pytest.fixture
 def page(browser, live_server):
     """`page.problems` lists what will fail the test. Clear it after a step that expects an error status."""
-    context = browser.new_context(base_url=live_server.url, viewport={"width": 1440, "height": 900})
+    with watched_page(browser, live_server.url) as page:
+        yield page
+
+
+@contextmanager
+def watched_page(browser, url):
+    context = browser.new_context(base_url=url, viewport={"width": 1440, "height": 900})
     context.set_default_timeout(15_000)
     page = context.new_page()
-    page.origin = live_server.url
+    page.origin = url
     page.problems = problems = []
-    own = (live_server.url, "data:", "blob:")
+    own = (url, "data:", "blob:")
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))

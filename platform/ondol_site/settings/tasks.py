@@ -10,15 +10,21 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
 
 CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "") or "filesystem://localhost"
 if CELERY_BROKER_URL.startswith("filesystem:"):
-    _folder = ONDOL_HOME / "broker"
-    _folder.mkdir(exist_ok=True)
-    CELERY_BROKER_TRANSPORT_OPTIONS = {
-        "data_folder_in": str(_folder),
-        "data_folder_out": str(_folder),
-        "control_folder": str(_folder),
-        "polling_interval": 0.1,
+    CELERY_BROKER_TRANSPORT = "ondol_site.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
+        "folder": ONDOL_HOME / "broker",
+        "polling_interval": 0.05,
     }
+    CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+else:
+    # A request that queues a task must not hang on a broker that is away.
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "socket_timeout": 5, "max_retries": 0}
 
+CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1, "interval_start": 0}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_DEFAULT_QUEUE: str = env.str("ONDOL_QUEUE", "ondol")
 CELERY_TASK_IGNORE_RESULT = True
-CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+# Tasks wait on the network, so threads do as well as processes in a fraction of the memory.
+CELERY_WORKER_POOL = "threads"
+CELERY_WORKER_CONCURRENCY: int = env.int("ONDOL_TASK_THREADS", 16)
+CELERY_WORKER_REDIRECT_STDOUTS = False

@@ -1,0 +1,34 @@
+"""kombu's filesystem transport, made safe against crashes and races.
+
+The stock one lets a worker read a message, or the table of queues, while it is still half written.
+"""
+
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+from kombu.transport import filesystem, virtual
+from kombu.utils.json import dumps
+
+
+class Channel(filesystem.Channel):
+    # Without fan-out each process keeps the table of queues in memory.
+    supports_fanout = False
+    get_table = virtual.Channel.get_table
+
+    @property
+    def data_folder_in(self) -> Path:
+        """Made afresh if it was wiped."""
+        folder = Path(self.transport_options["folder"])
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def _put(self, queue: str, payload: Any, **_: Any) -> None:
+        draft = self.data_folder_in / f"{time.time_ns()}_{uuid.uuid4()}"
+        draft.write_text(dumps(payload))
+        draft.rename(f"{draft}.{queue}.msg")
+
+
+class Transport(filesystem.Transport):
+    Channel = Channel

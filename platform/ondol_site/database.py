@@ -1,0 +1,46 @@
+"""Bringing the database up to date, when several processes may try at once."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+_ADVISORY_LOCK = int.from_bytes(b"ondol")
+
+
+def migrate() -> None:
+    try:
+        with _alone():
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    except OperationalError as error:
+        name = connection.settings_dict["NAME"]
+        raise CommandError(f"Cannot use the database {name}: {error}") from None
+
+
+def disconnect() -> None:
+    """Neither a connection nor a pool's threads survive a fork."""
+    connection.close()
+    if hasattr(connection, "close_pool"):
+        connection.close_pool()
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    if connection.vendor == "postgresql":
+        import psycopg
+
+        params = connection.get_connection_params()
+        # Outside the pool, whose time-out would hide why connecting failed. Closing releases the lock.
+        with connection.wrap_database_errors, psycopg.connect(**params, autocommit=True) as holder:
+            holder.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+            yield
+    else:
+        with (settings.ONDOL_HOME / "migrate.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield

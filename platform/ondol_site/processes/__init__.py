@@ -1,0 +1,1 @@
+"""The processes of a running server, and what keeps them alive."""

@@ -1,0 +1,37 @@
+"""Celery's worker and beat."""
+
+import os
+import signal
+from contextlib import suppress
+from typing import Any
+
+from celery import beat, signals
+from django.conf import settings
+
+from ondol_site.celery import app
+
+
+def run_worker() -> None:
+    # Django's checks would load every page and API module, which no task needs.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    signals.worker_ready.connect(_leave_terminal_signals_to_supervisor)
+    app.start(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
+
+
+def run_beat() -> None:
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    app.start(["--quiet", "beat", "--scheduler", f"{__name__}:Scheduler", "--max-interval", "1"])
+
+
+def _leave_terminal_signals_to_supervisor(**_: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+
+class Scheduler(beat.Scheduler):
+    """Keeps no schedule file that a crash could damage, and leaves a sign of life for health checks."""
+
+    def tick(self, *args: Any, **kwargs: Any) -> Any:
+        with suppress(OSError):
+            (settings.ONDOL_HOME / "beat-alive").touch()
+        return super().tick(*args, **kwargs)

@@ -1,0 +1,92 @@
+"""Keeps child processes running until a signal says stop, and never leaves one behind."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
+
+logger = logging.getLogger(__name__)
+
+# How long calls under way may take to finish. Orchestrators commonly kill after 30 s.
+GRACE_SECONDS = 20
+_KILL_AFTER_SECONDS = GRACE_SECONDS + 2
+_LONGEST_PAUSE_SECONDS = 30
+_POLL_SECONDS = 0.05
+
+
+class _Child:
+    def __init__(self, name: str, target: Callable[[], None]) -> None:
+        self.name = name
+        self.target = target
+        self.process: BaseProcess | None = None
+        self.start_at = 0.0
+        self.pause_s = 0.0
+
+    def tend(self) -> None:
+        now = time.monotonic()
+        if self.process and not self.process.is_alive():
+            crashed_at_once = now - self.start_at < 10
+            self.pause_s = min(self.pause_s * 2 + 0.5, _LONGEST_PAUSE_SECONDS) if crashed_at_once else 0
+            logger.error("The %s process ended (code %s). Restarting it.", self.name, self.process.exitcode)
+            self.process, self.start_at = None, now + self.pause_s
+        if self.process is None and now >= self.start_at:
+            # Forking spares each child the import of Django, and shares its memory.
+            self.process = multiprocessing.get_context("fork").Process(target=self._run, name=self.name)
+            self.process.start()
+            self.start_at = now
+            logger.info("Started the %s process, pid %s.", self.name, self.process.pid)
+
+    def _run(self) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        stop_with_parent()
+        self.target()
+
+
+def supervise(targets: dict[str, Callable[[], None]], announce: Callable[[], bool]) -> None:
+    """Runs each target in a process. `announce` is called until it returns true. A second signal kills."""
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda number, _: signals.append(number))
+    children = [_Child(name, target) for name, target in targets.items()]
+    announced = False
+    try:
+        while not signals:
+            for child in children:
+                child.tend()
+            announced = announced or announce()
+            time.sleep(_POLL_SECONDS)
+    finally:
+        processes = [child.process for child in children if child.process]
+        _stop(processes, hurry=lambda: signals.count(signal.SIGINT) > 1)
+
+
+def stop_with_parent() -> None:
+    """Has this process stop when its parent is gone, even by `kill -9`."""
+    parent = multiprocessing.parent_process()
+
+    def watch(parent_pid: int | None) -> None:
+        while os.getppid() == parent_pid:
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_KILL_AFTER_SECONDS)
+        os._exit(1)
+
+    if parent:
+        threading.Thread(target=watch, args=[parent.pid], name="parent-watch", daemon=True).start()
+
+
+def _stop(processes: list[BaseProcess], hurry: Callable[[], bool]) -> None:
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + _KILL_AFTER_SECONDS
+    while any(process.is_alive() for process in processes) and time.monotonic() < deadline and not hurry():
+        time.sleep(_POLL_SECONDS)
+    for process in processes:
+        process.kill()
+        process.join()

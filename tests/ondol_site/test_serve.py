@@ -1,0 +1,77 @@
+import os
+import re
+import signal
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.server import Server, eventually, own_services
+
+# The worker logs a task that it does not know, which shows that the message reached it.
+QUEUE_A_TASK = """
+from ondol_site.celery import app
+app.send_task("no.such.task")
+"""
+
+
+def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_server):
+    server = own_server
+    assert server.get("/healthz").status_code == 200
+    assert server.get(server.setup_url.removeprefix(server.url)).status_code == 200
+    assert stat.S_IMODE((server.home / "secret").stat().st_mode) == 0o600
+
+    before = {role: server.pid_of(role) for role in ("web", "worker", "beat")}
+    old_pids = set(server.pids()) - {server.process.pid}
+    for pid in before.values():
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: all(server.pid_of(role) != pid for role, pid in before.items()))
+    eventually(lambda: not old_pids & set(server.pids()))
+    assert eventually(lambda: server.get("/readyz")).status_code == 200
+    server.python(QUEUE_A_TASK)
+    eventually(lambda: "no.such.task" in server.output)
+
+    noise = len(server.output)
+    os.killpg(server.process.pid, signal.SIGINT)
+    assert server.process.wait(30) == 0
+    eventually(lambda: not server.pids(), 5)
+    assert "Traceback" not in server.output[noise:]
+
+
+def test_no_child_outlives_a_killed_supervisor(own_server):
+    assert len(own_server.pids()) > 3
+    own_server.process.kill()
+    eventually(lambda: not own_server.pids(), 15)
+
+
+def test_a_port_in_use_is_named(server):
+    done = server.run("serve", "--port", str(server.port), check=False)
+    assert done.returncode == 1
+    assert f"port {server.port}: address already in use" in done.stderr
+
+
+def test_createkey_prints_only_a_key_even_when_several_start_on_an_empty_home(tmp_path):
+    with own_services() as env, ThreadPoolExecutor() as pool:
+        stopped = Server(tmp_path / "new" / "home", env)
+        runs = list(pool.map(lambda team: stopped.run("createkey", "--team", team, "--role", "app"), "ab"))
+    for done in runs:
+        assert re.fullmatch(r"ondol_\S+\n", done.stdout)
+        assert done.stderr == ""
+
+
+def test_an_unknown_host_name_is_told_what_to_set(server):
+    response = server.get("/", headers={"Host": "ondol.example.com"})
+    assert response.status_code == 400
+    assert "ONDOL_PUBLIC_URL" in response.text
+
+
+def test_the_api_sets_no_cookie_and_skips_page_middleware(live_team):
+    response = live_team.admin.api.get("/templates")
+    assert response.status_code == 200
+    assert not {"set-cookie", "vary", "x-frame-options"} & set(response.headers)
+
+
+def test_a_chunked_body_is_read(live_team):
+    chunks = iter([b'{"name": ', b'"chunked"}'])
+    response = live_team.admin.api.post(
+        "/templates", content=chunks, headers={"Content-Type": "application/json"}
+    )
+    assert response.status_code == 201
