@@ -91,7 +91,8 @@ def errors_on(target: BaseForm | HttpRequest) -> Iterator[None]:
         if isinstance(target, HttpRequest):
             messages.error(target, error.detail)
         else:
-            target.add_error(error.attr if error.attr in target.fields else None, error.detail)
+            field = (error.attr or "").rpartition(".")[2]
+            target.add_error(field if field in target.fields else None, error.detail)
 
 
 def paginate(request: HttpRequest, rows: Any, per_page: int = 50) -> "Page[Any]":

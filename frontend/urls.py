@@ -9,5 +9,7 @@ urlpatterns = [
     path("t/<slug:team>/settings/", include("frontend.views.team_settings")),
     path("t/<slug:team>/settings/members/", include("frontend.views.members")),
     path("t/<slug:team>/settings/keys/", include("frontend.views.keys")),
+    path("t/<slug:team>/settings/connections/", include("frontend.views.connections")),
+    path("t/<slug:team>/settings/models/", include("frontend.views.model_catalog")),
     path("t/<slug:team>/settings/audit/", include("frontend.views.audit")),
 ]

@@ -61,6 +61,11 @@ def usd(amount: float) -> str:
 
 
 @register.filter
+def per_million(per_token: float | str | None) -> float | None:
+    return None if per_token is None or per_token == "" else round(float(per_token) * 1_000_000, 9)
+
+
+@register.filter
 def time(moment: datetime | None, style: str = "relative") -> str:
     """A <time> that the browser rewrites in the reader's zone. Styles: relative, date, datetime."""
     if not moment:

@@ -51,7 +51,7 @@ def join(team, role, name=None):
     lease.mark_changed(team)
     if role == "app":
         return Person(Actor(team, role, "app (API key)", key_id=key.pk), None, token)
-    user = User.objects.create_user(name, f"{name}@example.com")
+    user = User.objects.create_user(f"{name}@example.com", f"{name}@example.com")
     Membership.objects.create(team=team, user=user, role=role)
     return Person(Actor(team, role, user.email, user), user, token)
 

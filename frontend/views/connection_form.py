@@ -1,0 +1,88 @@
+"""The form for a connection, which shows only what its provider takes."""
+
+from typing import Any, NamedTuple
+
+from django import forms
+
+from templates_app.connections.connections import Fields
+from templates_app.connections.models import Connection
+from templates_app.connections.options import OPTIONS
+
+
+class Provider(NamedTuple):
+    label: str
+    summary: str
+    key_help: str = ""
+    address_help: str = "Leave it blank for the provider's own. For a gateway, give it as the SDK takes it."
+
+
+PROVIDERS = {
+    "anthropic": Provider("Anthropic", "Claude, through the Messages API"),
+    "openai": Provider("OpenAI", "The Responses API, also on Azure"),
+    "openai-chat": Provider("OpenAI Chat", "Chat Completions, also on Azure"),
+    "bedrock": Provider(
+        "Amazon Bedrock",
+        "The Converse API",
+        key_help="A Bedrock API key, or the secret that goes with the access key ID.",
+    ),
+    "gemini": Provider(
+        "Google Gemini",
+        "The Gemini API or Vertex AI",
+        key_help="An API key; on Vertex AI, the text of a service account's key file.",
+    ),
+    "compatible": Provider(
+        "OpenAI-compatible",
+        "vLLM, SGLang, llama.cpp, DeepSeek",
+        key_help="Leave it blank if the server takes none.",
+        address_help="Such as `https://llm.example.com/v1`. A private address must be listed in "
+        "`ONDOL_ALLOWED_PRIVATE_HOSTS`.",
+    ),
+}
+
+_ALL_OPTIONS = {name for options in OPTIONS.values() for name in options}
+
+
+class ConnectionForm(forms.Form):
+    name = forms.CharField(help_text="Labels name the connection that they use.")
+    api_key = forms.CharField(
+        label="API key", required=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
+    )
+    base_url = forms.CharField(label="Address", required=False, widget=forms.TextInput({"inputmode": "url"}))
+    azure = forms.BooleanField(label="This is Azure OpenAI", required=False)
+    region = forms.CharField(required=False, help_text="Such as `us-east-1`.")
+    access_key_id = forms.CharField(
+        label="Access key ID", required=False, help_text="Only for IAM credentials."
+    )
+    project = forms.CharField(required=False, help_text="Only for Vertex AI.")
+    location = forms.CharField(required=False, help_text="Only for Vertex AI, such as `us-central1`.")
+    shares_project = forms.BooleanField(
+        label="Callers use the same Google project",
+        required=False,
+        help_text="A render may then name an explicit cache, which no other project can read.",
+    )
+    allow_run = forms.BooleanField(
+        label="Allow runs",
+        required=False,
+        help_text="Editors and app keys can then call models with this key, and no budget limits that.",
+    )
+
+    def __init__(self, data: Any, dialect: str, connection: Connection | None = None) -> None:
+        super().__init__(
+            data, initial=vars(connection) | connection.options if connection else {"name": dialect}
+        )
+        self.provider = PROVIDERS[dialect]
+        for name in _ALL_OPTIONS.difference(OPTIONS.get(dialect, ())):
+            del self.fields[name]
+        if dialect != "gemini":
+            del self.fields["shares_project"]
+        self.fields["base_url"].help_text = self.provider.address_help
+        self.fields["api_key"].help_text = (
+            "Leave it blank to keep the stored key. Changing the address or an option needs it again."
+            if connection
+            else f"{self.provider.key_help} It is stored encrypted and never shown again."
+        )
+
+    def wanted(self) -> Fields:
+        fields: Any = {name: value for name, value in self.cleaned_data.items() if name not in _ALL_OPTIONS}
+        options = {name: value for name, value in self.cleaned_data.items() if name in _ALL_OPTIONS}
+        return Fields(**fields, options=options)

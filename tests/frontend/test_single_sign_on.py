@@ -1,0 +1,77 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from django.contrib.auth import get_user
+from django.contrib.auth.models import User
+
+from templates_app.teams import invitations
+
+
+class IdentityProvider(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = f"http://127.0.0.1:{self.server.server_port}"
+        endpoints = {f"{name}_endpoint": f"{url}/{name}" for name in ("authorization", "token", "userinfo")}
+        self.answer(self.server.person if self.path == "/userinfo" else endpoints | {"issuer": url})
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.answer({"access_token": "token", "token_type": "Bearer"})
+
+    def answer(self, body):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+
+@pytest.fixture
+def sign_in_as(client, settings, db):
+    server = HTTPServer(("127.0.0.1", 0), IdentityProvider)
+    threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    settings.ONDOL_OIDC_URL = url = f"http://127.0.0.1:{server.server_port}"
+    app = {"provider_id": "sso", "client_id": "ondol", "secret": "secret", "settings": {"server_url": url}}
+    settings.SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [app]}}
+
+    def sign_in(email, verified=True):
+        server.person = {"sub": email, "email": email, "email_verified": verified}
+        state = parse_qs(urlsplit(client.post("/accounts/oidc/sso/login/").url).query)["state"]
+        return client.get("/accounts/oidc/sso/login/callback/", {"code": "code", "state": state})
+
+    yield sign_in
+    server.shutdown()
+    server.server_close()
+
+
+def test_the_sign_in_page_offers_it_and_lets_its_form_reach_the_provider(client, sign_in_as, settings):
+    response = client.get("/accounts/login/")
+    assert "Continue with single sign-on" in response.text
+    assert response["Content-Security-Policy"].endswith(settings.ONDOL_OIDC_URL)
+
+
+@pytest.mark.parametrize("verified", [True, False])
+def test_a_member_signs_in_only_by_an_address_that_the_provider_has_verified(
+    client, editor, sign_in_as, verified
+):
+    sign_in_as(editor.user.email, verified)
+    assert (get_user(client) == editor.user) is verified
+
+
+def test_a_stranger_gets_no_account(sign_in_as):
+    assert "You need an invitation" in sign_in_as("stranger@example.com").text
+    assert not User.objects.exists()
+
+
+def test_an_invitation_admits_the_address_that_it_names(client, admin, sign_in_as):
+    _, token = invitations.invite(admin.actor, "new@example.com", "editor")
+    client.get(f"/join/{token}")
+    assert "You need an invitation" in sign_in_as("stranger@example.com").text
+    assert sign_in_as("New@example.com").url == "/"
+    user = get_user(client)
+    assert (user.username, user.memberships.get().role) == ("new@example.com", "editor")
+
+
+def test_a_broken_round_trip_gets_a_page(client, sign_in_as):
+    assert "Single sign-on failed" in client.get("/accounts/oidc/sso/login/callback/", {"state": "x"}).text

@@ -1,0 +1,95 @@
+import time
+from contextlib import contextmanager
+
+import pytest
+from django.db import OperationalError, connection
+
+from templates_app.errors import NotFound, Unavailable
+from templates_app.teams import lease
+from templates_app.teams.lease import changing, leased, mark_changed
+from tests.support.racing import race
+
+
+@contextmanager
+def database_away():
+    def refuse(*args):
+        raise OperationalError("connection refused")
+
+    with connection.execute_wrapper(refuse):
+        yield
+
+
+def test_a_value_lives_until_its_own_team_changes(team, outsider):
+    assert leased(team.pk, "label", lambda: 1) == 1
+    assert leased(outsider.team.pk, "label", lambda: 7) == 7
+    mark_changed(outsider.team)
+    assert leased(team.pk, "label", lambda: 2) == 1
+    mark_changed(team)
+    assert leased(team.pk, "label", lambda: 3) == 3
+
+
+def test_a_change_returns_only_after_the_lease_has_run_out(team, real_lease, django_assert_num_queries):
+    leased(team.pk, "label", lambda: "old")
+    with changing(team), django_assert_num_queries(0):
+        assert leased(team.pk, "label", lambda: "new") == "old"
+    assert leased(team.pk, "label", lambda: "new") == "new"
+
+
+def test_what_was_loaded_across_a_change_does_not_outlive_it(team):
+    def slow_load():
+        mark_changed(team)
+        leased(team.pk, "another request", lambda: 1)
+        return "old"
+
+    leased(team.pk, "label", slow_load)
+    assert leased(team.pk, "label", lambda: "new") == "new"
+
+
+def test_many_threads_load_once(transactional_db, team):
+    loads = []
+
+    def load():
+        loads.append(1)
+        time.sleep(0.1)
+        return "value"
+
+    assert race(*[lambda: leased(team.pk, "label", load)] * 8) == ["value"] * 8
+    assert len(loads) == 1
+
+
+def test_asking_for_what_does_not_exist_takes_no_room(team):
+    def missing():
+        raise NotFound("not_found", "No.")
+
+    for number in range(50):
+        assert leased(team.pk, number, lambda: None) is None
+        leased(team.pk + 1 + number, "keys", dict)
+        with pytest.raises(NotFound):
+            leased(team.pk, number, missing)
+    assert list(lease._leases) == [team.pk]
+    memo = lease._leases[team.pk].memo
+    assert memo.values == memo.loading == {}
+
+
+def test_the_oldest_entries_make_room(team, monkeypatch):
+    monkeypatch.setattr(lease, "ENTRIES_PER_TEAM", 3)
+    for number in range(10):
+        leased(team.pk, number, lambda: "value")
+    assert list(lease._leases[team.pk].memo.values) == [7, 8, 9]
+
+
+def test_the_last_state_is_served_through_a_short_outage_only(transactional_db, team, monkeypatch):
+    leased(team.pk, "label", lambda: "old")
+    mark_changed(team)
+    with database_away():
+        assert leased(team.pk, "label", lambda: "new") == "old"
+        monkeypatch.setattr(lease, "OUTAGE_SECONDS", 0.0)
+        with pytest.raises(Unavailable):
+            leased(team.pk, "label", lambda: "new")
+    assert leased(team.pk, "label", lambda: "new") == "new"
+
+
+def test_a_team_never_seen_is_unavailable_in_an_outage(transactional_db, team):
+    with database_away(), pytest.raises(Unavailable):
+        leased(team.pk, "label", lambda: "value")
+    assert lease._leases == {}

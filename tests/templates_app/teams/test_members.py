@@ -1,0 +1,88 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from templates_app.errors import Conflict, Forbidden, Invalid, NotFound
+from templates_app.teams import invitations, members
+from templates_app.teams.models import AuditEntry, Invitation, Membership
+from tests.support.cast import join
+from tests.support.racing import race
+
+PASSWORD = "a warm floor in winter"
+
+
+def test_the_last_admin_can_neither_step_down_nor_leave(admin, editor):
+    with pytest.raises(Conflict, match="always keeps an admin"):
+        members.change_role(admin.actor, admin.user.pk, "editor")
+    with pytest.raises(Conflict, match="always keeps an admin"):
+        members.remove_member(admin.actor, admin.user.pk)
+    members.change_role(admin.actor, editor.user.pk, "admin")
+    members.remove_member(admin.actor, admin.user.pk)
+    assert [entry.action for entry in AuditEntry.objects.order_by("pk")] == [
+        "member.role_changed",
+        "member.left",
+    ]
+
+
+def test_admins_who_all_step_down_at_once_leave_one(transactional_db, team):
+    admins = [join(team, "admin", f"admin{number}") for number in range(6)]
+    results = race(*[lambda a=a: members.change_role(a.actor, a.user.pk, "viewer") for a in admins])
+    assert results.count("last_admin") == 1
+    assert Membership.objects.filter(role="admin").count() == 1
+
+
+def test_a_viewer_may_leave_but_remove_nobody_else(admin, editor, viewer):
+    with pytest.raises(Forbidden):
+        members.remove_member(viewer.actor, editor.user.pk)
+    members.remove_member(viewer.actor, viewer.user.pk)
+    assert not viewer.user.memberships.exists()
+
+
+def test_an_invitation_makes_one_account_with_its_role(admin):
+    _, token = invitations.invite(admin.actor, " New@Example.com ", "viewer")
+    actor = invitations.accept_as_new_user(token, PASSWORD)
+    assert (actor.team, actor.role, actor.name) == (admin.team, "viewer", "new@example.com")
+    assert actor.user.check_password(PASSWORD)
+    with pytest.raises(NotFound):
+        invitations.accept(token, actor.user)
+
+
+def test_an_invitation_opened_twice_at_once_makes_one_account(transactional_db, admin):
+    _, token = invitations.invite(admin.actor, "new@example.com", "editor")
+    race(*[lambda: invitations.accept_as_new_user(token, PASSWORD)] * 4)
+    assert Membership.objects.filter(user__email="new@example.com").count() == 1
+
+
+def test_an_invitation_adds_a_team_to_an_account_but_cannot_take_it_over(admin, outsider):
+    _, token = invitations.invite(admin.actor, outsider.user.email, "editor")
+    with pytest.raises(Conflict):
+        invitations.accept_as_new_user(token, PASSWORD)
+    with pytest.raises(Forbidden):
+        invitations.accept(token, admin.user)
+    invitations.accept(token, outsider.user)
+    assert outsider.user.memberships.count() == 2
+
+
+def test_a_weak_password_does_not_use_up_the_invitation(admin):
+    _, token = invitations.invite(admin.actor, "new@example.com", "editor")
+    with pytest.raises(Invalid, match="too short"):
+        invitations.accept_as_new_user(token, "short")
+    assert invitations.find(token)
+    assert User.objects.count() == 1
+
+
+@pytest.mark.parametrize("ending", ["expired", "withdrawn", "replaced", "inviter removed"])
+def test_an_invitation_ends(admin, ending):
+    invitation, token = invitations.invite(admin.actor, "new@example.com", "admin")
+    if ending == "expired":
+        Invitation.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
+    elif ending == "withdrawn":
+        invitations.withdraw(admin.actor, invitation.pk)
+    elif ending == "replaced":
+        invitations.invite(admin.actor, "new@example.com", "viewer")
+    else:
+        members.remove_member(join(admin.team, "admin", "second").actor, admin.user.pk)
+    with pytest.raises(NotFound):
+        invitations.accept_as_new_user(token, PASSWORD)
