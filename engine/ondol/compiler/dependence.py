@@ -45,6 +45,8 @@ Scope = dict[str, Dependence]
 @dataclass(frozen=True, slots=True)
 class Step:
     statement: nodes.Node
+    origin: nodes.Node
+    """The message's own top-level statement that leads here."""
     tier: Tier = Tier.FIXED
     variable: str = ""
     prints: bool = True
@@ -73,15 +75,17 @@ class Staging:
         self._macros: dict[str, nodes.Macro] = {}
         self._inlining: list[str] = []
         self._lookups = 0
-        self._top_level = {id(statement) for statement in body}
-        self.skeleton = self._stage_all(body)
+        self.skeleton = []
+        for statement in body:
+            self._origin = statement
+            self.skeleton.append(self._stage(statement))
 
     def _stage_all(self, body: Iterable[nodes.Node]) -> list[nodes.Node]:
         return [self._stage(statement) for statement in body]
 
     def _stage(self, statement: nodes.Node) -> nodes.Node:
         if literal_text(statement) is not None:
-            return self._add(Step(statement))
+            return self._add(Step(statement, self._origin))
         names = names_in([statement])
         read = self._dependence_of(names)
         if read.tier > Tier.FIXED and (opened := self._open(statement, read)):
@@ -95,10 +99,12 @@ class Staging:
         self._bind(names, read)
         if changes_state:
             self._scopes[0][STATE] = self._scopes[0][STATE].joined(read)
-        if isinstance(statement, nodes.Macro) and id(statement) in self._top_level:
+        if isinstance(statement, nodes.Macro) and statement is self._origin:
             self._macros[statement.name] = statement
         has_effects = bool(names.sets) or changes_state
-        return self._add(Step(statement, read.tier, read.variable, names.prints, has_effects, is_bare_input))
+        return self._add(
+            Step(statement, self._origin, read.tier, read.variable, names.prints, has_effects, is_bare_input)
+        )
 
     def _add(self, step: Step) -> nodes.Node:
         self.steps.append(step)

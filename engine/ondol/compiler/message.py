@@ -22,6 +22,7 @@ _UNWANTED = -1
 class Text:
     text: str
     span: Span
+    origin: nodes.Node
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,7 @@ class Hole:
     tier: Tier
     variable: str
     span: Span
+    origin: nodes.Node
     statement: nodes.Node
     is_bare: bool
     """A bare hole prints its variable and needs no program."""
@@ -77,9 +79,9 @@ class CompiledMessage:
             step = steps[number]
             span = sources.statement_at(step.statement.lineno)
             if step.tier > Tier.FIXED and step.prints:
-                yield Hole(step.tier, step.variable, span, step.statement, step.is_bare_input)
+                yield Hole(step.tier, step.variable, span, step.origin, step.statement, step.is_bare_input)
             elif text := printed or budget.print(step.text or ""):
-                yield Text(text, span)
+                yield Text(text, span, step.origin)
 
     def _is_flat(self) -> bool:
         return all(isinstance(statement, nodes.ExprStmt) for statement in self._staging.skeleton)

@@ -1,0 +1,135 @@
+"""Whether going from one version to another restarts the cache, and why."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from os.path import commonprefix
+from typing import NamedTuple
+
+import orjson
+from pydantic import BaseModel, Field
+
+from ondol.catalog.model import Model
+from ondol.compiler import CompiledMessage, Hole, Plan, Text
+from ondol.compiler.names import names_in
+from ondol.compiler.sources import Span
+from ondol.dialects import DIALECTS
+from ondol.errors import Position
+from ondol.rendering.outline import Stretch, outline
+from ondol.spec import Placeholder
+from ondol.tiers import Tier
+
+
+class Change(BaseModel):
+    kind: str = Field(description="`model`, `tools`, `tool_order`, `text`, or a setting such as `effort`.")
+    message: str
+    position: Position | None = None
+
+
+class Comparison(BaseModel):
+    restarts: bool
+    changes: list[Change] = Field(description="Each reason for the restart.")
+    newly_required: list[str] = Field(
+        description="Variables that callers need not send today, and then must."
+    )
+
+
+def compare(old: Plan, old_model: Model, new: Plan, new_model: Model) -> Comparison:
+    changes = []
+    if old_model.name != new_model.name:
+        message = (
+            f"The model changes from `{old_model.name}` to `{new_model.name}`, and each has its own cache."
+        )
+        changes.append(Change(kind="model", message=message))
+    changes += [*_setting_changes(old, new, new_model), *_text_change(old, new, new_model)]
+    newly_required = [
+        name
+        for name, each in new.inputs.items()
+        if each.required and not (name in old.inputs and old.inputs[name].required)
+    ]
+    return Comparison(restarts=bool(changes), changes=changes, newly_required=newly_required)
+
+
+def _setting_changes(old: Plan, new: Plan, model: Model) -> Iterator[Change]:
+    before, after = (DIALECTS[model.dialect].cache_keys(plan.spec, model) for plan in (old, new))
+    for name in dict.fromkeys([*before, *after]):
+        # As bytes, because the order of keys counts.
+        if orjson.dumps(before.get(name)) == orjson.dumps(after.get(name)):
+            continue
+        if name == "tools" and _tool_set(old) == _tool_set(new):
+            yield Change(kind="tool_order", message="The tools are the same, but their order changes.")
+        else:
+            what = "The order of keys in " if before.get(name) == after.get(name) else ""
+            yield Change(kind=name, message=f"{what}`{name}` changes, and the cache is keyed on it.")
+
+
+def _tool_set(plan: Plan) -> set[str]:
+    return {tool.model_dump_json() for tool in plan.spec.tools}
+
+
+class _Cached(NamedTuple):
+    """What a provider sees of one stretch, with a stand-in for each hole."""
+
+    stretch: Stretch
+    role: str
+    texts: list[str]
+
+
+def _cached(plan: Plan, model: Model) -> Iterator[_Cached]:
+    for stretch in outline(plan, DIALECTS[model.dialect]):
+        message = stretch.message
+        if stretch.tier >= Tier.HISTORY:
+            return
+        if isinstance(message, Placeholder):
+            yield _Cached(stretch, "", [repr([message.placeholder, plan.constants.get(message.placeholder)])])
+            continue
+        logic = (
+            hash(_logic_of(plan, message))
+            if any(isinstance(p, Hole) and not p.is_bare for p in stretch.pieces)
+            else 0
+        )
+        texts = [p.text if isinstance(p, Text) else _stand_in(plan, p, logic) for p in stretch.pieces]
+        yield _Cached(stretch, message.role, texts)
+
+
+def _stand_in(plan: Plan, hole: Hole, logic: int) -> str:
+    return f"\0{hole.statement!r} {plan.inputs[hole.variable].declared.default!r} {0 if hole.is_bare else logic}\0"
+
+
+def _logic_of(plan: Plan, message: CompiledMessage) -> str:
+    """All beside its own statement that can change what a hole prints."""
+    definitions = [statement for statement in message.body if not names_in([statement]).prints]
+    return repr(
+        [definitions, {name: value for name, value in plan.constants.items() if name in message.reads}]
+    )
+
+
+def _text_change(old: Plan, new: Plan, model: Model) -> Iterator[Change]:
+    position = None
+    for before, after in zip_longest(_cached(old, model), _cached(new, model)):
+        if after is None:
+            break
+        text, old_text = "".join(after.texts), "".join(before.texts) if before else ""
+        is_same_role = before is not None and before.role == after.role
+        position = _position(new, after, len(commonprefix([text, old_text])) if is_same_role else 0)
+        if not is_same_role or text != old_text:
+            break
+    else:
+        return
+    if position:
+        where = f"line {position.line} of message {position.message + 1}"
+        where += f" (the partial `{position.partial}`)" if position.partial else ""
+        yield Change(kind="text", message=f"The cached text changes from {where}.", position=position)
+    else:
+        yield Change(kind="text", message="The new version has no cached text.")
+
+
+def _position(plan: Plan, cached: _Cached, at: int) -> Position:
+    """Of the character `at` in the stretch, or of its end."""
+    position = Position(cached.stretch.index)
+    for piece, text in zip(cached.stretch.pieces, cached.texts, strict=False):
+        start, end = piece.span
+        if at < len(text) or piece is cached.stretch.pieces[-1]:
+            is_as_written = plan.sources.at(start).cut(piece.span) == text
+            return plan.sources.position(Span(start + at, end) if is_as_written else piece.span)
+        at -= len(text)
+    return position

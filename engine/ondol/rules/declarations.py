@@ -1,0 +1,58 @@
+"""Rules on what the spec says of its variables."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from ondol.compiler import Input
+from ondol.rules.report import Finding
+from ondol.rules.survey import Survey
+from ondol.tiers import Tier
+
+_NEW_EACH_REQUEST = re.compile(
+    r"(^|_)(now|(current|local|utc|request)_?time|date_?time|time_?stamp|nonce|uuid|(request|trace|message|span)_?id)$|^time$"
+)
+_NEW_EACH_SESSION = re.compile(r"(^|_)(session|conversation|thread|chat|user)_?id$")
+_CLOCK_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*")
+_MOST_UNUSED = 20
+
+
+def looks_faster_than(tier: Tier, variable: Input) -> bool:
+    """Whether its name or example is that of a time or an id that would not last at this tier."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", variable.name).lower()
+    example = variable.declared.example
+    return bool(
+        _NEW_EACH_REQUEST.search(name)
+        or (isinstance(example, str) and _CLOCK_TIME.fullmatch(example))
+        or (tier == Tier.RARELY and _NEW_EACH_SESSION.search(name))
+    )
+
+
+def unstable_variable(survey: Survey) -> Iterator[Finding]:
+    first_uses = {item.variable: item for item in reversed(survey.items) if not item.in_tail}
+    for name, item in reversed(first_uses.items()):
+        if name and looks_faster_than(item.tier, survey.plan.inputs[name]):
+            prefix = [other for other in survey.items if not other.in_tail]
+            after = prefix[next(at for at, other in enumerate(prefix) if other is item) :]
+            yield Finding(
+                code="unstable_variable",
+                message=f"`{name}` is declared `{item.tier}`, but looks like a time or an id. Each new value writes "
+                "a cache entry that is seldom read, which costs more than no cache.",
+                tokens=sum(map(survey.size_of, after)),
+                position=survey.position(item),
+                variable=name,
+            )
+
+
+def unused_variable(survey: Survey) -> Iterator[Finding]:
+    plan = survey.plan
+    undeclared = [name for name in plan.inputs if name not in plan.spec.variables][:200]
+    unused = [name for name in plan.spec.variables if name not in plan.inputs and name not in plan.constants]
+    for name in unused[:_MOST_UNUSED]:
+        hint = "".join(f" Did you mean `{near}`?" for near in get_close_matches(name[:100], undeclared, n=1))
+        yield Finding(
+            code="unused_variable",
+            message=f"`{name}` is declared, but no message uses it.{hint}",
+            attr=f"variables.{name}",
+            variable=name,
+        )

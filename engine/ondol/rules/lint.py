@@ -1,0 +1,40 @@
+"""Runs every rule on a plan. A rule is a function named for its code, with a section in docs/findings.md."""
+
+from ondol.catalog.model import Model
+from ondol.compiler import Plan
+from ondol.errors import RenderError, SpecError
+from ondol.rules.declarations import unstable_variable, unused_variable
+from ondol.rules.fixes import fixes_for
+from ondol.rules.order import slow_after_fast, variables_at_end
+from ondol.rules.prefix import below_minimum, no_prefix, variable_in_system
+from ondol.rules.report import Report, RuleSettings
+from ondol.rules.settings import refused_setting, system_moved, unknown_model
+from ondol.rules.survey import Survey
+
+RULES = (
+    variables_at_end,
+    refused_setting,
+    slow_after_fast,
+    no_prefix,
+    below_minimum,
+    unstable_variable,
+    variable_in_system,
+    system_moved,
+    unused_variable,
+    unknown_model,
+)
+_DEFAULT_SETTINGS = RuleSettings()
+
+
+def lint(plan: Plan, model: Model, settings: RuleSettings = _DEFAULT_SETTINGS, fixes: bool = True) -> Report:
+    try:
+        survey = Survey(plan, model, settings)
+    except RenderError as error:  # Only a constant can be at fault here.
+        raise SpecError(error.code, error.detail, attr=error.attr) from None
+    findings = [finding for rule in RULES for finding in rule(survey)]
+    misplaced = next(
+        (each for each in findings if each.code in ("variables_at_end", "slow_after_fast")), None
+    )
+    if fixes and misplaced and (offers := fixes_for(survey)):
+        misplaced.fix, *misplaced.other_fixes = offers
+    return Report(findings=findings, layout=survey.layout())

@@ -1,0 +1,59 @@
+"""Rules on the order of a prompt: fixed text first, then ever faster variables."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from ondol.rules.report import Finding
+from ondol.rules.survey import Item, Survey
+from ondol.tiers import Tier
+
+
+def variables_at_end(survey: Survey) -> Iterator[Finding]:
+    stranded, settings = survey.stranded_tokens, survey.settings
+    runs = groupby(survey.tail, lambda item: item.variable and id(item))
+    longest_run = max((sum(item.tokens for item in run) for _, run in runs), default=0)
+    if stranded <= settings.stranded_tokens and longest_run <= settings.long_run:
+        return
+    first = survey.tail[0]
+    is_error = stranded > settings.stranded_tokens and survey.all_fixed_tokens >= settings.cacheable_tokens
+    message = (
+        f"{_name(survey, first)} {'changes' if first.piece else 'grows'} with each request, so the {stranded:,} "
+        f"fixed tokens after it are paid in full on every call. Put variables at the end"
+    )
+    yield Finding(
+        code="variables_at_end",
+        severity="error" if is_error else "warning",
+        message=message
+        + (f": at most {settings.stranded_tokens} such tokens are allowed." if is_error else "."),
+        tokens=stranded,
+        position=survey.position(first),
+        variable=first.variable,
+    )
+
+
+def slow_after_fast(survey: Survey) -> Iterator[Finding]:
+    fastest, reported = None, set()
+    for item in survey.items:
+        if fastest is None or item.tier > fastest.tier:
+            fastest = item
+        elif Tier.FIXED < item.tier < fastest.tier and item.variable not in reported:
+            how_often = {Tier.RARELY: "rarely", Tier.SESSION: "per session", Tier.HISTORY: "as a history"}[
+                item.tier
+            ]
+            yield Finding(
+                code="slow_after_fast",
+                message=f"{_name(survey, item)} changes {how_often}, but stands after `{fastest.variable}`, "
+                "which changes faster, so it gets no breakpoint of its own.",
+                tokens=survey.size_of(item) or None,
+                position=survey.position(item),
+                variable=item.variable,
+            )
+        reported.add(item.variable)
+
+
+def _name(survey: Survey, item: Item) -> str:
+    if item.piece is None:
+        return f"The placeholder `{item.variable}`"
+    position = survey.position(item)
+    inside = f" (in the partial `{position.partial}`)" if position.partial else ""
+    return f"`{item.variable}` on line {position.line}{inside}"

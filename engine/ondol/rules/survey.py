@@ -1,0 +1,165 @@
+"""A plan, measured: the facts that rules, fixes and the layout all read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import orjson
+
+from ondol.catalog.model import Model
+from ondol.compiler import CompiledMessage, Hole, Plan, Text
+from ondol.compiler.sources import Span
+from ondol.errors import Position
+from ondol.rendering import Renderer
+from ondol.rendering.draft import Draft, text_cell
+from ondol.rendering.outline import Stretch, placeholder_tier
+from ondol.rules.carried import CarriedText
+from ondol.rules.report import Layout, LayoutBreakpoint, LayoutSpan, RuleSettings, SpanKind
+from ondol.sandbox.printing import to_text
+from ondol.spec import Placeholder
+from ondol.tiers import Breakpoint, Tier
+from ondol.tokens import count_each, count_tokens
+
+_MOST_SPANS = 10_000
+
+
+@dataclass(slots=True)
+class Item:
+    """One piece of a message, or a placeholder."""
+
+    stretch: Stretch
+    piece: Text | Hole | None
+    tier: Tier = Tier.FIXED
+    variable: str | None = None
+    tokens: int = 0
+    """Of fixed text."""
+
+    @property
+    def in_tail(self) -> bool:
+        return self.stretch.tier >= Tier.HISTORY
+
+    @property
+    def kind(self) -> SpanKind:
+        if self.in_tail:
+            return "variable" if self.variable else "stranded"
+        return "fixed" if self.stretch.tier == Tier.FIXED else "slow"
+
+
+class Survey:
+    def __init__(self, plan: Plan, model: Model, settings: RuleSettings) -> None:
+        self.plan = plan
+        self.model = model
+        self.settings = settings
+        self.renderer = Renderer(plan, model)
+        self.items = self._measure()
+        self.tail = [item for item in self.items if item.in_tail]
+        self.stranded_tokens = sum(item.tokens for item in self.tail)
+        self.setting_tokens = self._count_settings()
+        self.all_fixed_tokens = self.setting_tokens + sum(item.tokens for item in self.items)
+        self.prefixes = self._find_prefixes()
+        """Each breakpoint, with the items before it."""
+
+    @property
+    def cacheable_tokens(self) -> int:
+        before = [items for point, items in self.prefixes if point.tier < Tier.HISTORY]
+        return self.setting_tokens + sum(item.tokens for item in before[-1]) if before else 0
+
+    def position(self, item: Item) -> Position:
+        return self.plan.sources.position(item.piece.span) if item.piece else Position(item.stretch.index)
+
+    def size_of(self, item: Item) -> int:
+        return item.tokens + self.example_tokens.get(item.variable or "", 0)
+
+    @cached_property
+    def example_tokens(self) -> dict[str, int]:
+        declared = {name: each.declared for name, each in self.plan.inputs.items()}
+        samples = {
+            name: each.default if each.example is None else each.example for name, each in declared.items()
+        }
+        texts = {name: to_text(sample) for name, sample in samples.items() if sample is not None}
+        return dict(zip(texts, count_each(texts.values()), strict=True))
+
+    def layout(self) -> Layout:
+        totals = dict.fromkeys(["fixed", "slow", "variable"], 0)
+        for item in self.items:
+            kind = "variable" if item.in_tail else item.kind
+            totals[kind] += self.size_of(item) - (item.tokens if item.in_tail else 0)
+        breakpoints = [
+            LayoutBreakpoint(
+                tier=str(point.tier),
+                position=self.position(items[-1]),
+                tokens=self.setting_tokens + sum(map(self.size_of, items)),
+                ttl=point.ttl,
+            )
+            for point, items in self.prefixes
+        ]
+        used = dict.fromkeys(item.variable for item in self.items)
+        return Layout(
+            prefix_tokens=breakpoints[0].tokens if breakpoints else 0,
+            cacheable_tokens=self.cacheable_tokens,
+            fixed_tokens=self.setting_tokens + totals["fixed"],
+            slow_tokens=totals["slow"],
+            variable_tokens=totals["variable"],
+            stranded_tokens=self.stranded_tokens,
+            unsized=[name for name in used if name and name not in self.example_tokens],
+            min_tokens=self.model.min_tokens,
+            spans=self._spans(),
+            breakpoints=breakpoints,
+        )
+
+    def _measure(self) -> list[Item]:
+        items, texts = [], {}
+        carried: dict[int, CarriedText] = {}
+        for stretch in self.renderer.outline:
+            message = stretch.message
+            if isinstance(message, Placeholder):
+                name, tier = message.placeholder, placeholder_tier(self.plan, message)
+                items.append(Item(stretch, None, tier, name if tier > Tier.FIXED else None))
+                texts[len(items) - 1] = to_text(self.plan.constants.get(name))
+            for piece in stretch.pieces:
+                assert isinstance(message, CompiledMessage)
+                if isinstance(piece, Text):
+                    texts[len(items)] = piece.text
+                    items.append(Item(stretch, piece))
+                    continue
+                items.append(Item(stretch, piece, piece.tier, piece.variable))
+                if not piece.is_bare:
+                    if stretch.index not in carried:
+                        carried[stretch.index] = CarriedText(message.body, self.plan.constants)
+                    items[-1].tokens = carried[stretch.index].tokens_in(piece.statement)
+        for index, tokens in zip(texts, count_each(texts.values()), strict=True):
+            items[index].tokens = tokens
+        return items
+
+    def _count_settings(self) -> int:
+        spec = self.plan.spec
+        parts = [tool.model_dump(exclude={"strict"}) for tool in spec.tools] + [spec.response_schema]
+        return sum(count_tokens(orjson.dumps(part).decode()) for part in parts if part)
+
+    def _find_prefixes(self) -> list[tuple[Breakpoint, list[Item]]]:
+        """Where a render puts its breakpoints, when no variable is empty."""
+        outline = self.renderer.outline
+        draft = Draft(self.renderer.dialect, self.model)
+        for stretch in outline:
+            text = "".join(part if isinstance(part, str) else "value" for part in stretch.parts) or "messages"
+            draft.cells.append(text_cell(stretch.index, getattr(stretch.message, "role", "user"), text))
+            if stretch.ends_prefix:
+                draft.end_prefix(stretch.tier)
+        counts = {id(item.stretch): count for count, item in enumerate(self.items, 1)}
+        ends = [self.items[: counts[id(outline[end])]] for end, _ in draft.ends]
+        return list(zip(self.renderer.breakpoints(draft), ends, strict=True))
+
+    def _spans(self) -> list[LayoutSpan]:
+        # A loop meets the same text again, and all of a partial lies at its tag.
+        tokens: dict[tuple[int, Span | None, SpanKind, str | None], tuple[Item, int | None]] = {}
+        for item in self.items:
+            span = item.piece and (self.plan.sources.at(item.piece.span.start).included_at or item.piece.span)
+            key = (item.stretch.index, span, item.kind, item.variable)
+            is_sized = not item.variable or item.variable in self.example_tokens
+            first, before = tokens.get(key, (item, 0))
+            tokens[key] = first, (before or 0) + self.size_of(item) if is_sized else None
+            if len(tokens) == _MOST_SPANS:
+                break
+        return [
+            LayoutSpan(kind=item.kind, position=self.position(item), tokens=count, variable=item.variable)
+            for item, count in tokens.values()
+        ]
