@@ -42,7 +42,7 @@ class Number(serializers.IntegerField):
 def described_by(model: type[BaseModel]) -> serializers.Field[Any, Any, Any, Any]:
     """A field that passes JSON through untouched, and has `model`'s schema."""
 
-    @extend_schema_field(model)
+    @extend_schema_field(model)  # type: ignore[arg-type]
     class Described(serializers.Field[Any, Any, Any, Any]):
         def to_internal_value(self, data: Any) -> Any:
             return data

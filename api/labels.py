@@ -1,3 +1,5 @@
+from functools import cached_property
+
 from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -15,13 +17,12 @@ from templates_app.serving import approvals, promote
 class _NamesConnection(Shape):
     connection = serializers.SerializerMethodField()
 
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        return promote.connection_names(self.context["actor"])
+
     def get_connection(self, row: Label | LabelRequest) -> str | None:
-        if row.connection_id is None:
-            return None
-        if "connections" not in self.context:
-            self.context["connections"] = promote.connection_names(self.context["actor"])
-        name: str | None = self.context["connections"].get(row.connection_id)
-        return name
+        return self._names.get(row.connection_id) if row.connection_id else None
 
 
 class LabelShape(_NamesConnection):

@@ -56,7 +56,7 @@ class Draft(Body):
 
 
 class Restoration(Body):
-    parent = Number(min_value=0, required=False, allow_null=True, help_text=PARENT_HELP)
+    parent = Number(min_value=0, required=False, allow_null=True, help_text=PARENT_HELP)  # type: ignore[assignment]
 
 
 class NewVersion(Draft, Restoration):

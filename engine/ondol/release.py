@@ -1,5 +1,6 @@
 """From a version to a finished render. The server and the client both take this one path."""
 
+import time
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ondol.catalog.model import Model
 from ondol.compiler import compile_spec
+from ondol.dialects import gemini_caches
 from ondol.errors import Position, RenderError
 from ondol.jsontext import Json
 from ondol.render_id import make_render_id
@@ -36,6 +38,7 @@ class Ruling(_Data):
     severity: Literal["error", "warning"]
     message: str
     tokens: int | None = None
+    attr: str | None = None
     variable: str | None = None
     position: Position | None = None
 
@@ -54,7 +57,7 @@ def blocking(findings: Iterable[Ruling], waived: bool) -> list[Ruling]:
 def enforce(errors: list[Ruling]) -> None:
     if errors:
         first = errors[0]
-        refusal = Refused(first.code, first.message, position=first.position)
+        refusal = Refused(first.code, first.message, attr=first.attr, position=first.position)
         line = first.position.line if first.position else None
         refusal.facts = {"line": line, "variable": first.variable, "tokens": first.tokens}
         raise refusal
@@ -75,7 +78,10 @@ class Release(_Data):
     caches: dict[str, NamedCache] = Field(description="Caches that a request may name, by fingerprint.")
 
     def answer(self, renderer: Renderer, variables: Mapping[str, Any]) -> Json:
-        return self.describe(self.rendered(renderer, variables))
+        rendered = self.rendered(renderer, variables)
+        if self.caches:
+            rendered.request = self.naming_a_cache(renderer, rendered, variables) or rendered.request
+        return self.describe(rendered)
 
     def rendered(self, renderer: Renderer, variables: Mapping[str, Any]) -> Rendered:
         enforce(self.errors)
@@ -91,7 +97,7 @@ class Release(_Data):
             "version": self.version,
             "model": model,
             "path": rendered.path,
-            "request": self._naming_a_cache(rendered) if self.caches else rendered.request,
+            "request": rendered.request,
             "cache": {
                 "fingerprint": points[0].fingerprint if points else None,
                 "prefix_tokens": self.prefix_tokens if points else 0,
@@ -101,8 +107,26 @@ class Release(_Data):
             "warnings": [*map(dict, self.warnings), *rendered.warnings],
         }
 
-    def _naming_a_cache(self, rendered: Rendered) -> Json:
-        return rendered.request
+    def naming_a_cache(
+        self, renderer: Renderer, rendered: Rendered, variables: Mapping[str, Any]
+    ) -> Json | None:
+        """The body with the name of its longest live cache in place of that prefix, if it has one."""
+        inputs = renderer.plan.inputs
+        for point in reversed(rendered.breakpoints):
+            cache = self.caches.get(point.fingerprint)
+            if cache is None or cache.expires_at <= time.time():
+                continue
+            slow = {
+                name: variables[name]
+                for name in inputs
+                if name in variables and inputs[name].tier <= point.tier
+            }
+            prefix = renderer.warm(slow)
+            if prefix and prefix.breakpoints[-1].fingerprint == point.fingerprint:
+                spec = renderer.plan.spec
+                if body := gemini_caches.naming(spec, self.model, prefix.turns, rendered.turns, cache.name):
+                    return body
+        return None
 
 
 class Bundle(Release):

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import orjson
 
+from ondol.catalog import Model
 from ondol.release import Bundle, Release, Ruling, blocking
 from ondol.rendering import Renderer
 from ondol.spec import split_model
@@ -84,7 +85,7 @@ def _load(actor: Actor, name: str, label: str | None, number: int | None, model_
         model=model,
         team_key=bytes(team.key),
         errors=blocking(findings, waived=version.waived_at is not None),
-        warnings=_unseen_warnings(findings, stored),
+        warnings=_warnings(model, findings, stored),
         prefix_tokens=prefix_tokens,
         ttls=dict(policy.ttls_for(copy(version), model.name)),
         caches={},
@@ -92,6 +93,12 @@ def _load(actor: Actor, name: str, label: str | None, number: int | None, model_
     return Served(version, connection_id, release)
 
 
-def _unseen_warnings(findings: list[Ruling], shown_at_save: list[Ruling]) -> list[dict[str, str]]:
-    unseen = (found for found in findings if found.severity == "warning" and found not in shown_at_save)
-    return [{"code": found.code, "message": found.message} for found in unseen]
+def _warnings(model: Model, findings: list[Ruling], shown_at_save: list[Ruling]) -> list[dict[str, str]]:
+    """Authors saw the version's own warnings when they saved it. Callers get those that they bring about."""
+    messages = {f.code: f.message for f in findings if f.severity == "warning" and f not in shown_at_save}
+    if not model.known:
+        messages["unknown_model"] = (
+            f"`{model.name}` is not in the catalog, so it gets its dialect's safe behaviour. "
+            "An admin can say which model it behaves like."
+        )
+    return [{"code": code, "message": message} for code, message in messages.items()]

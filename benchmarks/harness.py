@@ -1,0 +1,151 @@
+"""What benchmarks share: throwaway servers on one core, wrk on another, and the table of results."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import httpx2
+import orjson
+import psutil
+
+HERE = Path(__file__).parent
+CONNECTIONS = 16
+_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+@dataclass
+class Server:
+    url: str
+    process: psutil.Process
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._client = httpx2.Client(base_url=self.url, timeout=120, trust_env=False)
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        response = self._client.request(method, path, json=body, headers=self.headers)
+        if response.is_error:
+            raise SystemExit(f"{method} {path} answered {response.status_code}: {response.text[:500]}")
+        return response.json() if response.content else None
+
+    def cpu_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self._family())
+
+    def resident_mb(self) -> float:
+        """Of its largest process."""
+        return max(process.memory_info().rss for process in self._family()) / 2**20
+
+    def _family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+
+@dataclass(frozen=True)
+class Load:
+    per_second: float
+    p50_ms: float
+    p99_ms: float
+    cpu_us: float
+    """The server's CPU time per request, which a busy machine disturbs least."""
+
+    @classmethod
+    def median_of(cls, runs: Sequence["Load"]) -> "Load":
+        return cls(*map(median, zip(*(vars(run).values() for run in runs), strict=True)))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _on_core(index: int) -> list[str]:
+    return ["taskset", "-c", str(_CORES[index])] if _CORES and shutil.which("taskset") else []
+
+
+@contextmanager
+def running(command: Sequence[str], port: int, env: Mapping[str, str] = {}) -> Iterator[Server]:
+    """A server on the first core, from when it listens on `port` until the block ends."""
+    with tempfile.TemporaryDirectory() as folder, (Path(folder) / "log").open("w+") as log:
+        child = subprocess.Popen(
+            [*_on_core(0), *command],
+            env={**os.environ, **env},
+            cwd=folder,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            deadline = time.monotonic() + 300
+            while not _listens(port):
+                if child.poll() is not None or time.monotonic() > deadline:
+                    raise SystemExit(f"{command[0]} did not start:\n{Path(log.name).read_text()}")
+                time.sleep(0.1)
+            yield Server(f"http://127.0.0.1:{port}", psutil.Process(child.pid))
+        finally:
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(15)
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def ondol_server(**env: str) -> Iterator[Server]:
+    """`ondol-server serve` with its default settings and an empty data folder. Calls carry an admin's key."""
+    program, port = str(Path(sys.executable).with_name("ondol-server")), free_port()
+    with tempfile.TemporaryDirectory() as home:
+        # Never the database or the broker that the shell may name.
+        env = {"ONDOL_HOME": home, "DATABASE_URL": "", "CELERY_BROKER_URL": "", **env}
+        create = [program, "createkey", "--team", "bench", "--role", "admin"]
+        key = subprocess.check_output(create, env={**os.environ, **env}, text=True).strip()
+        with running([program, "serve", "--port", str(port)], port, env) as server:
+            server.headers["Authorization"] = f"Bearer {key}"
+            yield server
+
+
+def publish(server: Server, name: str, spec: object) -> None:
+    server.call("POST", "/api/v1/templates", {"name": name})
+    number = server.call("POST", f"/api/v1/templates/{name}/versions", {"spec": spec})["number"]
+    server.call("PUT", f"/api/v1/templates/{name}/labels/production", {"version": number, "warm": False})
+
+
+def load(server: Server, paths: Sequence[str], body: object = None, seconds: int = 3) -> Load:
+    """wrk on the last core, asking for `paths` in turn: by POST if there is a body. Any failure is fatal."""
+    if not shutil.which("wrk"):
+        raise SystemExit("This benchmark needs wrk: `apt install wrk` or `brew install wrk`.")
+    headers = [part for name, value in server.headers.items() for part in ("-H", f"{name}: {value}")]
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "paths").write_text("\n".join(paths))
+        (Path(folder) / "body").write_bytes(b"" if body is None else orjson.dumps(body))
+        wrk = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=30s", "-s", HERE / "wrk.lua"]
+        cpu_before = server.cpu_seconds()
+        output = subprocess.check_output([*_on_core(-1), *wrk, *headers, server.url], cwd=folder, text=True)
+        cpu = server.cpu_seconds() - cpu_before
+    requests, failures, duration_us, p50_us, p99_us = map(float, output.splitlines()[-1].split())
+    if failures or not requests:
+        raise SystemExit(f"Requests to {paths[0]} failed:\n{output}")
+    return Load(requests / duration_us * 1e6, p50_us / 1000, p99_us / 1000, cpu / requests * 1e6)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """As Markdown, ready for the docs."""
+    lines = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)), "|")
