@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from .exchange import ErrorShape, Exchange, Handler
-from .providers import anthropic, openai, responses
+from .providers import (
+    anthropic,
+    bedrock,
+    cached_contents,
+    chat,
+    compatible,
+    gemini,
+    google,
+    openai,
+    responses,
+)
 from .wire import Refusal, Response
 
 
@@ -29,6 +39,10 @@ def _not_found(exchange: Exchange) -> Response:
 
 _OPENAI = "(?:/v1|(?P<azure>/openai)(?:/v1)?)"
 _VERTEX = "/v1(?:beta1)?/(?P<vertex>projects/[^/]+/locations/[^/]+)"
+_GOOGLE = f"(?:/v1beta|{_VERTEX})"
+_GEMINI_MODEL = f"(?:/v1beta|{_VERTEX}/publishers/google)/models/(?P<model>[^/:]+)"
+_CACHE = f"{_GOOGLE}/cachedContents/(?P<cache>[^/]+)"
+_BEDROCK_MODEL = "/model/(?P<model>[^/]+)"
 _TABLE: dict[tuple[str, ErrorShape], dict[str, Handler]] = {
     ("anthropic", anthropic.error): {
         "POST /v1/messages": anthropic.messages,
@@ -39,6 +53,30 @@ _TABLE: dict[tuple[str, ErrorShape], dict[str, Handler]] = {
         f"POST {_OPENAI}/responses": responses.create,
         f"POST {_OPENAI}/responses/input_tokens": responses.count,
         f"GET {_OPENAI}/models": openai.models,
+    },
+    ("openai-chat", openai.error): {
+        f"POST {_OPENAI}/chat/completions": chat.create,
+        "POST (?P<azure>/openai)/deployments/(?P<model>[^/]+)/chat/completions": chat.create,
+    },
+    ("compatible", openai.error): {
+        "POST /compatible/v1/chat/completions": compatible.create,
+        "GET /compatible/v1/models": compatible.models,
+    },
+    ("bedrock", bedrock.error): {
+        f"POST {_BEDROCK_MODEL}/converse(?P<stream>-stream)?": bedrock.converse,
+        f"POST {_BEDROCK_MODEL}/count-tokens": bedrock.count,
+        "GET /foundation-models": bedrock.models,
+        "GET /async-invoke": bedrock.async_invocations,
+    },
+    ("gemini", google.error): {
+        f"POST {_GEMINI_MODEL}:(?P<action>generateContent|streamGenerateContent)": gemini.generate,
+        f"POST {_GEMINI_MODEL}:countTokens": gemini.count,
+        "GET /v1beta/models": gemini.models,
+        f"POST {_GOOGLE}/cachedContents": cached_contents.create,
+        f"GET {_GOOGLE}/cachedContents": cached_contents.list_all,
+        f"GET {_CACHE}": cached_contents.get,
+        f"PATCH {_CACHE}": cached_contents.update,
+        f"DELETE {_CACHE}": cached_contents.delete,
     },
 }
 _ROUTES = [

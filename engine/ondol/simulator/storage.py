@@ -18,6 +18,10 @@ class Stored:
     updated_at: float
     expires_at: float
 
+    @property
+    def id(self) -> str:
+        return self.name.rpartition("/")[2]
+
     def token_hours(self, now: float) -> float:
         return self.tokens * max(0, min(now, self.expires_at) - self.created_at) / 3600
 
@@ -30,15 +34,15 @@ class Storage:
     def add(self, stored: Stored) -> None:
         if len(self._stored) >= MAX_LIVE and len(self.live(stored.created_at)) >= MAX_LIVE:
             raise Refusal(f"The simulator holds at most {MAX_LIVE} cached contents.", 429)
-        self._stored[stored.name] = stored
+        self._stored[stored.id] = stored
 
-    def find(self, name: str, account: str, now: float) -> Stored | None:
-        stored = self._stored.get(name)
+    def find(self, cache_id: str, account: str, now: float) -> Stored | None:
+        stored = self._stored.get(cache_id)
         return stored if stored and stored.account == account and now < stored.expires_at else None
 
     def live(self, now: float) -> list[Stored]:
         for stored in [stored for stored in self._stored.values() if stored.expires_at <= now]:
-            self._settled_token_hours += self._stored.pop(stored.name).token_hours(now)
+            self._settled_token_hours += self._stored.pop(stored.id).token_hours(now)
         return list(self._stored.values())
 
     def token_hours(self, now: float) -> float:

@@ -74,6 +74,10 @@ class Response:
     broken: bool = False
 
 
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def only(fields: Json, allowed: Collection[str], wording: str) -> None:
     """Refuse the first unknown field, in the provider's `wording`."""
     for name in fields:
@@ -88,6 +92,14 @@ def required(fields: Json, name: str, *kinds: type) -> Any:
     if type(value) not in kinds:
         expected = " or ".join(kind.__name__ for kind in kinds)
         raise Refusal(f"{name}: Input should be a valid {expected}", code="invalid_type", param=name)
+    return value
+
+
+def at_least(fields: Json, name: str, minimum: int) -> int:
+    value: int = required(fields, name, int)
+    if value < minimum:
+        message = f"Invalid '{name}': expected a value >= {minimum}, but got {value}."
+        raise Refusal(message, code="integer_below_min_value", param=name)
     return value
 
 

@@ -8,13 +8,25 @@ from ..diagnostics import Snapshot
 from ..exchange import Call, Exchange
 from ..models import CLAUDE, Traits, traits_of
 from ..prompt import Point, Prompt
-from ..wire import SSE_NAMED, Json, Refusal, Response, one_of, only, parts_of, required, without
+from ..wire import (
+    SSE_NAMED,
+    Json,
+    Refusal,
+    Response,
+    at_least,
+    one_of,
+    only,
+    parts_of,
+    required,
+    without,
+    words,
+)
 from . import claude
 
 EXTRA = "{}: Extra inputs are not permitted"
-FIELDS = frozenset(
+FIELDS = words(
     "model max_tokens messages system tools tool_choice thinking output_config cache_control stream speed"
-    " diagnostics stop_sequences metadata service_tier container inference_geo context_management".split()
+    " diagnostics stop_sequences metadata service_tier container inference_geo context_management"
 )
 FIELDS_BY_VERSION = {
     "2026-10-21": FIELDS,
@@ -94,11 +106,9 @@ def _fields(exchange: Exchange) -> frozenset[str]:
 
 
 def _check_max_tokens(body: Json, constrained: bool) -> None:
-    max_tokens = required(body, "max_tokens", int)
+    max_tokens = at_least(body, "max_tokens", 0)
     thinking = body.get("thinking") or {}
     manual = thinking.get("type") == "enabled"
-    if max_tokens < 0:
-        raise Refusal("max_tokens: Input should be greater than or equal to 0")
     if max_tokens == 0 and (constrained or manual or body.get("stream")):
         raise Refusal(
             "max_tokens: 0 cannot be used with stream, enabled thinking, output_config.format"
@@ -136,12 +146,11 @@ def _read(exchange: Exchange) -> tuple[Prompt, Traits]:
         one_of(block["type"], "system.type", ("text",))
         _add(prompt, block)
     prompt.depend_on(body.get("tool_choice"), sum(block["type"] == "image" for block in blocks))
-    roles = ("user", "assistant", "system") if traits.system_turns else ("user", "assistant")
     for turn, content in turns:
         only(turn, ("role", "content"), EXTRA)
         if not content:
             raise Refusal("messages: all messages must have non-empty content")
-        prompt.turn(one_of(turn.get("role"), "role", roles), merge=True)
+        prompt.turn(one_of(turn.get("role"), "role", claude.roles(traits)), merge=True)
         for block in content:
             _add(prompt, block)
     _mark_last_block(prompt, body, blocks[-1])

@@ -11,6 +11,10 @@ TTLS = ("5m", "1h")
 STOP_REASONS = {"end": "end_turn", "length": "max_tokens", "tool": "tool_use"}
 
 
+def roles(traits: Traits) -> tuple[str, ...]:
+    return ("user", "assistant", "system") if traits.system_turns else ("user", "assistant")
+
+
 def check_markers(prompt: Prompt) -> None:
     if (count := len(prompt.markers)) > MAX_MARKERS:
         raise Refusal(f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided. Found {count}.")

@@ -6,16 +6,16 @@ from .. import policies
 from ..exchange import Exchange
 from ..models import OPENAI, traits_of
 from ..prompt import Marker, Prompt
-from ..wire import Json, Refusal, Response, one_of, only, required, without
+from ..wire import Json, Refusal, Response, one_of, only, required, without, words
 
 UNKNOWN = "Unknown parameter: '{}'."
 MARKER = "prompt_cache_breakpoint"
 MAX_WRITES = 4
 RETENTION_S = {"in_memory": 300, "24h": 1800}
-SHARED_FIELDS = frozenset(
+SHARED_FIELDS = words(
     "model metadata moderation parallel_tool_calls prompt_cache_key prompt_cache_options store stream user"
     " prompt_cache_retention safety_identifier service_tier stream_options temperature tool_choice tools"
-    " top_logprobs top_p".split()
+    " top_logprobs top_p"
 )
 
 

@@ -3,13 +3,13 @@
 from ..answer import Answer, answer
 from ..diagnostics import Snapshot
 from ..exchange import Call, Exchange
-from ..wire import SSE_NAMED, Json, Refusal, Response, one_of, only, parts_of, required
+from ..wire import SSE_NAMED, Json, Refusal, Response, at_least, one_of, only, parts_of, required, words
 from .openai import SHARED_FIELDS, UNKNOWN, Conversation, service_tier
 
-FIELDS = SHARED_FIELDS | frozenset(
+FIELDS = SHARED_FIELDS | words(
     "access_programs background background_options context_management conversation image include input"
     " instructions max_output_tokens max_tool_calls previous_response_id prompt reasoning storage_routing"
-    " text truncation".split()
+    " text truncation"
 )
 TTLS = ("30m", "12h")
 INPUT_PARTS = ("input_text", "input_image", "input_file", "input_audio", "input_video")
@@ -68,12 +68,8 @@ def _check(body: Json) -> None:
     for name in ("previous_response_id", "conversation"):
         if body.get(name):
             raise Refusal("The simulator stores no conversations: send the whole input.", param=name)
-    if (
-        body.get("max_output_tokens") is not None
-        and required(body, "max_output_tokens", int) < MIN_OUTPUT_TOKENS
-    ):
-        message = f"Invalid 'max_output_tokens': expected a value >= {MIN_OUTPUT_TOKENS}."
-        raise Refusal(message, code="integer_below_min_value", param="max_output_tokens")
+    if body.get("max_output_tokens") is not None:
+        at_least(body, "max_output_tokens", MIN_OUTPUT_TOKENS)
 
 
 def _read(exchange: Exchange) -> Conversation:

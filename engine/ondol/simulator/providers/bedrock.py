@@ -1,0 +1,171 @@
+"""AWS Bedrock Converse."""
+
+import json
+from collections.abc import Collection
+
+from .. import policies
+from ..answer import Answer, answer
+from ..exchange import Call, Exchange
+from ..models import BEDROCK, Traits, traits_of
+from ..prompt import Prompt
+from ..wire import AWS_EVENTS, Json, Refusal, Response, at_least, one_of, only, required, words
+from . import claude
+
+EXTRANEOUS = "Malformed input request: extraneous key [{}] is not permitted."
+FIELDS = words(
+    "messages system inferenceConfig toolConfig guardrailConfig projectIdentifier promptVariables"
+    " additionalModelRequestFields additionalModelResponseFieldPaths requestMetadata performanceConfig"
+    " serviceTier outputConfig"
+)
+MEDIA = ("image", "document", "video", "audio")
+SYSTEM_BLOCKS = ("text", "guardContent", "cachePoint")
+TOOL_BLOCKS = ("toolSpec", "systemTool", "cachePoint")
+CONTENT_BLOCKS = {*SYSTEM_BLOCKS, *MEDIA} | words(
+    "toolUse toolResult reasoningContent citationsContent searchResult toolAddition toolRemoval"
+)
+NOVA_MAX_CACHED_TOKENS = 20_000
+EXCEPTIONS = {
+    400: "Validation",
+    403: "AccessDenied",
+    404: "ResourceNotFound",
+    408: "ModelTimeout",
+    424: "ModelError",
+    429: "Throttling",
+    503: "ServiceUnavailable",
+}
+
+
+def error(refusal: Refusal, exchange: Exchange) -> Response:
+    status = {401: 403, 504: 408}.get(refusal.status, refusal.status)
+    name = EXCEPTIONS.get(status, "InternalServer")
+    if refusal.code == "insufficient_quota":  # the nearest that Bedrock has to a spend cap
+        status, name = 400, "ServiceQuotaExceeded"
+    return Response({"message": refusal.message}, status, {"x-amzn-errortype": f"{name}Exception"})
+
+
+def models(exchange: Exchange) -> Response:
+    arn = "arn:aws:bedrock:us-east-1::foundation-model/"
+    return Response({"modelSummaries": [{"modelId": name, "modelArn": arn + name} for name in BEDROCK]})
+
+
+def async_invocations(exchange: Exchange) -> Response:
+    """The runtime endpoint's only free listing, and so its connection test."""
+    return Response({"asyncInvokeSummaries": []})
+
+
+def count(exchange: Exchange) -> Response:
+    return Response({"inputTokens": _read(exchange, exchange.body["input"]["converse"])[0].tokens})
+
+
+def converse(exchange: Exchange) -> Response:
+    body, call = exchange.body, exchange.call
+    prompt, traits = _read(exchange, body)
+    said = _answer(body, traits)
+    if traits.nova:
+        prompt.markers = [
+            m for m in prompt.markers if prompt.points[m.block].tokens <= NOVA_MAX_CACHED_TOKENS
+        ]
+    policies.claude(exchange, prompt, traits.min_tokens)
+    call.output_tokens = said.tokens
+    headers = {"x-amzn-requestid": exchange.identify("")}
+    stop = {"stopReason": claude.STOP_REASONS[said.stop]}
+    metadata = {"usage": _usage(call, bool(prompt.markers)), "metrics": {"latencyMs": 0}}
+    tool = {"toolUseId": exchange.state.new_id("tooluse_"), "name": said.tool}
+    if "stream" in exchange.route:
+        events = [*_events(said, tool), {"messageStop": stop}, {"metadata": metadata}]
+        return Response(headers=headers, events=events, framing=AWS_EVENTS)
+    block = {"toolUse": {**tool, "input": json.loads(said.text)}} if said.tool else {"text": said.text}
+    output = {"message": {"role": "assistant", "content": [block]}}
+    return Response({"output": output, **stop, **metadata}, headers=headers)
+
+
+def _read(exchange: Exchange, body: Json) -> tuple[Prompt, Traits]:
+    only(body, FIELDS, EXTRANEOUS)
+    model = exchange.route["model"]
+    traits = traits_of("bedrock", exchange.use_model(model))
+    turns, tool_config = required(body, "messages", list), body.get("toolConfig") or {}
+    if not turns or turns[0]["role"] != "user":
+        raise Refusal("A conversation must start with a user message.")
+    settings = body.get("outputConfig"), body.get("additionalModelRequestFields")
+    prompt = Prompt("bedrock", exchange.account, model, settings)
+    _add(prompt, tool_config.get("tools") or [], TOOL_BLOCKS, traits)
+    if traits.nova and prompt.markers:
+        raise Refusal(EXTRANEOUS.format("toolConfig.tools.cachePoint"))
+    if text_format := (body.get("outputConfig") or {}).get("textFormat"):
+        prompt.add(text_format)
+    _add(prompt, body.get("system") or [], SYSTEM_BLOCKS, traits)
+    images = sum("image" in block for turn in turns for block in required(turn, "content", list))
+    prompt.depend_on(tool_config.get("toolChoice"), images)
+    for turn in turns:
+        if all("cachePoint" in block for block in turn["content"]):
+            raise Refusal("A message needs content other than a cachePoint.")
+        prompt.turn(one_of(turn["role"], "role", claude.roles(traits)), merge=True)
+        _add(prompt, turn["content"], CONTENT_BLOCKS, traits)
+    claude.check_markers(prompt)
+    return prompt, traits
+
+
+def _add(prompt: Prompt, blocks: list[Json], kinds: Collection[str], traits: Traits) -> None:
+    for block in blocks:
+        only(block, kinds, EXTRANEOUS)
+        if len(block) != 1:
+            raise Refusal("A content block must have exactly one member set.")
+        ((kind, value),) = block.items()
+        if kind == "cachePoint":
+            _mark(prompt, value, traits)
+        elif kind == "text" and not value.strip():
+            raise Refusal("The text field in a content block is blank.")
+        elif kind == "toolResult" and any("cachePoint" in part for part in value["content"]):
+            raise Refusal(EXTRANEOUS.format("toolResult.content.cachePoint"))
+        else:
+            prompt.add(value, media=kind in MEDIA)
+
+
+def _mark(prompt: Prompt, point: Json, traits: Traits) -> None:
+    if not traits.explicit:
+        raise Refusal("You invoked an unsupported model or your request did not allow prompt caching.")
+    if not prompt.points:
+        raise Refusal("There is nothing available to cache before this cachePoint.")
+    only(point, ("type",) if traits.nova else ("type", "ttl"), EXTRANEOUS)
+    one_of(point.get("type"), "cachePoint.type", ("default",))
+    prompt.mark(one_of(point.get("ttl", "5m"), "cachePoint.ttl", claude.TTLS))
+
+
+def _answer(body: Json, traits: Traits) -> Answer:
+    inference, tool_config = body.get("inferenceConfig") or {}, body.get("toolConfig") or {}
+    only(inference, ("maxTokens", "temperature", "topP", "stopSequences"), EXTRANEOUS)
+    max_tokens = at_least(inference, "maxTokens", 1) if "maxTokens" in inference else None
+    choice = tool_config.get("toolChoice") or {}
+    only(choice, ("auto", "any", "tool"), EXTRANEOUS)
+    forced = "" if "any" in choice else choice.get("tool", {}).get("name")
+    claude.check_model(traits, body["messages"][-1]["role"], forced is not None)
+    specs = [tool["toolSpec"] for tool in tool_config.get("tools") or [] if "toolSpec" in tool]
+    tools = {spec["name"]: spec["inputSchema"]["json"] for spec in specs}
+    schema = None
+    if text_format := (body.get("outputConfig") or {}).get("textFormat"):
+        schema = json.loads(required(text_format["structure"]["jsonSchema"], "schema", str))
+    return answer(max_tokens, schema, tools, forced)
+
+
+def _usage(call: Call, marked: bool) -> Json:
+    usage: Json = {
+        "inputTokens": call.uncached_tokens,
+        "outputTokens": call.output_tokens,
+        "totalTokens": call.input_tokens + call.output_tokens,
+    }
+    if marked:
+        usage["cacheReadInputTokens"] = call.read_tokens
+        usage["cacheWriteInputTokens"] = call.write_tokens
+        usage["cacheDetails"] = [{"ttl": ttl, "inputTokens": n} for ttl, n in call.writes_by_ttl.items()]
+    return usage
+
+
+def _events(said: Answer, tool: Json) -> list[Json]:
+    index = {"contentBlockIndex": 0}
+    deltas = [{"toolUse": {"input": delta}} if said.tool else {"text": delta} for delta in said.deltas]
+    return [
+        {"messageStart": {"role": "assistant"}},
+        *([{"contentBlockStart": {**index, "start": {"toolUse": tool}}}] if said.tool else []),
+        *({"contentBlockDelta": {**index, "delta": delta}} for delta in deltas),
+        {"contentBlockStop": index},
+    ]

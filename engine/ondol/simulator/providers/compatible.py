@@ -1,0 +1,69 @@
+"""An OpenAI-compatible server with an automatic prefix cache: vLLM's, or DeepSeek's for its models."""
+
+import math
+
+from .. import policies
+from ..exchange import Exchange
+from ..prompt import Point, Prompt
+from ..wire import Json, Refusal, Response, parts_of, required
+from . import chat, openai
+
+BLOCK_TOKENS = 16
+DEEPSEEK_BLOCK_TOKENS = 64
+DEEPSEEK_TTL_S = 3600
+# How each server treats these is unknown, so a portable body has none.
+CACHE_FIELDS = {"prompt_cache_options", "prompt_cache_retention", openai.MARKER, "cache_control"}
+
+
+def models(exchange: Exchange) -> Response:
+    return openai.model_list(["simulated", "deepseek-simulated"])
+
+
+def create(exchange: Exchange) -> Response:
+    model = required(exchange.body, "model", str)
+    is_deepseek = exchange.use_model(model).startswith("deepseek")
+    prompt = _read(exchange)
+    said = chat.answer_to(exchange.body)
+    usage: Json = {}
+    if is_deepseek:
+        read = _deepseek(exchange, prompt.grid(DEEPSEEK_BLOCK_TOKENS))
+        usage = {"prompt_cache_hit_tokens": read, "prompt_cache_miss_tokens": prompt.tokens - read}
+    else:
+        read = policies.automatic(exchange, prompt.grid(BLOCK_TOKENS), math.inf)
+        if exchange.settings.report_cached_tokens:
+            usage = {"prompt_tokens_details": {"cached_tokens": read}}
+    exchange.call.bill(prompt.tokens, read)
+    return chat.completion(exchange, said, usage)
+
+
+def _read(exchange: Exchange) -> Prompt:
+    body = exchange.body
+    _refuse_cache_fields(body)
+    prompt = Prompt("compatible", exchange.account, exchange.call.model, body.get("cache_salt"))
+    for tool in body.get("tools") or []:
+        prompt.add(tool)
+    for message in chat.messages(body):
+        prompt.turn(message["role"])
+        for extra in filter(None, chat.extras(message)):
+            prompt.add(extra)
+        for part in parts_of(message.get("content")):
+            _refuse_cache_fields(part)
+            is_text = part["type"] == "text"
+            prompt.add(required(part, "text", str) if is_text else part, media=not is_text)
+    return prompt
+
+
+def _refuse_cache_fields(fields: Json) -> None:
+    if found := sorted(CACHE_FIELDS & fields.keys()):
+        raise Refusal(openai.UNKNOWN.format(found[0]), code="unknown_parameter", param=found[0])
+
+
+def _deepseek(exchange: Exchange, points: list[Point]) -> int:
+    """Only a request's end, or a prefix that two requests shared, can be read."""
+    seen = [Point(hash((key, "seen")), tokens) for key, tokens in points]
+    shared = policies.automatic(exchange, seen, DEEPSEEK_TTL_S)
+    find = exchange.state.cache.find
+    read = next((tokens for key, tokens in reversed(points) if find(key, exchange.now)), 0)
+    stored = (shared, read, points[-1].tokens if points else 0)
+    exchange.writes.extend((key, DEEPSEEK_TTL_S) for key, tokens in points if tokens in stored)
+    return read
