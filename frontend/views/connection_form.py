@@ -1,6 +1,6 @@
 """The form for a connection, which shows only what its provider takes."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from django import forms
 
@@ -16,8 +16,10 @@ class Provider(NamedTuple):
     address_help: str = "Leave it blank for the provider's own. For a gateway, give it as the SDK takes it."
 
 
+_VERTEX_KEY = "On Vertex AI, paste the text of a service account's key file."
+
 PROVIDERS = {
-    "anthropic": Provider("Anthropic", "Claude, through the Messages API"),
+    "anthropic": Provider("Anthropic", "Claude, also on Vertex AI", key_help=_VERTEX_KEY),
     "openai": Provider("OpenAI", "The Responses API, also on Azure"),
     "openai-chat": Provider("OpenAI Chat", "Chat Completions, also on Azure"),
     "bedrock": Provider(
@@ -25,11 +27,7 @@ PROVIDERS = {
         "The Converse API",
         key_help="A Bedrock API key, or the secret that goes with the access key ID.",
     ),
-    "gemini": Provider(
-        "Google Gemini",
-        "The Gemini API or Vertex AI",
-        key_help="An API key; on Vertex AI, the text of a service account's key file.",
-    ),
+    "gemini": Provider("Google Gemini", "The Gemini API or Vertex AI", key_help=_VERTEX_KEY),
     "compatible": Provider(
         "OpenAI-compatible",
         "vLLM, SGLang, llama.cpp, DeepSeek",
@@ -49,6 +47,9 @@ class ConnectionForm(forms.Form):
     )
     base_url = forms.CharField(label="Address", required=False, widget=forms.TextInput({"inputmode": "url"}))
     azure = forms.BooleanField(label="This is Azure OpenAI", required=False)
+    api_version = forms.CharField(
+        label="Azure API version", required=False, help_text="Only for an address that takes `api-version`."
+    )
     region = forms.CharField(required=False, help_text="Such as `us-east-1`.")
     access_key_id = forms.CharField(
         label="Access key ID", required=False, help_text="Only for IAM credentials."
@@ -83,6 +84,6 @@ class ConnectionForm(forms.Form):
         )
 
     def wanted(self) -> Fields:
-        fields: Any = {name: value for name, value in self.cleaned_data.items() if name not in _ALL_OPTIONS}
+        fields = {name: value for name, value in self.cleaned_data.items() if name not in _ALL_OPTIONS}
         options = {name: value for name, value in self.cleaned_data.items() if name in _ALL_OPTIONS}
-        return Fields(**fields, options=options)
+        return cast(Fields, fields | {"options": options})

@@ -64,7 +64,7 @@ class Actor:
         if permission not in GRANTS[self.role]:
             roles = " or ".join(role for role, granted in GRANTS.items() if permission in granted)
             raise Forbidden(
-                "permission_denied", f"The {self.role} role cannot {permission}. It takes {roles}."
+                "permission_denied", f"The {self.role} role cannot {permission}. That needs the {roles} role."
             )
 
 

@@ -5,6 +5,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from typing import cast
 
 from django.db import Error as DatabaseFault
 from django.db import connection
@@ -90,10 +91,10 @@ def _actors_by_digest(team_id: int) -> dict[str, Actor]:
 
 
 def _note_use(actor: Actor) -> None:
-    _use_writer.submit(_write_use, actor.key_id, timezone.now())
+    _use_writer.submit(_write_use, cast(int, actor.key_id), timezone.now())
 
 
-def _write_use(key_id: int | None, at: datetime) -> None:
+def _write_use(key_id: int, at: datetime) -> None:
     try:
         ApiKey.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(
             last_used_at=at

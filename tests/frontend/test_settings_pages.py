@@ -6,7 +6,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from ondol.simulator import API_KEY
+from ondol.spec import DIALECT_NAMES
 from templates_app.connections.models import Connection
+from templates_app.connections.options import OPTIONS
 from templates_app.teams import audit, invitations, keys, overrides, teams
 from templates_app.teams.models import Team
 from tests.support.cast import join
@@ -58,7 +60,13 @@ def test_a_connection_is_saved_and_tested_and_moves_only_with_its_key(admin, sim
     )
 
 
-def test_a_providers_options_are_fields_of_its_form(admin):
+@pytest.mark.parametrize("dialect", DIALECT_NAMES)
+def test_a_dialects_form_has_a_field_for_each_of_its_options(admin, dialect):
+    form = admin.pages.get(SETTINGS + "connections/new/", {"dialect": dialect}).context["form"]
+    assert set(OPTIONS.get(dialect, ())) < set(form.fields)
+
+
+def test_a_missing_option_is_named_at_its_field(admin):
     url, form = SETTINGS + "connections/new/?dialect=bedrock", {"name": "aws", "api_key": "key"}
     assert list(admin.pages.post(url, form).context["form"].errors) == ["region"]
     admin.pages.post(url, form | {"region": "us-east-1"})

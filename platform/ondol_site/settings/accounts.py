@@ -20,7 +20,6 @@ ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Ondol] "
 ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
 ACCOUNT_SESSION_REMEMBER = True
-ALLAUTH_TRUSTED_PROXY_COUNT: int = env.int("ONDOL_PROXY_COUNT", 0)
 
 # allauth counts attempts in the cache. In the database, all processes share one count.
 CACHES = {
