@@ -10,8 +10,8 @@ from templates_app.connections import connections, trial
 
 TAGS = ["Connections"]
 OPTIONS_HELP = (
-    "Azure: `azure: true`. Bedrock: `region`, and `access_key_id` to sign with `api_key` as the secret. "
-    "Vertex AI: `project` and `location`."
+    "Azure: `azure: true`, and `api_version` for the dated API. Bedrock: `region`, and `access_key_id` to "
+    "sign with `api_key` as the secret. Vertex AI: `project` and `location`."
 )
 
 

@@ -130,9 +130,7 @@ def _set_key(connection: Connection, text: str) -> None:
             signing.require_extra("bedrock")
         if signing.is_service_account(key):
             if "project" not in connection.options:
-                detail = (
-                    "A service account is for Vertex AI: give the gemini dialect a project and a location."
-                )
+                detail = "A service account is for Vertex AI: give a project and a location too."
                 raise Invalid("required", detail, attr="options")
             signing.ServiceAccount(key)
         elif not re.fullmatch(r"[!-~]*", key):

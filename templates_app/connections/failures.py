@@ -8,6 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 import orjson
 
+from ondol.dialects import gemini_caches
 from ondol.jsontext import Json
 from templates_app.text import storable
 
@@ -23,7 +24,6 @@ _SPEND_LIMIT_SIGNS = (
 )
 # Anthropic says these in a plain 400.
 _SPEND_LIMIT_WORDS = ("api usage limits", "credit balance is too low")
-_CACHE_GONE_WORDS = ("cachedcontent not found", "invalid resource state for cache content")
 _BAD_KEY_SIGNS = ("API_KEY_INVALID", "UnrecognizedClientException", "InvalidSignatureException")
 
 
@@ -76,7 +76,7 @@ def from_answer(status: int, headers: Mapping[str, str], text: str, *, names_cac
 
 def _code(status: int, text: str, message: str, names_cache: bool) -> str:
     # Gemini reports an expired cache as 403, which must not be taken for a bad key.
-    if any(words in message for words in _CACHE_GONE_WORDS) or (names_cache and status == 404):
+    if names_cache and gemini_caches.is_dead(status, text):
         return "cache_gone"
     if (
         status == 402

@@ -10,11 +10,15 @@ from templates_app.errors import Invalid
 _PLACE = r"[a-z][a-z0-9-]{0,39}"
 _FLAG = None
 
+_AZURE = {"azure": _FLAG, "api_version": r"\d[\w.-]{0,39}"}
+_VERTEX = {"project": r"[a-z0-9][a-z0-9.:-]{0,99}", "location": _PLACE}
+
 OPTIONS: Mapping[str, Mapping[str, str | None]] = {
-    "openai": {"azure": _FLAG},
-    "openai-chat": {"azure": _FLAG},
+    "openai": _AZURE,
+    "openai-chat": _AZURE,
+    "anthropic": _VERTEX,
     "bedrock": {"region": _PLACE, "access_key_id": r"\w{16,128}"},
-    "gemini": {"project": r"[a-z0-9][a-z0-9.:-]{0,99}", "location": _PLACE},
+    "gemini": _VERTEX,
 }
 
 
@@ -33,6 +37,8 @@ def clean_options(dialect: str, options: Json, base_url: str) -> Json:
         raise Invalid("required", "This kind of connection needs the server's address.", attr="base_url")
     if dialect == "bedrock" and "region" not in cleaned and (not base_url or "access_key_id" in cleaned):
         raise Invalid("required", "Bedrock needs a region, such as us-east-1.", attr="options.region")
+    if "api_version" in cleaned and "azure" not in cleaned:
+        raise Invalid("invalid", "`api_version` is for Azure only.", attr="options.api_version")
     if ("project" in cleaned) != ("location" in cleaned):
         raise Invalid("required", "Vertex AI needs both a project and a location.", attr="options")
     return cleaned

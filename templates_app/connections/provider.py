@@ -11,10 +11,10 @@ from django import db
 from django.utils import timezone
 
 from ondol.dialects import DIALECTS
+from ondol.errors import OndolError
 from ondol.jsontext import Json
-from templates_app.connections import events, failures, sender, signing
+from templates_app.connections import failures, sender, signing
 from templates_app.connections.encryption import Unreadable
-from templates_app.connections.events import Event
 from templates_app.connections.failures import ProviderError
 from templates_app.connections.models import Connection
 
@@ -28,17 +28,42 @@ class Answer:
     latency_ms: int
 
 
+@dataclass(frozen=True, slots=True)
+class Event:
+    data: Json | None
+    """None for the `[DONE]` that ends a Chat Completions stream."""
+
+    @property
+    def name(self) -> str | None:
+        kind = (self.data or {}).get("type")
+        return kind if isinstance(kind, str) and kind.isprintable() else None
+
+    def sse(self) -> bytes:
+        heading = f"event: {self.name}\n".encode() if self.name else b""
+        return b"%sdata: %s\n\n" % (heading, b"[DONE]" if self.data is None else orjson.dumps(self.data))
+
+
 class Stream:
     """The provider's events as they arrive. Close it to hang up early."""
 
     def __init__(self, connection: Connection, response: sender.Response) -> None:
         self._connection = connection
         self._response = response
+        self._ending = b""
 
     def __iter__(self) -> Iterator[Event]:
-        decode = events.amazon if self._connection.dialect == "bedrock" else events.server_sent
         with self, _failures_noted(self._connection):
-            yield from decode(self._response)
+            try:
+                yield from map(Event, DIALECTS[self._connection.dialect].events(self._chunks()))
+            except OndolError as error:
+                raise ProviderError("bad_response", error.detail, maybe_billed=True) from None
+        if self._ending.rstrip().endswith(b"[DONE]"):
+            yield Event(None)
+
+    def _chunks(self) -> Iterator[bytes]:
+        for chunk in self._response:
+            self._ending = self._ending[-16:] + chunk[-16:]
+            yield chunk
 
     def close(self) -> None:
         self._response.close()
@@ -68,9 +93,6 @@ def call(
 def stream(connection: Connection, path: str, body: Json, *, timeout_s: float = 600) -> Stream:
     """Takes the plain request's path and body. Raises before the first event if the provider refuses."""
     with _failures_noted(connection):
-        if connection.dialect == "bedrock":
-            signing.require_extra("bedrock")
-        body = DIALECTS[connection.dialect].streaming(body)
         response = _open(connection, "POST", path, body, timeout_s, streaming=True)
         if not any(
             kind in response.headers.get("content-type", "") for kind in ("event-stream", "eventstream")
@@ -97,8 +119,7 @@ def _open(
 ) -> sender.Response:
     deadline = time.monotonic() + timeout_s
     _give_back_database_connection()
-    content = None if body is None else orjson.dumps(body)
-    url, headers = _addressed(connection, method, path, content, timeout_s, streaming)
+    url, headers, content = _signed_request(connection, method, path, body, timeout_s, streaming)
     left_s = round(deadline - time.monotonic(), 1) or timeout_s
     response = sender.stream(method, url, headers=headers, body=content, timeout_s=left_s)
     if response.status >= 300:
@@ -113,23 +134,23 @@ def _open(
     return response
 
 
-def _addressed(
-    connection: Connection, method: str, path: str, content: bytes | None, timeout_s: float, streaming: bool
-) -> tuple[str, dict[str, str]]:
+def _signed_request(
+    connection: Connection, method: str, path: str, body: Json | None, timeout_s: float, streaming: bool
+) -> tuple[str, dict[str, str], bytes | None]:
     key, options = connection.api_key, connection.options
     if isinstance(key, Unreadable):
         detail = "The stored key was encrypted with a secret that this server does not have. Enter it again."
         raise ProviderError("bad_key", detail)
     signed, by_token = "access_key_id" in options, signing.is_service_account(key)
-    url, given = DIALECTS[connection.dialect].endpoint(
-        connection.base_url or None, path, "" if signed or by_token else key, options, stream=streaming
+    url, headers, body = DIALECTS[connection.dialect].http_request(
+        connection.base_url or None, path, body, None if signed or by_token else key, options, streaming
     )
-    headers = {"content-type": "application/json"} | {name.lower(): value for name, value in given.items()}
+    content = None if body is None else orjson.dumps(body)
     if signed:
         headers |= signing.sigv4_headers(method, url, content, options, key)
     elif by_token:
         headers["authorization"] = f"Bearer {signing.service_account(key).token(timeout_s)}"
-    return url, headers
+    return url, headers, content
 
 
 def _give_back_database_connection() -> None:

@@ -1,7 +1,9 @@
-"""Programs that some tests need and a fresh machine may lack."""
+"""Finding other programs, which a fresh machine may lack, and waiting for them."""
 
 import os
 import shutil
+import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -16,3 +18,17 @@ def program(*names):
             return path
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     return give_up(f"This test needs {names[0]}, which is not installed.")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=30):
+    """Calls `check` until it gives something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, f"Still not so after {seconds} s"
+        time.sleep(0.05)
+    return found

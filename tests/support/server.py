@@ -7,10 +7,8 @@ CELERY_BROKER_URL are set. Either way each server has a database and a queue of 
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +21,7 @@ import httpx2
 import pytest
 
 from tests.support.browser import watched_page
+from tests.support.programs import eventually, free_port
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,20 +36,6 @@ for role in ("admin", "editor", "viewer", "app"):
     people[role] = person.key, person.user and person.pages.cookies["sessionid"].value
 print(json.dumps(people))
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def eventually(check, seconds=30):
-    """Calls `check` until it gives something true, and returns that."""
-    deadline = time.monotonic() + seconds
-    while not (found := check()):
-        assert time.monotonic() < deadline, f"Still not so after {seconds} s"
-        time.sleep(0.05)
-    return found
 
 
 @dataclass

@@ -1,0 +1,70 @@
+# Needs Python 3.11+, Node 20+ and make. Pass options in ARGS: make run ARGS="--port 9000"
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
+	--no-annotate pyproject.toml --all-extras
+ASSETS := frontend/static/dist/.built
+
+.PHONY: run test test-postgres setup lint format bench lock wheel
+
+run: .venv/.server $(ASSETS)
+	@exec $(BIN)/ondol-server serve $(ARGS)
+
+test: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# The same tests, the engine's aside, on a throwaway PostgreSQL and Redis.
+test-postgres: setup
+	$(BIN)/python -m tests.support.services $(MAKE) test ARGS="--ignore tests/engine $(ARGS)"
+
+setup: .venv/.dev $(ASSETS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	npm run --silent check
+	$(BIN)/ondol-server check --fail-level WARNING
+	$(BIN)/ondol-server makemigrations --check --dry-run
+
+format: setup
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: setup
+	$(BIN)/python -m benchmarks.render
+
+# Run it after changing dependencies. ARGS=--upgrade also moves the pins forward.
+lock: .venv/.dev
+	$(LOCK) --group build --group dev --output-file requirements/dev.txt $(ARGS)
+	$(LOCK) --group build --constraint requirements/dev.txt --output-file requirements/server.txt $(ARGS)
+	npm install --package-lock-only
+
+wheel: .venv/.dev
+	$(BIN)/python -m build --no-isolation --wheel --outdir dist .
+	$(BIN)/python -m build --no-isolation --wheel --outdir dist engine
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Ondol needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.server: requirements/server.txt pyproject.toml | $(BIN)/python
+	@echo "Installing Python packages into .venv"
+	@$(PIP) --require-hashes --requirement $<
+	@$(PIP) --no-build-isolation --editable .
+	@touch $@
+
+.venv/.dev: requirements/dev.txt .venv/.server
+	@echo "Installing development tools into .venv"
+	@$(PIP) --require-hashes --requirement $<
+	@touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	@command -v npm >/dev/null || { echo "Ondol needs Node 20 or later to build its pages."; exit 1; }
+	npm ci --include=dev
+
+$(ASSETS): node_modules/.package-lock.json frontend/build.js $(shell find frontend/assets)
+	npm run --silent build
+	@touch $@
