@@ -44,14 +44,22 @@ SETTINGS = (
     Section("audit", "Audit log", permission=Permission.READ_AUDIT),
 )
 
+TEMPLATE = (
+    Section("template-edit", "Editor"),
+    Section("template-playground", "Playground"),
+    Section("template-versions", "Versions"),
+    Section("template-stats", "Hit rate"),
+    Section("template-warming", "Warming"),
+)
 
-def links(sections: Sequence[Section], actor: Actor, path: str = "") -> list[Link]:
+
+def links(sections: Sequence[Section], actor: Actor, path: str = "", *args: str) -> list[Link]:
     """The sections that exist and that the actor may open. The longest URL that starts `path` is current."""
     urls = {}
     for section in sections:
         try:
             if actor.can(section.permission):
-                urls[section] = reverse(section.url_name, args=[actor.team.slug])
+                urls[section] = reverse(section.url_name, args=[actor.team.slug, *args])
         except NoReverseMatch:
             continue
     current = max((url for url in urls.values() if path.startswith(url)), key=len, default=None)

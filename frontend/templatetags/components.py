@@ -6,6 +6,9 @@ from django.templatetags.static import static
 from django.urls import reverse
 from django.utils.html import format_html
 
+from frontend import navigation
+from templates_app.library.models import Template
+
 register = template.Library()
 
 _CALLOUT_ICONS = {
@@ -19,6 +22,11 @@ _CALLOUT_ICONS = {
 @register.simple_tag(takes_context=True)
 def team_url(context: template.Context, name: str, *args: object) -> str:
     return reverse(name, args=[context["team"].slug, *args])
+
+
+@register.simple_tag(takes_context=True)
+def template_links(context: template.Context, of: Template) -> list[navigation.Link]:
+    return navigation.links(navigation.TEMPLATE, context["actor"], context["request"].path, of.name)
 
 
 @register.simple_tag
