@@ -13,5 +13,9 @@ urlpatterns = [
     path("v1/", include("api.partials")),
     path("v1/", include("api.connections")),
     path("v1/", include("api.team")),
+    path("v1/", include("api.warming")),
+    path("v1/", include("api.forecast")),
+    path("v1/", include("api.usage")),
+    path("v1/", include("api.stats")),
     re_path(r"", unknown_url, name="unknown"),
 ]

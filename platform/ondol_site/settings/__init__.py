@@ -4,7 +4,9 @@ from .accounts import *
 from .api import *
 from .core import *
 from .database import *
+from .environment import *
 from .logs import *
 from .mail import *
 from .network import *
 from .tasks import *
+from .usage import *

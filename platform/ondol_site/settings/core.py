@@ -1,4 +1,4 @@
-from ondol_site.home import read_or_create_secrets
+from ondol_site.home import SECRET_FILE, read_or_create_secrets
 
 from .accounts import ONDOL_OIDC_URL, SINGLE_SIGN_ON_APPS
 from .environment import ONDOL_HOME, env
@@ -6,7 +6,7 @@ from .environment import ONDOL_HOME, env
 DEBUG = False
 
 # The first secret signs and encrypts. The others only read, during a rotation.
-_secrets = env.str("ONDOL_SECRET_KEY", "").split() or read_or_create_secrets(ONDOL_HOME / "secret")
+_secrets = env.str("ONDOL_SECRET_KEY", "").split() or read_or_create_secrets(ONDOL_HOME / SECRET_FILE)
 SECRET_KEY: str = _secrets[0]
 SECRET_KEY_FALLBACKS: list[str] = _secrets[1:]
 
@@ -30,6 +30,8 @@ INSTALLED_APPS = [
     "templates_app.teams",
     "templates_app.connections",
     "templates_app.library",
+    "templates_app.usage",
+    "templates_app.warming",
 ]
 
 MIDDLEWARE = [

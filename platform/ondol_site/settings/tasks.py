@@ -5,7 +5,14 @@ from typing import Any
 from .environment import ONDOL_HOME, env
 
 CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
-    # "name": {"task": "templates_app.APP.tasks.NAME", "schedule": SECONDS, "options": {"expires": SECONDS}},
+    # Intervals count from beat's start, so give a daily job a crontab.
+    "warm": {"task": "templates_app.warming.tasks.hand_out_due", "schedule": 3, "options": {"expires": 3}},
+    "plan": {
+        "task": "templates_app.warming.tasks.hand_out_planning",
+        "schedule": 5,
+        "options": {"expires": 5},
+    },
+    "prune the warm log": {"task": "templates_app.warming.tasks.prune", "schedule": 3600},
 }
 
 CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "") or "filesystem://localhost"

@@ -1,0 +1,1 @@
+"""Reported usage: its events, their roll-ups, and the statistics read from both."""

@@ -1,0 +1,149 @@
+"""Reads a reported event into the one record that every dialect shares."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, Any, Literal, NamedTuple
+
+import orjson
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from ondol.dialects import DIALECTS, Usage
+from ondol.errors import UsageError
+from ondol.render_id import read_render_id
+from ondol.spec import split_model
+from ondol.tiers import Breakpoint, Tier
+from templates_app.library.models import LABEL_LENGTH, NAME_LENGTH
+from templates_app.usage.models import Outcome
+from templates_app.usage.times import to_ms
+
+MAX_USAGE_BYTES = 16 * 1024
+MAX_NAME = 220
+
+_Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+
+
+class Report(BaseModel):
+    """One call to a provider. It names its render, or else its `template`, `version`, `model` and `id`."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    usage: Any = Field(description="The provider's usage object, its whole response, or its stream's events.")
+    render_id: str | None = None
+    id: _Text | None = Field(None, max_length=4096, description="Makes a repeat harmless.")
+    at: AwareDatetime | None = Field(None, description="The call's start. By default, the render's time.")
+    latency_ms: float | None = Field(None, ge=0, le=1e9, strict=True)
+    served_model: _Text | None = Field(None, max_length=MAX_NAME, description="As the response names it.")
+    tier: _Text | None = Field(None, max_length=MAX_NAME, description="The service tier, such as `flex`.")
+    template: _Text | None = Field(None, max_length=NAME_LENGTH)
+    version: int | None = Field(None, ge=1, lt=2**31, strict=True)
+    model: str | None = None
+    label: _Text | None = Field(None, max_length=LABEL_LENGTH)
+
+
+class Origin(NamedTuple):
+    template: str
+    version: int
+    model: str
+    label: str
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    origin: Origin
+    at_ms: int
+    breakpoints: tuple[Breakpoint, ...] | None
+    """None for a call that was rendered elsewhere."""
+    usage: Usage
+    raw_usage: str
+    served_model: str = ""
+    tier: str = ""
+    latency_ms: float | None = None
+    warming: Literal[Outcome.WARM, Outcome.STORAGE] | None = None
+    charge_usd: float | None = None
+    """What storage cost. Calls are priced from their usage."""
+
+
+def read_event(team_key: bytes, event: object, received_ms: int) -> Call:
+    """Raises `UsageError`."""
+    report = _validated(event)
+    breakpoints, at = None, report.at
+    if report.render_id:
+        facts = read_render_id(team_key, report.render_id)
+        origin = Origin(facts.template, facts.version, facts.model, facts.label or "")
+        breakpoints, at = facts.breakpoints, at or facts.at
+    elif report.template and report.version and report.model:
+        origin = Origin(report.template, report.version, report.model, report.label or "")
+    else:
+        raise UsageError("required", "Give `render_id`, or else `template`, `version`, `model` and `id`.")
+    call = read_answer(origin, report.usage, to_ms(at) if at else received_ms, breakpoints)
+    call.id = report.id or call.id or report.render_id or ""
+    if not call.id:
+        raise UsageError(
+            "required", "Without `render_id`, give an `id`, so that a repeat is not counted twice."
+        )
+    call.served_model = report.served_model or call.served_model
+    call.tier = report.tier or call.tier
+    call.latency_ms = report.latency_ms
+    return call
+
+
+def read_answer(
+    origin: Origin, answer: object, at_ms: int, breakpoints: tuple[Breakpoint, ...] | None
+) -> Call:
+    """Of a response or a stream, nothing is kept but the usage object, the model and the tier."""
+    dialect = DIALECTS[_dialect_name(origin.model)]
+    reply = dialect.reply(answer)
+    usage_object = reply.usage or answer
+    usage = dialect.usage(usage_object)
+    served_model, tier = reply.served_model or "", reply.tier or dialect.tier(usage_object) or ""
+    try:
+        kept = orjson.dumps([reply.id, served_model, tier, usage_object])
+    except orjson.JSONEncodeError as error:
+        raise UsageError("invalid_usage", f"The usage object is not valid JSON data ({error}).") from None
+    if len(kept) > MAX_USAGE_BYTES:
+        raise UsageError(
+            "invalid_usage", f"The usage object is above the limit of {MAX_USAGE_BYTES:,} bytes."
+        )
+    if b"\\u0000" in kept:
+        raise UsageError("invalid_usage", "The usage object, or the response's id or model, holds U+0000.")
+    raw_usage = orjson.dumps(usage_object).decode()
+    return Call(reply.id or "", origin, at_ms, breakpoints, usage, raw_usage, served_model, tier)
+
+
+def encode_breakpoints(breakpoints: tuple[Breakpoint, ...] | None) -> str:
+    return orjson.dumps(breakpoints, default=tuple).decode()
+
+
+@lru_cache(maxsize=1024)
+def decode_breakpoints(text: str) -> tuple[Breakpoint, ...] | None:
+    points = orjson.loads(text)
+    return None if points is None else tuple(Breakpoint(Tier(tier), *rest) for tier, *rest in points)
+
+
+def _validated(event: object) -> Report:
+    try:
+        return Report.model_validate(event)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+    if not first["loc"]:
+        raise UsageError("invalid", "An event is an object whose keys are text.")
+    field = ascii(first["loc"][0])[1:-1][:100]
+    match first["type"]:
+        case "missing":
+            raise UsageError("required", f"`{field}` is required.")
+        case "extra_forbidden":
+            raise UsageError(
+                "unknown_field", f"`{field}` is unknown. The fields are: {', '.join(Report.model_fields)}."
+            )
+        case "string_pattern_mismatch":
+            raise UsageError("invalid", f"`{field}` holds U+0000.")
+    raise UsageError("invalid", f"`{field}`: {first['msg']}.")
+
+
+@lru_cache(maxsize=1024)
+def _dialect_name(model: str) -> str:
+    try:
+        return split_model(model)[0]
+    except ValueError as error:
+        raise UsageError("invalid_model", f"`model`: {error}.") from None

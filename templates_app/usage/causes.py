@@ -1,0 +1,162 @@
+"""Splits the tokens that were not read into the tail, stranded text, and the causes of misses."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from templates_app.usage.lineage import Lineage
+from templates_app.usage.models import SHOWS_PREFIX, WARMING, Outcome, Series
+from templates_app.usage.outcomes import ESTIMATE_ERROR
+from templates_app.usage.rollups import Cell, Sums, total
+
+UNSTABLE_VALUES = 20
+# The share of calls that bring a new value, from which a slow variable is not slow.
+UNSTABLE_SHARE = {Outcome.NEW_VALUE: 0.3, Outcome.NEW_SESSION: 0.8}
+
+
+class Cause(StrEnum):
+    MODEL_CHANGED = "model_changed"
+    FIRST_WRITE = "first_write"
+    PREFIX_CHANGED = "prefix_changed"
+    MARKER_DROPPED = "marker_dropped"
+    BELOW_MINIMUM = "below_minimum"
+    EXPIRED = "expired"
+    COLD_BURST = "cold_burst"
+    UNSTABLE_VARIABLE = "unstable_variable"
+    BEST_EFFORT = "best_effort"
+    UNKNOWN = "unknown"
+    # Never misses, but not read either.
+    TAIL = "tail"
+    STRANDED = "stranded"
+    CACHE_OFF = "cache_off"
+
+
+UNAVOIDABLE = frozenset({Cause.TAIL, Cause.FIRST_WRITE, Cause.PREFIX_CHANGED})
+
+_PLAIN = {
+    Outcome.NEW_TURN: Cause.FIRST_WRITE,
+    Outcome.EXPIRED: Cause.EXPIRED,
+    Outcome.BURST: Cause.COLD_BURST,
+    Outcome.OVERRUN: Cause.MARKER_DROPPED,
+    Outcome.SHORT: Cause.BELOW_MINIMUM,
+    Outcome.OFF: Cause.CACHE_OFF,
+}
+
+
+class Share(NamedTuple):
+    """One series' calls with one outcome, and how their input divides."""
+
+    series: Series
+    outcome: Outcome
+    sums: Sums
+    prefix_tokens: int
+    estimated: bool
+    cause: Cause | None
+    """Why the prefix was missed, a new model aside. None where nothing is known to have been."""
+    new_model: bool
+
+    @property
+    def missed_tokens(self) -> int:
+        return self.prefix_tokens - self.sums.read_tokens
+
+    @property
+    def stranded_tokens(self) -> int:
+        after_prefix = self.sums.input_tokens - self.prefix_tokens
+        return min(after_prefix, self.sums.requests * self.series.stranded_tokens)
+
+    @property
+    def tail_tokens(self) -> int:
+        return self.sums.input_tokens - self.prefix_tokens - self.stranded_tokens
+
+    def premium_usd(self, tokens: int) -> float:
+        """What so many plain input tokens cost above reading them."""
+        return (self.sums.uncached_usd - self.sums.floor_usd) * tokens / max(self.sums.input_tokens, 1)
+
+    @property
+    def missed_usd(self) -> float:
+        """What these calls cost above calls that read their whole prefix."""
+        ideal = self.sums.floor_usd + self.premium_usd(self.sums.input_tokens - self.prefix_tokens)
+        return max(self.sums.cost_usd - ideal, 0.0)
+
+    @property
+    def avoidable_cause(self) -> Cause | None:
+        if self.cause and self.new_model:
+            return Cause.MODEL_CHANGED
+        return None if self.cause in UNAVOIDABLE else self.cause
+
+    @property
+    def wasted_usd(self) -> float:
+        return self.premium_usd(self.stranded_tokens) + (self.missed_usd if self.avoidable_cause else 0.0)
+
+
+def shares_of(cells: Iterable[Cell], lineage: Lineage) -> list[Share]:
+    parts: dict[int, dict[Outcome, list[Sums]]] = defaultdict(lambda: defaultdict(list))
+    for cell in cells:
+        parts[cell.series_id][cell.outcome].append(cell.sums)
+    return [
+        share
+        for series_id, outcomes in parts.items()
+        for share in _shares(
+            lineage.series[series_id], {outcome: total(sums) for outcome, sums in outcomes.items()}, lineage
+        )
+    ]
+
+
+def _shares(series: Series, outcomes: Mapping[Outcome, Sums], lineage: Lineage) -> Iterable[Share]:
+    counted = {outcome: sums for outcome, sums in outcomes.items() if outcome < Outcome.UNREPORTED}
+    requests = sum(sums.requests for sums in counted.values())
+    read = sum(sums.read_tokens for sums in counted.values())
+    hit_rate = read / max(sum(sums.input_tokens for sums in counted.values()), 1)
+    new_model = hit_rate <= 2 / 3 and lineage.fell_with_model(series, hit_rate)
+
+    # A call that cached nothing does not show its prefix: take it to be as long as the others'.
+    shown_tokens = lineage.shown_tokens(series)
+    shown = [sums for outcome, sums in counted.items() if outcome in SHOWS_PREFIX]
+    usual: float = shown_tokens or series.cacheable_tokens
+    if shown:
+        usual = sum(map(_cached, shown)) / sum(sums.requests for sums in shown)
+
+    for outcome, sums in outcomes.items():
+        if outcome in WARMING:
+            yield Share(series, outcome, sums, 0, False, None, False)
+            continue
+        each = series.cacheable_tokens if outcome is Outcome.SHORT else usual
+        prefix = _cached(sums) if outcome in SHOWS_PREFIX else round(each * sums.requests)
+        prefix = min(max(prefix, sums.read_tokens), sums.input_tokens)
+        missed = outcome is not Outcome.UNREPORTED and prefix > sums.read_tokens
+        cause = _cause(series, outcome, sums, requests, lineage) if missed else None
+        yield Share(series, outcome, sums, prefix, shown_tokens is None, cause, new_model)
+
+
+def _cached(sums: Sums) -> int:
+    return sums.read_tokens + sums.write_tokens
+
+
+def _cause(series: Series, outcome: Outcome, sums: Sums, requests: int, lineage: Lineage) -> Cause:
+    match outcome:
+        case Outcome.FIRST_WRITE:
+            before = lineage.before(series)
+            return Cause.PREFIX_CHANGED if before and before.model == series.model else Cause.FIRST_WRITE
+        case Outcome.NEW_VALUE | Outcome.NEW_SESSION:
+            unstable = sums.requests >= max(UNSTABLE_VALUES, requests * UNSTABLE_SHARE[outcome])
+            return Cause.UNSTABLE_VARIABLE if unstable else Cause.FIRST_WRITE
+        case Outcome.IGNORED:
+            if lineage.has_cached(series) or _length_against_minimum(series, sums, lineage) >= ESTIMATE_ERROR:
+                return Cause.MARKER_DROPPED
+            return Cause.BELOW_MINIMUM if _is_short(series, sums, lineage) else Cause.UNKNOWN
+        case Outcome.MISS | Outcome.COLD_MISS | Outcome.HIT:
+            if not lineage.has_cached(series) and _is_short(series, sums, lineage):
+                return Cause.BELOW_MINIMUM
+            return Cause.BEST_EFFORT if lineage.model(series).best_effort else Cause.UNKNOWN
+    return _PLAIN.get(outcome, Cause.UNKNOWN)
+
+
+def _is_short(series: Series, sums: Sums, lineage: Lineage) -> bool:
+    return 0 < _length_against_minimum(series, sums, lineage) < 1
+
+
+def _length_against_minimum(series: Series, sums: Sums, lineage: Lineage) -> float:
+    """The prefix as a multiple of the model's minimum, or 0 if unknown. No prefix outgrows its prompt."""
+    minimum = lineage.model(series).min_tokens
+    return min(series.cacheable_tokens, sums.input_tokens / sums.requests) / minimum if minimum else 0

@@ -1,0 +1,111 @@
+"""Takes in usage: the events that callers report, and what warming spends."""
+
+import uuid
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from django.conf import settings
+
+from ondol import limits
+from ondol.dialects import Usage
+from ondol.errors import UsageError
+from ondol.tiers import Breakpoint
+from templates_app.errors import Invalid
+from templates_app.library.models import Version
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.models import Team
+from templates_app.usage import ledger
+from templates_app.usage.calls import Call, Origin, read_answer, read_event
+from templates_app.usage.models import Outcome
+from templates_app.usage.times import HOUR, horizon_ms, now_ms, to_ms
+
+
+class Rejection(NamedTuple):
+    position: int
+    code: str
+    detail: str
+
+
+class Receipt(NamedTuple):
+    accepted: int
+    duplicates: int
+    rejected: list[Rejection]
+
+
+def record(actor: Actor, events: Sequence[object]) -> Receipt:
+    """Events are as `calls.Report` describes. A bad one is rejected alone; the rest are stored on return."""
+    actor.require(Permission.REPORT_USAGE)
+    if len(events) > limits.EVENTS_PER_CALL:
+        detail = f"A call takes at most {limits.EVENTS_PER_CALL:,} events, and this one has {len(events):,}."
+        raise Invalid("too_many_events", detail, attr="events")
+    team_key, received_ms, oldest_ms = bytes(actor.team.key), now_ms(), horizon_ms()
+    calls, rejected = {}, []
+    for index, event in enumerate(events):
+        try:
+            call = read_event(team_key, event, received_ms)
+            _check_time(call.at_ms, oldest_ms, received_ms)
+            calls[index] = call
+        except UsageError as error:
+            rejected.append(Rejection(index, error.code, error.detail))
+
+    version_ids = _version_ids(actor.team, {call.origin for call in calls.values()})
+    for index in [index for index, call in calls.items() if call.origin not in version_ids]:
+        origin = calls.pop(index).origin
+        detail = f"This team has no version {origin.version} of a template `{origin.template}`."
+        rejected.append(Rejection(index, "unknown_version", detail))
+
+    accepted = ledger.store(actor.team, list(calls.values()), version_ids)
+    return Receipt(accepted, len(calls) - accepted, sorted(rejected))
+
+
+def record_warm(
+    version: Version,
+    model: str,
+    breakpoints: Sequence[Breakpoint],
+    answer: object,
+    *,
+    at: datetime | None = None,
+    latency_ms: float | None = None,
+    id: str | None = None,
+) -> None:
+    """A warm call, from the provider's response or usage object. Raises `UsageError` if that is unreadable."""
+    call = read_answer(_origin(version, model), answer, to_ms(at) if at else now_ms(), tuple(breakpoints))
+    call.id, call.latency_ms, call.warming = id or uuid.uuid4().hex, latency_ms, Outcome.WARM
+    ledger.store(version.template.team, [call], {call.origin: version.pk})
+
+
+def record_storage(
+    version: Version, model: str, cost_usd: float | None, *, at: datetime | None = None, id: str | None = None
+) -> None:
+    """What it cost to create or keep an explicit cache; None if that is unknown."""
+    call = Call(
+        id or uuid.uuid4().hex, _origin(version, model), to_ms(at) if at else now_ms(), (), Usage(0), "{}"
+    )
+    call.warming, call.charge_usd = Outcome.STORAGE, cost_usd
+    ledger.store(version.template.team, [call], {call.origin: version.pk})
+
+
+def _origin(version: Version, model: str) -> Origin:
+    return Origin(version.template.name, version.number, model, "")
+
+
+def _check_time(at_ms: int, oldest_ms: int, received_ms: int) -> None:
+    # Past retention the first copy of an event is gone, so a repeat could not be told from a new one.
+    if at_ms < oldest_ms:
+        days = settings.ONDOL_USAGE_RETENTION_DAYS
+        raise UsageError("too_old", f"The call is older than the {days} days that raw events are kept.")
+    if at_ms > received_ms + HOUR:
+        raise UsageError(
+            "in_the_future", "The call is dated over an hour ahead. Check the clock and time zone."
+        )
+
+
+def _version_ids(team: Team, origins: Collection[Origin]) -> dict[Origin, int]:
+    versions = Version.objects.filter(
+        template__team=team,
+        template__name__in={origin.template for origin in origins},
+        number__in={origin.version for origin in origins},
+    )
+    ids = {(name, number): pk for name, number, pk in versions.values_list("template__name", "number", "pk")}
+    return {origin: ids[origin[:2]] for origin in origins if origin[:2] in ids}

@@ -1,0 +1,65 @@
+"""What the series of some templates know of one another: which came first, and how long a prefix is."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ondol.catalog import Catalog, Model
+from templates_app.usage.models import Series
+
+
+def is_drop(before: float, after: float) -> bool:
+    """Whether a hit rate fell by a third, and by enough points to matter."""
+    return after <= before * 2 / 3 and before - after >= 0.15
+
+
+class Lineage:
+    def __init__(self, series: Iterable[Series], catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.series = {one.pk: one for one in series}
+        self._by_template: dict[int, list[Series]] = defaultdict(list)
+        self._by_pair: dict[tuple[int, str], list[Series]] = defaultdict(list)
+        for one in self.series.values():
+            self._by_template[one.template_id].append(one)
+            self._by_pair[one.version_id, one.model].append(one)
+
+    def twins(self, series: Series) -> list[Series]:
+        """The same version on the same model under every label, `series` included."""
+        return self._by_pair[series.version_id, series.model]
+
+    def shown_tokens(self, series: Series) -> int | None:
+        shown = (twin.shown_tokens for twin in (series, *self.twins(series)))
+        return next(filter(None, shown), None)
+
+    def has_cached(self, series: Series) -> bool:
+        return any(twin.shown_tokens or twin.read_tokens for twin in self.twins(series))
+
+    def model(self, series: Series) -> Model:
+        return self.catalog.model(series.model)
+
+    def before(self, series: Series) -> Series | None:
+        """The other version or model that was in use when this one began, under its label if possible."""
+        began = series.first_ms or 0
+        earlier = [
+            other
+            for other in self._by_template[series.template_id]
+            if other.input_tokens
+            and (other.first_ms, other.pk) < (began, series.pk)
+            and (other.version_id, other.model) != (series.version_id, series.model)
+        ]
+        return max(
+            earlier,
+            key=lambda other: (other.label == series.label, min(other.last_ms or 0, began), other.first_ms),
+            default=None,
+        )
+
+    def fell_with_model(self, series: Series, hit_rate: float) -> bool:
+        """Whether the rate dropped as soon as a new model came in, and is still down."""
+        before = self.before(series)
+        if before is None or before.model == series.model or series.opening_hit_rate is None:
+            return False
+        return is_drop(hit_rate_of(before), max(series.opening_hit_rate, hit_rate))
+
+
+def hit_rate_of(series: Series) -> float:
+    """Over its whole life."""
+    return series.read_tokens / series.input_tokens

@@ -1,0 +1,189 @@
+"""Why it missed: each cause with its tokens, its cost, what was seen, and the next step."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ondol.dialects import DIALECTS
+from ondol.spec import split_model
+from ondol.tiers import Tier
+from templates_app.library.models import Version
+from templates_app.library.plans import plan_for
+from templates_app.usage.causes import Cause, Share
+from templates_app.usage.figures import usd
+from templates_app.usage.lineage import Lineage, hit_rate_of
+from templates_app.usage.models import Outcome
+
+TITLES = {
+    Cause.MODEL_CHANGED: "The model changed",
+    Cause.FIRST_WRITE: "First write",
+    Cause.PREFIX_CHANGED: "A new version changed the prefix",
+    Cause.MARKER_DROPPED: "The marker was dropped",
+    Cause.BELOW_MINIMUM: "Below the model's minimum",
+    Cause.EXPIRED: "Expired between calls",
+    Cause.COLD_BURST: "Parallel calls on a cold cache",
+    Cause.UNSTABLE_VARIABLE: "A slow variable is not slow",
+    Cause.BEST_EFFORT: "The provider promises no hits",
+    Cause.UNKNOWN: "Unknown",
+    Cause.TAIL: "Per-request text",
+    Cause.STRANDED: "Fixed text after a variable",
+    Cause.CACHE_OFF: "Caching is off",
+}
+
+_NEXT_STEPS = {
+    Cause.FIRST_WRITE: "Nothing to fix: each prefix is written once.",
+    Cause.PREFIX_CHANGED: "Add a connection for this provider, and a promotion warms the new prefix first.",
+    Cause.MARKER_DROPPED: (
+        "Send the rendered request unchanged. Look for a gateway, SDK or wrapper that rebuilds the messages "
+        "or leaves out the cache fields."
+    ),
+    Cause.BELOW_MINIMUM: "Put more fixed text before the first variable, or use a model that needs less.",
+    Cause.EXPIRED: (
+        "Set `cache.ttl` to `auto`, which picks the cheapest of a longer TTL, keep-alive calls and no cache. "
+        "The forecast shows each."
+    ),
+    Cause.COLD_BURST: "Call `warm` with `wait` before sending calls in parallel, or send them through `run`.",
+    Cause.UNSTABLE_VARIABLE: (
+        "Take out of its value whatever differs on each call, or declare it `request` and move it to the end."
+    ),
+    Cause.BEST_EFFORT: "For dependable hits use a model that takes breakpoints, or an explicit Gemini cache.",
+    Cause.UNKNOWN: (
+        "Run the probe. Check that all callers share one provider account and region, and that none alters "
+        "the tools or settings."
+    ),
+    Cause.TAIL: "Nothing to fix, unless one of these variables changes less often than declared.",
+    Cause.STRANDED: "Move it before the first per-request variable. The editor offers the fix.",
+    Cause.CACHE_OFF: "Nothing to fix if calls are too rare for a cache to pay. The forecast tells.",
+}
+
+# What calls with each outcome did, after "12 of 50 requests (24%)".
+_SEEN = {
+    Outcome.HIT: "read only part of the prefix",
+    Outcome.FIRST_WRITE: "wrote the prefix for the first time",
+    Outcome.NEW_VALUE: "wrote a new value of a slow variable",
+    Outcome.NEW_SESSION: "wrote a new value of a session variable",
+    Outcome.NEW_TURN: "wrote the newest turns of a conversation",
+    Outcome.EXPIRED: "came after a gap longer than the TTL, and paid to write the prefix again",
+    Outcome.BURST: "started before the first write had answered, and each paid to write",
+    Outcome.REWRITE: "wrote a prefix that should have been in the cache",
+    Outcome.OVERRUN: "wrote past the prefix, as a provider does when it places the breakpoint itself",
+    Outcome.IGNORED: "neither read nor wrote the cache",
+    Outcome.MISS: "read nothing from the cache",
+    Outcome.COLD_MISS: "read nothing after a pause",
+    Outcome.SHORT: "were too short to cache",
+    Outcome.OFF: "were rendered with no marker",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    cause: Cause
+    title: str
+    requests: int
+    request_share: float
+    tokens: int
+    cost_usd: float | None
+    """What was paid above reading these tokens."""
+    detail: str
+    next_step: str
+
+
+def misses_of(shares: Sequence[Share], lineage: Lineage) -> list[Miss]:
+    """The causes, largest first, then stranded text and the tail: together, every token not read."""
+    calls = [share for share in shares if share.outcome < Outcome.UNREPORTED]
+    requests = sum(share.sums.requests for share in calls)
+    by_cause: dict[Cause, list[Share]] = defaultdict(list)
+    for share in calls:
+        if share.cause:
+            by_cause[Cause.MODEL_CHANGED if share.new_model else share.cause].append(share)
+
+    misses = []
+    for cause, group in by_cause.items():
+        group.sort(key=lambda share: -share.missed_tokens)
+        amounts = [(share, share.missed_tokens, share.missed_usd) for share in group]
+        step = _NEXT_STEPS[group[0].cause or cause]
+        misses.append(_miss(cause, amounts, requests, _detail(cause, group, calls, lineage), step))
+    misses.sort(key=lambda miss: -miss.tokens)
+
+    for cause, sizes, what in (
+        (Cause.STRANDED, [share.stranded_tokens for share in calls], "are fixed text, paid for in full"),
+        (Cause.TAIL, [share.tail_tokens for share in calls], "change with each request"),
+    ):
+        if amounts := [(s, size, s.premium_usd(size)) for s, size in zip(calls, sizes, strict=True) if size]:
+            detail = f"About {round(sum(sizes) / requests):,} tokens a request {what}."
+            misses.append(_miss(cause, amounts, requests, detail, _NEXT_STEPS[cause]))
+    return misses
+
+
+def unreported_note(shares: Sequence[Share]) -> str | None:
+    """Says how to get cache counts, if some calls came without."""
+    silent = [share for share in shares if share.outcome is Outcome.UNREPORTED]
+    if not silent:
+        return None
+    hint = DIALECTS[split_model(silent[0].series.model)[0]].unreported_cache_hint
+    count = sum(share.sums.requests for share in silent)
+    return f"{count:,} requests came with no cache counts, and are left out of the hit rates. {hint}".strip()
+
+
+def _miss(
+    cause: Cause, amounts: list[tuple[Share, int, float]], of: int, detail: str, next_step: str
+) -> Miss:
+    requests = sum(share.sums.requests for share, _, _ in amounts)
+    priced = requests == sum(share.sums.priced for share, _, _ in amounts)
+    return Miss(
+        cause=cause,
+        title=TITLES[cause],
+        requests=requests,
+        request_share=requests / of,
+        tokens=sum(tokens for _, tokens, _ in amounts),
+        cost_usd=usd(sum(cost for _, _, cost in amounts)) if priced else None,
+        detail=detail,
+        next_step=next_step,
+    )
+
+
+def _detail(cause: Cause, group: list[Share], calls: list[Share], lineage: Lineage) -> str:
+    series = group[0].series
+    requests = sum(share.sums.requests for share in calls)
+    before = lineage.before(series)
+    if cause is Cause.UNSTABLE_VARIABLE:
+        return _unstable(group[0], calls)
+    if cause is Cause.MODEL_CHANGED and before:
+        others = dict.fromkeys(share.cause for share in group)
+        seen = " ".join(
+            f"`{other}`: {_detail(other, [share for share in group if share.cause is other], calls, lineage)}"
+            for other in others
+            if other
+        )
+        return (
+            f"The hit rate fell from {hit_rate_of(before):.1%} to {series.opening_hit_rate:.1%} when "
+            f"`{series.model}` took over from `{before.model}`. {seen}"
+        )
+    counts: dict[Outcome, int] = defaultdict(int)
+    for share in group:
+        counts[share.outcome] += share.sums.requests
+    seen = " ".join(
+        f"{count:,} of {requests:,} requests ({count / requests:.1%}) {_SEEN[outcome]}."
+        for outcome, count in counts.items()
+    )
+    if cause is Cause.BELOW_MINIMUM:
+        return (
+            f"{seen} The prefix has about {group[0].prefix_tokens // group[0].sums.requests:,} tokens, and "
+            f"`{series.model}` caches from {lineage.model(series).min_tokens:,}."
+        )
+    if cause is Cause.PREFIX_CHANGED and before:
+        return f"{seen} Version {series.number} has another prefix than version {before.number}."
+    return seen
+
+
+def _unstable(share: Share, calls: list[Share]) -> str:
+    tier = Tier.RARELY if share.outcome is Outcome.NEW_VALUE else Tier.SESSION
+    inputs = plan_for(Version.objects.get(pk=share.series.version_id)).inputs.values()
+    names = [f"`{one.name}`" for one in inputs if one.tier is tier]
+    own = [call for call in calls if call.series.version_id == share.series.version_id]
+    values = sum(call.sums.requests for call in own if call.outcome in (share.outcome, Outcome.FIRST_WRITE))
+    subject = f"{names[0]} is" if len(names) == 1 else f"{', '.join(names)} are"
+    return (
+        f"{subject} declared {tier}, but {'had' if len(names) == 1 else 'together had'} {values:,} values "
+        f"in {sum(call.sums.requests for call in own):,} requests."
+    )

@@ -1,0 +1,170 @@
+"""Times that end in `_ms` are milliseconds since 1970; see `times`."""
+
+from django.db import models
+
+from templates_app.library.models import LABEL_LENGTH, Template, Version
+from templates_app.teams.models import Team
+
+
+class Outcome(models.IntegerChoices):
+    """What one event shows by itself. `causes` turns outcomes into causes, with the whole picture in view."""
+
+    HIT = 0, "Read its prefix"
+    FIRST_WRITE = 1, "Wrote fixed text that no call had used"
+    NEW_VALUE = 2, "Wrote a new value of a variable that changes rarely"
+    NEW_SESSION = 3, "Wrote a new value of a session variable"
+    NEW_TURN = 4, "Wrote the newest turns of a conversation"
+    EXPIRED = 5, "Wrote after a gap longer than the TTL"
+    BURST = 6, "Wrote before the first write had answered"
+    REWRITE = 7, "Wrote what should have been cached"
+    OVERRUN = 8, "Wrote past its prefix"
+    IGNORED = 9, "Was marked, but neither read nor wrote"
+    MISS = 10, "Read nothing, and need not have written"
+    COLD_MISS = 11, "The same, after a pause"
+    OFF = 12, "Was rendered with no marker"
+    SHORT = 13, "Was shorter than the model's minimum, tail and all"
+    UNREPORTED = 19, "Has no cache counts"
+    WARM = 20, "A warm call"
+    STORAGE = 21, "Rent for an explicit cache"
+
+
+WARMING = frozenset({Outcome.WARM, Outcome.STORAGE})
+# Outcomes whose read and written tokens add up to the call's prefix.
+SHOWS_PREFIX = frozenset(outcome for outcome in Outcome if outcome <= Outcome.REWRITE)
+
+
+class Series(models.Model):
+    """One version, sent to one model under one label. Events and roll-ups hang from it."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="+")
+    template = models.ForeignKey(Template, models.CASCADE, related_name="+")
+    version = models.ForeignKey(Version, models.CASCADE, related_name="+", db_index=False)
+    model = models.CharField(max_length=220)
+    label = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    # Copied from the version, whose row is bulky. Token counts here are estimates.
+    number = models.PositiveIntegerField()
+    fixed_tokens = models.PositiveIntegerField(help_text="Up to the first breakpoint.")
+    cacheable_tokens = models.PositiveIntegerField(help_text="Up to the last breakpoint.")
+    stranded_tokens = models.PositiveIntegerField()
+    has_tail = models.BooleanField(help_text="Whether a variable changes with each request.")
+    # Learnt from usage.
+    shown_tokens = models.BigIntegerField(null=True, help_text="The prefix, as a marked call last showed it.")
+    fingerprint = models.TextField(blank=True, help_text="Of the first breakpoint, if it ends fixed text.")
+    first_ms = models.BigIntegerField(null=True, help_text="The oldest live call.")
+    last_ms = models.BigIntegerField(null=True, help_text="The newest live call.")
+    newest_ms = models.BigIntegerField(default=0, help_text="The newest event of any kind.")
+    requests = models.BigIntegerField(default=0, help_text="Live calls that had cache counts.")
+    input_tokens = models.BigIntegerField(default=0)
+    read_tokens = models.BigIntegerField(default=0)
+    opening_hit_rate = models.FloatField(null=True, help_text="Of its first calls.")
+
+    class Meta:
+        verbose_name_plural = "series"
+        constraints = [models.UniqueConstraint(fields=["version", "model", "label"], name="one_series")]
+
+    def __str__(self) -> str:
+        return f"v{self.number} on {self.model}"
+
+
+class Event(models.Model):
+    """A call or a charge. Null counts were not reported, and null costs are unknown."""
+
+    key = models.BinaryField(unique=True, help_text="A hash of the team and the event's id.")
+    series = models.ForeignKey(Series, models.CASCADE, related_name="events", db_index=False)
+    at_ms = models.BigIntegerField()
+    outcome = models.SmallIntegerField(choices=Outcome)
+    input_tokens = models.IntegerField(help_text="Cached tokens included.")
+    read_tokens = models.IntegerField(null=True)
+    write_tokens = models.IntegerField(null=True)
+    output_tokens = models.IntegerField()
+    latency_ms = models.FloatField(null=True)
+    cost_usd = models.FloatField(null=True)
+    uncached_usd = models.FloatField(null=True, help_text="The cost with no cache.")
+    floor_usd = models.FloatField(null=True, help_text="The cost had all the input been read.")
+    break_even = models.FloatField(null=True, help_text="The share of the prefix to read for no loss.")
+    served_model = models.TextField(blank=True)
+    tier = models.TextField(blank=True)
+    breakpoints = models.TextField(help_text="JSON: the tier, fingerprint and TTL of each.")
+    usage = models.TextField(help_text="JSON: the provider's usage object, kept to price it again.")
+
+    class Meta:
+        indexes = [models.Index(fields=["series", "at_ms"], name="event_by_time")]
+
+    def __str__(self) -> str:
+        return f"Event {self.pk}"
+
+
+class Rollup(models.Model):
+    """The sums of a series' events with one outcome, over one stretch of time. `rollups` defines each sum."""
+
+    series = models.ForeignKey(Series, models.CASCADE, related_name="+", db_index=False)
+    width_ms = models.IntegerField()
+    start_ms = models.BigIntegerField()
+    outcome = models.SmallIntegerField(choices=Outcome)
+    requests = models.BigIntegerField()
+    hits = models.BigIntegerField()
+    input_tokens = models.BigIntegerField()
+    read_tokens = models.BigIntegerField()
+    write_tokens = models.BigIntegerField()
+    output_tokens = models.BigIntegerField()
+    with_writes = models.BigIntegerField()
+    priced = models.BigIntegerField()
+    cost_usd = models.FloatField()
+    uncached_usd = models.FloatField()
+    floor_usd = models.FloatField()
+    break_even = models.FloatField()
+    timed_hits = models.BigIntegerField()
+    hit_latency_ms = models.FloatField()
+    timed_misses = models.BigIntegerField()
+    miss_latency_ms = models.FloatField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["series", "width_ms", "start_ms", "outcome"], name="one_rollup")
+        ]
+
+    def __str__(self) -> str:
+        return f"Roll-up {self.pk}"
+
+
+class Prefix(models.Model):
+    """When a fingerprint was in the provider's cache, as far as reports tell. See `timeline`."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="+", db_index=False)
+    fingerprint = models.TextField()
+    tokens = models.BigIntegerField(null=True)
+    called_ms = models.BigIntegerField(null=True, help_text="The newest live call that kept it warm.")
+    until_ms = models.BigIntegerField()
+    spells = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "prefixes"
+        constraints = [models.UniqueConstraint(fields=["team", "fingerprint"], name="one_prefix")]
+
+    def __str__(self) -> str:
+        return self.fingerprint
+
+
+class RenderCount(models.Model):
+    """Renders by this server in one quarter of an hour."""
+
+    version = models.ForeignKey(Version, models.CASCADE, related_name="+", db_index=False)
+    start_ms = models.BigIntegerField()
+    renders = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["version", "start_ms"], name="one_render_count")]
+
+    def __str__(self) -> str:
+        return f"{self.renders} renders"
+
+
+class PriceList(models.Model):
+    """Which prices a team's raw events were last priced with. Its row is also the team's lock on usage."""
+
+    team = models.OneToOneField(Team, models.CASCADE, primary_key=True, related_name="+")
+    edition = models.CharField(max_length=64)
+    resume_after = models.BigIntegerField(null=True, help_text="The last event repriced, while under way.")
+
+    def __str__(self) -> str:
+        return self.edition

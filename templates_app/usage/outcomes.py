@@ -1,0 +1,153 @@
+"""Decides what each call shows, from its counts and from the timelines of its prefixes."""
+
+from collections.abc import Sequence
+
+from ondol.catalog.model import Model, ttl_seconds
+from ondol.tiers import Breakpoint, Tier
+from templates_app.usage.calls import Call
+from templates_app.usage.models import Outcome, Series
+from templates_app.usage.timeline import State, Timeline
+from templates_app.usage.times import MINUTE, SECOND
+
+# Providers leave a few closing tokens uncached even when they write a whole prompt.
+CLOSING_TOKENS = 8
+# Automatic caches publish no lifetime. This is the shortest that any is known to have.
+AUTOMATIC_TTL_MS = 5 * MINUTE
+# How long a write is taken to last when its latency is not reported.
+USUAL_LATENCY_MS = 5 * SECOND
+OPENING_REQUESTS = 50
+# Token counts made here can be this far from a provider's own.
+ESTIMATE_ERROR = 1.35
+
+_FIRST_WRITES = {
+    Tier.FIXED: Outcome.FIRST_WRITE,
+    Tier.RARELY: Outcome.NEW_VALUE,
+    Tier.SESSION: Outcome.NEW_SESSION,
+}
+_COLD_WRITES = {State.EXPIRED: Outcome.EXPIRED, State.BEING_WRITTEN: Outcome.BURST}
+
+
+def breakpoints_of(call: Call, series: Series, model: Model) -> Sequence[Breakpoint]:
+    """A call that was rendered elsewhere has no fingerprints: its version stands in for the fixed text."""
+    if call.breakpoints is not None:
+        return call.breakpoints
+    if not series.cacheable_tokens:
+        return ()
+    ttl = next(iter([*call.usage.writes_by_ttl, *model.ttls]), None) if model.markers else None
+    fixed = Breakpoint(Tier.FIXED, f"{series.version_id}:{series.model}", ttl)
+    return (
+        (fixed,)
+        if series.cacheable_tokens == series.fixed_tokens
+        else (fixed, Breakpoint(Tier.HISTORY, "", ttl))
+    )
+
+
+class Judge:
+    """Takes one batch of calls in the order of their starts, and updates the timelines and series."""
+
+    def __init__(self, timelines: dict[str, Timeline], received_ms: int) -> None:
+        self.timelines = timelines
+        self.received_ms = received_ms
+
+    def outcome(self, call: Call, series: Series, model: Model, points: Sequence[Breakpoint]) -> Outcome:
+        read, written = call.usage.cache_read_tokens, call.usage.cache_write_tokens
+        marks = [point for point in points if point.ttl]
+        if read is None:
+            self._touch(call, points, None)
+            outcome = Outcome.UNREPORTED
+        elif model.markers and (read or written):
+            outcome = self._cached(call, series, marks, read, written or 0)
+        elif model.markers and (written == 0 or not marks):
+            outcome = self._not_cached(call, series, marks, model.min_tokens or 0)
+        else:
+            outcome = self._automatic(call, series, points, read)
+        if call.warming:
+            return call.warming
+        _note_call(series, call)
+        return outcome
+
+    def _automatic(self, call: Call, series: Series, points: Sequence[Breakpoint], read: int) -> Outcome:
+        # A few tokens, such as a chat template's opening, are read on any call.
+        if read and read * 2 >= min(series.fixed_tokens, call.usage.input_tokens):
+            self._touch(call, points, None)
+            return Outcome.HIT
+        states = self._touch(call, points, call.at_ms + int(call.latency_ms or 0))
+        return Outcome.COLD_MISS if states and states[0] is not State.WARM else Outcome.MISS
+
+    def _not_cached(self, call: Call, series: Series, marks: list[Breakpoint], minimum: int) -> Outcome:
+        if not marks:
+            return Outcome.OFF
+        if call.usage.input_tokens < minimum:
+            return Outcome.SHORT
+        # Where values make up the prefix, that others have cached says nothing of this one's length.
+        last = self.timelines.get(marks[-1].fingerprint)
+        unmeasured = marks[-1].tier is not Tier.FIXED and not (last and last.tokens)
+        may_be_short = unmeasured and series.fixed_tokens < minimum * ESTIMATE_ERROR
+        return Outcome.MISS if may_be_short else Outcome.IGNORED
+
+    def _cached(
+        self, call: Call, series: Series, marks: list[Breakpoint], read: int, written: int
+    ) -> Outcome:
+        cached = read + written
+        if not marks:
+            return Outcome.OVERRUN if written else Outcome.HIT
+        last = self.timelines.get(marks[-1].fingerprint)
+        tail = call.usage.input_tokens - cached
+        whole_prompt = series.has_tail and tail <= CLOSING_TOKENS and not call.warming
+        if written and not call.warming and _overran(cached, last and last.tokens, whole_prompt, tail):
+            return Outcome.OVERRUN
+        if last:
+            last.tokens = min(cached, last.tokens or cached) if whole_prompt else cached
+        if not whole_prompt or (tail and not written):
+            series.shown_tokens = cached
+        if not written:
+            self._touch(call, marks, None)
+            return Outcome.HIT
+        outcome = self._why_written(call, marks, read)
+        return Outcome.OVERRUN if outcome is Outcome.REWRITE and whole_prompt else outcome
+
+    def _why_written(self, call: Call, marks: list[Breakpoint], read: int) -> Outcome:
+        if read and len(marks) > 1:
+            self._touch(call, marks[:1], None)
+            marks = marks[1:]
+        if call.latency_ms is None:
+            answered_ms = min(call.at_ms + USUAL_LATENCY_MS, max(self.received_ms, call.at_ms + 1))
+        else:
+            answered_ms = call.at_ms + int(call.latency_ms) + 1
+        for mark, state in zip(marks, self._touch(call, marks, answered_ms), strict=False):
+            if state is not State.WARM:
+                return _FIRST_WRITES[mark.tier] if state is State.NEW else _COLD_WRITES[state]
+        return Outcome.NEW_TURN if marks[-1].tier >= Tier.HISTORY else Outcome.REWRITE
+
+    def _touch(self, call: Call, points: Sequence[Breakpoint], answered_ms: int | None) -> list[State]:
+        states = []
+        for point in points:
+            # A conversation's end is new on every call, so it has no timeline.
+            if point.tier >= Tier.HISTORY:
+                break
+            line = self.timelines[point.fingerprint]
+            ttl_ms = ttl_seconds(point.ttl) * SECOND if point.ttl else AUTOMATIC_TTL_MS
+            states.append(line.touch(call.at_ms, ttl_ms, answered_ms))
+            if not call.warming:
+                line.called_ms = max(call.at_ms, line.called_ms or 0)
+        return states
+
+
+def _overran(cached: int, prefix_tokens: int | None, whole_prompt: bool, tail: int) -> bool:
+    """One fingerprint always has one length, so a longer write went past it."""
+    if prefix_tokens is None:
+        return whole_prompt and tail <= 0
+    return cached != prefix_tokens if whole_prompt else cached > prefix_tokens * 1.02 + CLOSING_TOKENS
+
+
+def _note_call(series: Series, call: Call) -> None:
+    series.first_ms = min(call.at_ms, series.first_ms or call.at_ms)
+    series.last_ms = max(call.at_ms, series.last_ms or 0)
+    if call.breakpoints and call.breakpoints[0].tier is Tier.FIXED:
+        series.fingerprint = call.breakpoints[0].fingerprint
+    if call.usage.cache_read_tokens is not None:
+        series.requests += 1
+        series.input_tokens += call.usage.input_tokens
+        series.read_tokens += call.usage.cache_read_tokens
+        if series.requests <= OPENING_REQUESTS and series.input_tokens:
+            series.opening_hit_rate = series.read_tokens / series.input_tokens

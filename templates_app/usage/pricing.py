@@ -1,0 +1,72 @@
+"""Prices one call by its date, model, TTL, service tier and context length."""
+
+import hashlib
+from functools import cache
+from importlib.metadata import version
+from typing import NamedTuple
+
+import orjson
+
+from ondol.catalog import Rates
+from ondol.dialects import Usage
+from ondol.economics.cost import break_even, cost_usd, uncached_cost_usd
+from templates_app.teams.models import Team
+from templates_app.usage.calls import Call
+from templates_app.usage.models import Outcome, PriceList
+from templates_app.usage.times import SECOND
+
+
+class Price(NamedTuple):
+    cost_usd: float | None = None
+    uncached_usd: float | None = None
+    floor_usd: float | None = None
+    break_even: float | None = None
+
+
+def price_of(call: Call, team: Team) -> Price:
+    if call.warming is Outcome.STORAGE:
+        return Price(call.charge_usd)
+    usage, rates = call.usage, _rates(call, team)
+    ttl = next(iter(usage.writes_by_ttl), None)
+    if call.breakpoints:
+        ttl = call.breakpoints[0].ttl
+    cost = cost_usd(usage, rates, ttl)
+    if cost is None:
+        return Price()
+    all_read = Usage(usage.input_tokens, usage.input_tokens, output_tokens=usage.output_tokens)
+    can_write = ttl or usage.cache_write_tokens or call.breakpoints is None
+    line = break_even(rates, ttl) if can_write else 0.0
+    return Price(cost, uncached_cost_usd(usage, rates), cost_usd(all_read, rates), line)
+
+
+def _rates(call: Call, team: Team) -> Rates | None:
+    name = call.origin.model
+    # A team's word on a model stands, whatever name the provider answers with. So does a cloud's id for the
+    # served model, such as Bedrock's, whose region changes the price.
+    if call.served_model and not name.endswith(call.served_model) and not _is_overridden(name, team):
+        name = f"{name.partition(':')[0]}:{call.served_model}"
+    return team.catalog.rates(name, call.at_ms / SECOND, call.usage.input_tokens, call.tier or None)
+
+
+def _is_overridden(name: str, team: Team) -> bool:
+    return any(override["model"] == name for override in team.catalog_overrides)
+
+
+def edition_of(team: Team) -> str:
+    """Changes whenever any price may have."""
+    return hashlib.sha256(orjson.dumps([_stock_edition(), team.catalog_overrides])).hexdigest()
+
+
+@cache
+def _stock_edition() -> list[str]:
+    return [version("ondol-server"), version("genai-prices")]
+
+
+def lock_accounts(team: Team) -> PriceList:
+    """Inside a transaction, makes the team's writers of usage take turns. New prices start a repricing."""
+    edition = edition_of(team)
+    prices, _ = PriceList.objects.select_for_update().get_or_create(team=team, defaults={"edition": edition})
+    if prices.edition != edition:
+        prices.edition, prices.resume_after = edition, 0
+        prices.save()
+    return prices

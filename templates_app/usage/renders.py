@@ -1,0 +1,81 @@
+"""Counts renders in memory, since a render writes nothing, and stores the totals now and then."""
+
+import atexit
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from django.db import Error as DatabaseFault
+from django.db import connection, transaction
+from django.db.models import Sum
+
+from templates_app.library.models import Template
+from templates_app.usage.models import RenderCount
+from templates_app.usage.times import QUARTER
+
+FLUSH_SECONDS = 2.0
+
+logger = logging.getLogger(__name__)
+_lock = threading.Lock()
+_counts: Counter[tuple[int, int]] = Counter()
+_timer: threading.Timer | None = None
+
+# Through the version's row, so that the count of a deleted version is dropped.
+_ADD = """
+    INSERT INTO usage_rendercount (version_id, start_ms, renders)
+    SELECT id, %s, %s FROM library_version WHERE id = %s
+    ON CONFLICT (version_id, start_ms) DO UPDATE SET renders = usage_rendercount.renders + excluded.renders
+"""
+
+
+def count(version_id: int) -> None:
+    start_ms = int(time.time() * 1000) // QUARTER * QUARTER
+    with _lock:
+        _counts[version_id, start_ms] += 1
+        _flush_soon()
+
+
+def flush() -> None:
+    """If the database is away, the counts are kept for the next try."""
+    global _timer
+    with _lock:
+        counts, _timer = _counts.copy(), None
+        _counts.clear()
+    if not counts:
+        return
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.executemany(_ADD, [(start, n, version) for (version, start), n in sorted(counts.items())])
+    except DatabaseFault as fault:
+        logger.warning("Render counts are not stored yet: %s", fault)
+        with _lock:
+            _counts.update(counts)
+            _flush_soon()
+
+
+def by_version(templates: Iterable[Template], since_ms: int, until_ms: int) -> dict[tuple[int, int], int]:
+    """Renders by template id and version number, in the quarters of an hour that the range touches."""
+    rows = RenderCount.objects.filter(
+        version__template__in=templates, start_ms__gt=since_ms - QUARTER, start_ms__lt=until_ms
+    ).values_list("version__template", "version__number")
+    return {(template, number): n for template, number, n in rows.annotate(n=Sum("renders"))}
+
+
+def _flush_soon() -> None:
+    global _timer
+    if _timer is None:
+        _timer = threading.Timer(FLUSH_SECONDS, _flush_and_close)
+        _timer.daemon = True
+        _timer.start()
+
+
+def _flush_and_close() -> None:
+    try:
+        flush()
+    finally:
+        connection.close()
+
+
+atexit.register(flush)

@@ -1,0 +1,68 @@
+"""Prices raw events again after a team's overrides or the stock prices have changed."""
+
+import time
+
+import orjson
+from django.db import connection, transaction
+
+from ondol.errors import UsageError
+from templates_app.teams.models import Team
+from templates_app.usage import rollups
+from templates_app.usage.calls import Origin, decode_breakpoints, read_answer
+from templates_app.usage.models import Event, Outcome, PriceList, Series
+from templates_app.usage.pricing import Price, edition_of, lock_accounts, price_of
+
+IDS_AT_ONCE = 2_000
+
+_UPDATE = f"UPDATE usage_event SET {', '.join(f'{name} = %s' for name in Price._fields)} WHERE id = %s"
+
+
+def catch_up(seconds: float) -> None:
+    """Works for about so long at most. Progress is stored, so the next run goes on from there."""
+    deadline = time.monotonic() + seconds
+    for prices in PriceList.objects.select_related("team"):
+        behind = prices.resume_after is not None or prices.edition != edition_of(prices.team)
+        while behind and time.monotonic() < deadline:
+            behind = _step(prices.team_id)
+
+
+@transaction.atomic
+def _step(team_id: int) -> bool:
+    """Returns whether there may be more to do."""
+    team = Team.objects.get(pk=team_id)
+    prices = lock_accounts(team)
+    if prices.resume_after is None:
+        return False
+    models = dict(Series.objects.filter(team=team).values_list("pk", "model"))
+    # By id alone: a filter on the team could read any number of other teams' events in one step.
+    events = list(Event.objects.filter(pk__gt=prices.resume_after).order_by("pk")[:IDS_AT_ONCE])
+    changes = [
+        (*new, event.pk)
+        for event in events
+        if event.series_id in models and event.outcome != Outcome.STORAGE
+        if (new := _price_again(event, models[event.series_id], team)) != _price_stored(event)
+    ]
+    if changes:
+        rollups.add_events(models, prices.resume_after, events[-1].pk, sign=-1)
+        with connection.cursor() as cursor:
+            cursor.executemany(_UPDATE, changes)
+        rollups.add_events(models, prices.resume_after, events[-1].pk)
+    prices.resume_after = events[-1].pk if events else None
+    prices.save()
+    return bool(events)
+
+
+def _price_stored(event: Event) -> Price:
+    return Price(event.cost_usd, event.uncached_usd, event.floor_usd, event.break_even)
+
+
+def _price_again(event: Event, model: str, team: Team) -> Price:
+    origin = Origin("", 0, model, "")
+    try:
+        call = read_answer(
+            origin, orjson.loads(event.usage), event.at_ms, decode_breakpoints(event.breakpoints)
+        )
+    except UsageError:  # A later release may be stricter than the one that took it in.
+        return _price_stored(event)
+    call.served_model, call.tier = event.served_model, event.tier
+    return price_of(call, team)

@@ -1,0 +1,28 @@
+"""Deletes raw events once they are too old. Roll-ups of a quarter of an hour and wider stay for good."""
+
+import time
+
+from templates_app.usage.models import Event, Prefix, Rollup, Series
+from templates_app.usage.times import DAY, HOUR, MINUTE, horizon_ms, now_ms
+
+# Small deletes, so that reporters never wait long for SQLite's one write lock.
+ROWS_AT_ONCE = 2_000
+# After this long out of the cache, a prefix counts as new again.
+PREFIX_KEPT_MS = 35 * DAY
+
+
+def expire(seconds: float) -> None:
+    """Works for about so long at most, and leaves the rest to the next run."""
+    deadline = time.monotonic() + seconds
+    # An hour's grace: a report that was in time as it arrived must still find its first copy.
+    oldest_ms = horizon_ms() - HOUR
+    series = Series.objects.values("pk")
+    for stale in (
+        Event.objects.filter(series__in=series, at_ms__lt=oldest_ms),
+        Rollup.objects.filter(series__in=series, width_ms=MINUTE, start_ms__lt=oldest_ms),
+        Prefix.objects.filter(until_ms__lt=now_ms() - PREFIX_KEPT_MS),
+    ):
+        while time.monotonic() < deadline and (
+            ids := list(stale.values_list("pk", flat=True)[:ROWS_AT_ONCE])
+        ):
+            stale.filter(pk__in=ids).delete()

@@ -1,0 +1,141 @@
+"""Sums of events by minute, quarter, hour and day. Any range is a few of these and two raw scraps."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from django.db import connection
+
+from templates_app.usage.models import Outcome
+from templates_app.usage.times import DAY, HOUR, MINUTE, QUARTER, horizon_ms
+
+# Every time zone's offset is a whole number of quarters.
+WIDTHS = (DAY, HOUR, QUARTER, MINUTE)
+_RAW = 0
+
+
+class Sums(NamedTuple):
+    requests: int = 0
+    hits: int = 0
+    input_tokens: int = 0
+    read_tokens: int = 0
+    write_tokens: int = 0
+    output_tokens: int = 0
+    with_writes: int = 0
+    priced: int = 0
+    cost_usd: float = 0.0
+    uncached_usd: float = 0.0
+    floor_usd: float = 0.0
+    break_even: float = 0.0
+    timed_hits: int = 0
+    hit_latency_ms: float = 0.0
+    timed_misses: int = 0
+    miss_latency_ms: float = 0.0
+
+
+_OVER_EVENTS = {
+    "requests": "COUNT(*)",
+    "hits": "COUNT(CASE WHEN read_tokens > 0 THEN 1 END)",
+    "input_tokens": "SUM(input_tokens)",
+    "read_tokens": "SUM(read_tokens)",
+    "write_tokens": "SUM(write_tokens)",
+    "output_tokens": "SUM(output_tokens)",
+    "with_writes": "COUNT(write_tokens)",
+    "priced": "COUNT(cost_usd)",
+    "cost_usd": "SUM(cost_usd)",
+    "uncached_usd": "SUM(uncached_usd)",
+    "floor_usd": "SUM(floor_usd)",
+    "break_even": "SUM(break_even)",
+    "timed_hits": "COUNT(CASE WHEN read_tokens > 0 THEN latency_ms END)",
+    "hit_latency_ms": "SUM(CASE WHEN read_tokens > 0 THEN latency_ms END)",
+    "timed_misses": "COUNT(CASE WHEN read_tokens = 0 THEN latency_ms END)",
+    "miss_latency_ms": "SUM(CASE WHEN read_tokens = 0 THEN latency_ms END)",
+}
+_EVENT_SUMS = [f"COALESCE({_OVER_EVENTS[name]}, 0)" for name in Sums._fields]
+# PostgreSQL would otherwise answer with decimals.
+_ROLLUP_SUMS = [
+    f"CAST(SUM({name}) AS BIGINT)" if kind is int else f"SUM({name})"
+    for name, kind in Sums.__annotations__.items()
+]
+
+
+class Cell(NamedTuple):
+    bucket: int
+    series_id: int
+    outcome: Outcome
+    sums: Sums
+
+
+def total(parts: Iterable[Sums]) -> Sums:
+    return Sums(*map(sum, zip(*parts, strict=True)))
+
+
+def add_events(series_ids: Collection[int], after_id: int, last_id: int, sign: int = 1) -> None:
+    """Add these series' events in a range of ids to every roll-up, or with `sign` -1 take them out."""
+    widths = " UNION ALL ".join(f"SELECT {width} AS width" for width in WIDTHS)
+    # `+ 0` keeps the database on the range of ids, and off the index that holds all of a series.
+    sql = f"""
+        INSERT INTO usage_rollup (series_id, width_ms, start_ms, outcome, {", ".join(Sums._fields)})
+        SELECT series_id, width, minute / width * width, outcome,
+            {", ".join(f"{sign} * SUM({name})" for name in Sums._fields)}
+        FROM (
+            SELECT series_id, at_ms / {MINUTE} * {MINUTE} AS minute, outcome,
+                {", ".join(f"{sql} AS {name}" for name, sql in zip(Sums._fields, _EVENT_SUMS, strict=True))}
+            FROM usage_event WHERE id > %s AND id <= %s AND series_id + 0 IN ({_listed(series_ids)})
+            GROUP BY series_id + 0, 1, 2, 3
+        ) AS minutes CROSS JOIN ({widths}) AS widths
+        WHERE true GROUP BY 1, 2, 3, 4
+        ON CONFLICT (series_id, width_ms, start_ms, outcome) DO UPDATE SET
+            {", ".join(f"{name} = usage_rollup.{name} + excluded.{name}" for name in Sums._fields)}
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(sql, [after_id, last_id])
+
+
+def read(series_ids: Collection[int], borders_ms: Sequence[int]) -> list[Cell]:
+    """The sums between each border and the next, in one query, and so from one moment."""
+    horizon = horizon_ms()
+    # Where events and minutes have expired, a border moves back to its quarter.
+    borders = [border if border > horizon + MINUTE else border // QUARTER * QUARTER for border in borders_ms]
+    spans = [
+        f"({bucket}, {width}, {start}, {end})"
+        for bucket, (since, until) in enumerate(pairwise(borders))
+        for width, start, end in _cover(since, until, WIDTHS)
+    ]
+    if not (series_ids and spans):
+        return []
+    sql = f"""
+        WITH span (bucket, width, since, until) AS (VALUES {", ".join(spans)})
+        SELECT bucket, series_id, outcome, {", ".join(_ROLLUP_SUMS)} FROM span CROSS JOIN usage_rollup
+        WHERE series_id IN ({_listed(series_ids)})
+            AND width_ms = width AND start_ms >= since AND start_ms < until
+        GROUP BY 1, 2, 3
+        UNION ALL
+        SELECT bucket, series_id, outcome, {", ".join(_EVENT_SUMS)} FROM span CROSS JOIN usage_event
+        WHERE series_id IN ({_listed(series_ids)}) AND width = {_RAW} AND at_ms >= since AND at_ms < until
+        GROUP BY 1, 2, 3
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(sql)
+        return [Cell(row[0], row[1], Outcome(row[2]), Sums(*row[3:])) for row in cursor.fetchall()]
+
+
+def _cover(since: int, until: int, widths: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """The range as stretches of the widest roll-ups that fit."""
+    if since >= until:
+        return
+    if not widths:
+        yield _RAW, since, until
+        return
+    width, *finer = widths
+    start, end = -(-since // width) * width, until // width * width
+    if start >= end:
+        yield from _cover(since, until, finer)
+    else:
+        yield from _cover(since, start, finer)
+        yield width, start, end
+        yield from _cover(end, until, finer)
+
+
+def _listed(ids: Collection[int]) -> str:
+    return ", ".join(f"{id_:d}" for id_ in ids)

@@ -1,0 +1,81 @@
+"""When one prefix was in the cache. Reports may come in any order."""
+
+from bisect import bisect_right
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from operator import itemgetter
+
+import orjson
+from django.db import connection
+
+from templates_app.usage.models import Prefix
+
+# Forgetting a spell only makes a very late write inside it look like an expiry.
+SPELLS_KEPT = 32
+_START, _UNTIL, _READY = range(3)
+
+_SAVE = """
+    INSERT INTO usage_prefix (team_id, fingerprint, tokens, called_ms, until_ms, spells)
+    VALUES (%s, %s, %s, %s, %s, %s)
+    ON CONFLICT (team_id, fingerprint) DO UPDATE SET tokens = excluded.tokens,
+        called_ms = excluded.called_ms, until_ms = excluded.until_ms, spells = excluded.spells
+"""
+
+
+class State(Enum):
+    """How a call should have found the prefix."""
+
+    NEW = auto()
+    EXPIRED = auto()
+    BEING_WRITTEN = auto()
+    WARM = auto()
+
+
+@dataclass(slots=True)
+class Timeline:
+    tokens: int | None = None
+    called_ms: int | None = None
+    spells: list[list[int]] = field(default_factory=list)
+    """Stretches with no gap above the TTL: start, end, and when the opening write answered (0 if unseen)."""
+
+    def touch(self, at_ms: int, ttl_ms: int, answered_ms: int | None) -> State:
+        """Note a call. `answered_ms` is given if it had to write."""
+        spells, until_ms = self.spells, at_ms + ttl_ms
+        after = bisect_right(spells, at_ms, key=itemgetter(_START))
+        if after and at_ms <= spells[after - 1][_UNTIL]:
+            spell = spells[after - 1]
+        elif after < len(spells) and spells[after][_START] <= until_ms:
+            spell = spells[after]
+        else:
+            spell = [at_ms, until_ms, 0]
+            spells.insert(after, spell)
+        state = State.WARM
+        if answered_ms is not None:
+            if not spell[_READY] and at_ms <= spell[_START]:
+                state = State.NEW if len(spells) == 1 else State.EXPIRED
+                spell[_READY] = answered_ms
+            elif at_ms < spell[_READY] and spell[_START] < answered_ms:
+                state = State.BEING_WRITTEN
+        spell[_START], spell[_UNTIL] = min(spell[_START], at_ms), max(spell[_UNTIL], until_ms)
+        return state
+
+
+def load(team_id: int, fingerprints: Collection[str]) -> dict[str, Timeline]:
+    rows = Prefix.objects.filter(team=team_id, fingerprint__in=fingerprints)
+    return {fingerprint: Timeline() for fingerprint in fingerprints} | {
+        fingerprint: Timeline(tokens, called_ms, orjson.loads(spells))
+        for fingerprint, tokens, called_ms, spells in rows.values_list(
+            "fingerprint", "tokens", "called_ms", "spells"
+        )
+    }
+
+
+def save(team_id: int, timelines: dict[str, Timeline]) -> None:
+    rows = [
+        (team_id, fingerprint, line.tokens, line.called_ms, kept[-1][_UNTIL], orjson.dumps(kept).decode())
+        for fingerprint, line in timelines.items()
+        if (kept := line.spells[-SPELLS_KEPT:])
+    ]
+    with connection.cursor() as cursor:
+        cursor.executemany(_SAVE, rows)

@@ -1,0 +1,52 @@
+"""When live calls were made: what warming plans from. Callers have checked their own permission."""
+
+from collections.abc import Collection
+from datetime import datetime
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from ondol.tiers import Breakpoint
+from templates_app.usage.calls import decode_breakpoints
+from templates_app.usage.models import WARMING, Event, Prefix, Series
+from templates_app.usage.times import SECOND, from_ms, to_ms
+
+
+class Arrival(NamedTuple):
+    at: float
+    """The call's start, in seconds since 1970."""
+    version_id: int
+    breakpoints: tuple[Breakpoint, ...]
+    """Empty for a call that was rendered elsewhere."""
+    input_tokens: int
+    read_tokens: int | None
+    write_tokens: int | None
+
+
+def arrivals(
+    template_id: int, *, model: str | None = None, since: datetime | None = None, limit: int = 5000
+) -> list[Arrival]:
+    """The newest live calls of all a template's versions, oldest first."""
+    since_ms = to_ms(since) if since else 0
+    candidates = Series.objects.filter(template=template_id, last_ms__gte=since_ms).order_by("-last_ms")
+    newest: list[tuple[Any, ...]] = []
+    for series in candidates.filter(model=model) if model else candidates:
+        if len(newest) == limit:
+            since_ms = newest[-1][0]
+        if (series.last_ms or 0) < since_ms:
+            break
+        events = Event.objects.filter(series=series, at_ms__gte=since_ms).exclude(outcome__in=WARMING)
+        rows = events.order_by("-at_ms").values_list(
+            "at_ms", "breakpoints", "input_tokens", "read_tokens", "write_tokens"
+        )
+        found = [(at_ms, series.version_id, *rest) for at_ms, *rest in rows[:limit]]
+        newest = sorted(newest + found, key=itemgetter(0), reverse=True)[:limit]
+    return [
+        Arrival(at_ms / SECOND, version_id, decode_breakpoints(points) or (), total, read, written)
+        for at_ms, version_id, points, total, read, written in reversed(newest)
+    ]
+
+
+def last_used(team_id: int, fingerprints: Collection[str]) -> dict[str, datetime]:
+    """When the newest live call that kept each prefix warm began. One whose marker was dropped did not."""
+    prefixes = Prefix.objects.filter(team=team_id, fingerprint__in=fingerprints)
+    return {name: from_ms(at_ms) for name, at_ms in prefixes.values_list("fingerprint", "called_ms") if at_ms}
