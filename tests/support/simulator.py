@@ -44,7 +44,7 @@ def vertex_client(simulator, project="demo", location="global", token=API_KEY):
     from google import genai
     from google.oauth2.credentials import Credentials
 
-    options = _google_options(simulator) | {"api_version": "v1"}
+    options = _google_options(simulator)
     return genai.Client(
         vertexai=True,
         project=project,

@@ -53,6 +53,12 @@ class Settings:
     deployments: dict[str, str] = field(default_factory=dict)  # a model or deployment -> what it behaves like
     revoked_keys: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if not (0 <= self.first_token_s <= 3600 and 0 <= self.delay_s <= 3600):
+            raise ValueError("A time to first token is from 0 to 3600 seconds.")
+        if not 0 <= self.implicit_hit_rate <= 1:
+            raise ValueError("implicit_hit_rate is from 0 to 1.")
+
 
 class State:
     def __init__(self, seed: int) -> None:

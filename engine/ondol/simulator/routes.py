@@ -39,15 +39,16 @@ def _not_found(exchange: Exchange) -> Response:
 
 _OPENAI = "(?:/v1|(?P<azure>/openai)(?:/v1)?)"
 _VERTEX = "/v1(?:beta1)?/(?P<vertex>projects/[^/]+/locations/[^/]+)"
-_GOOGLE = f"(?:/v1beta|{_VERTEX})"
-_GEMINI_MODEL = f"(?:/v1beta|{_VERTEX}/publishers/google)/models/(?P<model>[^/:]+)"
+_VERTEX_CLAUDE = f"{_VERTEX}/publishers/anthropic/models/(?P<model>[^/:]+)"
+_GOOGLE = f"(?:/v1|/v1beta|{_VERTEX})"
+_GEMINI_MODEL = f"(?:/v1|/v1beta|{_VERTEX}/publishers/google)/models/(?P<model>[^/:]+)"
 _CACHE = f"{_GOOGLE}/cachedContents/(?P<cache>[^/]+)"
 _BEDROCK_MODEL = "/model/(?P<model>[^/]+)"
 _TABLE: dict[tuple[str, ErrorShape], dict[str, Handler]] = {
     ("anthropic", anthropic.error): {
         "POST /v1/messages": anthropic.messages,
         "POST /v1/messages/count_tokens": anthropic.count,
-        f"POST {_VERTEX}/publishers/anthropic/models/(?P<model>[^/:]+):(?:r|streamR)awPredict": anthropic.messages,
+        f"POST {_VERTEX_CLAUDE}:(?:rawPredict|streamRawPredict)": anthropic.messages,
     },
     ("openai", openai.error): {
         f"POST {_OPENAI}/responses": responses.create,
@@ -88,8 +89,11 @@ _ROUTES = [
 
 def find_route(method: str, path: str, headers: dict[str, str]) -> tuple[Route, dict[str, str]]:
     line = f"{method} {path}"
-    if line == "GET /v1/models" and "anthropic-version" in headers:  # OpenAI has the same path
-        return Route("anthropic", anthropic.error, anthropic.models), {}
+    if line == "GET /v1/models":  # three providers have this path
+        if "anthropic-version" in headers:
+            return Route("anthropic", anthropic.error, anthropic.models), {}
+        if "x-goog-api-key" in headers:
+            return Route("gemini", google.error, gemini.models), {}
     for pattern, route in _ROUTES:
         if match := pattern.fullmatch(line):
             return route, {name: unquote(part) for name, part in match.groupdict().items() if part}

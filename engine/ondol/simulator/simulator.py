@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .server import Server
 
 API_KEY = "sk-simulated"
+MAX_LOGGED_BODY_BYTES = 256 * 1024
 
 # As each provider's SDK takes its base URL.
 BASE_PATHS = {
@@ -127,6 +128,8 @@ class Simulator:
         exchange = Exchange(call, parts, query, headers, account, self.settings, self._state)
         with self._lock:
             response = self._respond(route, exchange, key)
+            if int(headers.get("content-length", 0)) > MAX_LOGGED_BODY_BYTES:
+                call.body = None
             self._log.append(call)
         if self.settings.delay_s:
             time.sleep(self.settings.delay_s)
@@ -158,7 +161,7 @@ class Simulator:
         return response
 
     def _publish(self, exchange: Exchange) -> None:
-        """Entries become readable when the response starts, but their life counts from the request's start."""
+        """Entries are readable once the response starts, but their life counts from the request."""
         now = exchange.now
         with self._lock:
             for key, ttl_s in exchange.writes:

@@ -167,6 +167,11 @@ def _add(prompt: Prompt, block: Json) -> None:
         prompt.add(block["text"])
     elif kind in ("thinking", "redacted_thinking") and block.get("cache_control"):
         raise Refusal(EXTRA.format(f"{kind}.cache_control"))
+    elif kind == "tool_result":
+        results = [without(part, "cache_control") for part in parts_of(block.get("content"))]
+        prompt.add([block["tool_use_id"], block.get("is_error"), results])
+        if nested := [part for part in parts_of(block.get("content")) if part.get("cache_control")]:
+            _mark(prompt, nested[-1])
     else:
         media = kind in ("image", "document") and block["source"]["type"] not in ("text", "content")
         prompt.add(without(block, "cache_control"), media=media)

@@ -30,7 +30,8 @@ def create(exchange: Exchange) -> Response:
     tokens = read_prompt(exchange, body).tokens
     if tokens < traits.min_tokens:
         raise Refusal(
-            f"Cached content is too small. total_token_count={tokens}, min_total_token_count={traits.min_tokens}"
+            f"Cached content is too small. total_token_count={tokens},"
+            f" min_total_token_count={traits.min_tokens}"
         )
     expires_at = _expiry(exchange) or now + DEFAULT_TTL_S
     name = f"{location + '/' if location else ''}cachedContents/{exchange.identify('')}"
