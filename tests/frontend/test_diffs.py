@@ -1,0 +1,71 @@
+from django.template.loader import render_to_string
+from hypothesis import given
+from hypothesis import strategies as st
+
+from frontend import diffs
+from frontend.diffs import spec_diff, text_diff
+
+texts = st.text("ab \n<한😀", max_size=60)
+
+
+def lines_of(sections):
+    return [line for section in sections for block in section.blocks for line in block.lines]
+
+
+def text_without(kind, sections):
+    kept = [line for line in lines_of(sections) if line.kind != kind]
+    return "\n".join("".join(text for text, _ in line.words) for line in kept)
+
+
+def marked(sections):
+    return [text for line in lines_of(sections) for text, is_marked in line.words if is_marked]
+
+
+@given(texts, texts)
+def test_a_diff_holds_both_texts_exactly(old, new):
+    sections = text_diff("Text", old, new)
+    if old == new:
+        assert sections == []
+    else:
+        assert (text_without("added", sections), text_without("removed", sections)) == (old, new)
+
+
+def test_texts_too_different_to_align_are_still_shown_whole(monkeypatch):
+    monkeypatch.setattr(diffs, "_MOST_PAIRS", 1)
+    sections = text_diff("Text", "top\na\nb\nend", "top\nb\nc\nend")
+    assert text_without("added", sections) == "top\na\nb\nend"
+    assert text_without("removed", sections) == "top\nb\nc\nend"
+
+
+def test_unchanged_lines_fold_and_changed_words_are_marked():
+    old = "\n".join(f"Rule {number} is short." for number in range(1, 101))
+    sections = text_diff("Text", old, old.replace("50 is short", "50 is very long"))
+    assert [len(block.lines) for block in sections[0].blocks if block.is_folded] == [46, 47]
+    assert marked(sections) == ["short", "very long"]
+    changed = [line for line in lines_of(sections) if line.kind != "same"]
+    assert [(line.old_number, line.new_number) for line in changed] == [(50, None), (None, 50)]
+
+
+def test_every_part_of_a_spec_is_compared_and_so_is_the_order_of_keys():
+    system, user = {"role": "system", "content": "Be kind."}, {"role": "user", "content": "{{ q }}"}
+    old = {"model": "openai:a", "messages": [system, user], "response_schema": {"2": 1, "1": 1}}
+    new = {
+        "model": "openai:b",
+        "messages": [system | {"role": "user"}, {"placeholder": "history"}, user],
+        "response_schema": {"1": 1, "2": 1},
+    }
+    sections = spec_diff(old, new, {"style": "Old"}, {"style": "New"})
+    assert [(section.title, section.note) for section in sections] == [
+        ("Message 1 · user", "was system"),
+        ("Message 2 · placeholder", "new"),
+        ("Model", ""),
+        ("Response schema", ""),
+        ("Partial style", ""),
+    ]
+
+
+def test_markup_in_a_diff_stays_text():
+    sections = text_diff("<i>", "say it <b>once</b>", "say it <script>once</b>")
+    html = render_to_string("components/diff.html", {"sections": sections})
+    assert "<i>" not in html and "<b>" not in html and "<script>" not in html
+    assert "&lt;<mark>script</mark>&gt;" in html
