@@ -8,7 +8,9 @@ app_name = "api"
 
 urlpatterns = [
     path("v1/", include("api.reference")),
+    path("v1/", include("api.render")),
     path("v1/", include("api.library")),
+    path("v1/", include("api.labels")),
     path("v1/", include("api.versions")),
     path("v1/", include("api.partials")),
     path("v1/", include("api.connections")),

@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.support.usage",
     "tests.support.endpoint",
     "tests.support.server",
+    "tests.support.warming",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -17,7 +17,7 @@ from templates_app.library.models import Version
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.lease import leased
 from templates_app.teams.models import Team
-from templates_app.warming import policy
+from templates_app.warming import caches, policy
 
 DEFAULT_LABEL = "production"
 
@@ -88,7 +88,7 @@ def _load(actor: Actor, name: str, label: str | None, number: int | None, model_
         warnings=_warnings(model, findings, stored),
         prefix_tokens=prefix_tokens,
         ttls=dict(policy.ttls_for(copy(version), model.name)),
-        caches={},
+        caches=caches.named_caches(version, model, connection_id),
     )
     return Served(version, connection_id, release)
 

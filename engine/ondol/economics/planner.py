@@ -1,12 +1,13 @@
 """Chooses the policy for a prefix from its past traffic, and says why."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ondol.economics.policy import OFF, Policy, Tariff
 from ondol.economics.replay import Outcome, Traffic, replay
 
 ENOUGH_REQUESTS = 10
-WORTH_A_CHANGE = 0.02
+WORTH_A_CHANGE = 0.005
 """The share of the current cost that another policy must save."""
 
 
@@ -22,34 +23,40 @@ def choose(traffic: Traffic, tariff: Tariff, current: Policy | None = None) -> C
     the same price. That is what keeps the choice from flapping.
     """
     policies = tariff.policies()
-    if len(policies) == 1:
-        return Choice(policies[0], f"Using {policies[0]}: there is nothing else to choose from.")
+    if len(policies) == 1 or not tariff.uncached_usd:
+        return Choice(tariff.default, f"{str(tariff.default).capitalize()}: there is nothing to choose.")
     held = current if current is not None and current in policies else tariff.default
     if traffic.requests < ENOUGH_REQUESTS:
         origin = "the provider's default" if held == tariff.default else "the last choice"
         seen = f"it takes {ENOUGH_REQUESTS} requests to plan, and Ondol has seen {traffic.requests}"
-        return Choice(held, f"Keeping {origin}, {held}: {seen}.")
+        return Choice(held, f"{str(held).capitalize()}, {origin}: {seen}.")
 
     outcomes = {policy: replay(traffic, tariff, policy) for policy in policies}
-    best = min(outcomes.values(), key=lambda outcome: outcome.cost_usd)
+    best = cheapest(outcomes.values())
     one_miss_usd = tariff.lifetimes[0].miss_usd - tariff.read_usd
     held_usd = outcomes[held].cost_usd
     worth_it = held_usd - best.cost_usd > max(one_miss_usd, WORTH_A_CHANGE * held_usd)
     chosen = best if worth_it else outcomes[held]
-    return Choice(chosen.policy, _reason(traffic, tariff, chosen, outcomes[tariff.default]))
+    return Choice(chosen.policy, explain(traffic, tariff, chosen, outcomes[tariff.default]))
 
 
-def _reason(traffic: Traffic, tariff: Tariff, chosen: Outcome, default: Outcome) -> str:
+def cheapest(outcomes: Iterable[Outcome]) -> Outcome:
+    """In a tie, the one with the lowest cap on pings, and then the first."""
+    return min(outcomes, key=lambda outcome: (round(outcome.cost_usd, 12), outcome.policy.keep_alives))
+
+
+def explain(traffic: Traffic, tariff: Tariff, chosen: Outcome, default: Outcome) -> str:
     def share(outcome: Outcome) -> str:
         return f"{outcome.cost_usd / (traffic.requests * tariff.uncached_usd):.0%}"
 
-    cold = f"{default.writes:,} of the last {traffic.requests:,} requests"
+    opening = str(chosen.policy).capitalize()
+    cold = f"leaves {default.writes:,} of {traffic.requests:,} requests cold"
     if chosen is default:
         return (
-            f"Using {chosen.policy}: it leaves {cold} cold, the prefix costs {share(chosen)} of list price, "
+            f"{opening}: it {cold}, the prefix costs {share(chosen)} of list price, "
             f"and no other policy saves enough to change."
         )
-    opening = f"Using {chosen.policy}: {default.policy.ttl} alone leaves {cold} cold, so the prefix"
+    opening += f": {default.policy.ttl} alone {cold}, so the prefix would cost {share(default)} of list price"
     if chosen.policy.ttl == OFF:
-        return f"{opening} would cost {share(default)} of list price, and no other policy clearly pays."
-    return f"{opening} would cost {share(default)} of list price; this way it costs {share(chosen)}."
+        return f"{opening}, and no other policy clearly pays."
+    return f"{opening}; this way it costs {share(chosen)}."

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 OFF = "off"
+AUTOMATIC = "automatic"
+"""Stands for the TTL of a cache that a request cannot control."""
 PING_AT = 0.9
 """The share of a lifetime after which a ping goes out. The rest is for the queue and the network."""
 MOST_KEEP_ALIVES = 100
@@ -17,6 +19,8 @@ class Policy(NamedTuple):
     def __str__(self) -> str:
         if self.ttl == OFF:
             return "no cache"
+        if self.ttl == AUTOMATIC:
+            return "the provider's automatic cache"
         pings = f"up to {self.keep_alives} keep-alive{'s' * (self.keep_alives > 1)} per idle gap"
         return f"a {self.ttl} cache with {pings if self.keep_alives else 'no keep-alive'}"
 
@@ -63,7 +67,7 @@ class Tariff:
         return next(lifetime for lifetime in self.lifetimes if lifetime.ttl == ttl)
 
     def policies(self) -> list[Policy]:
-        """Every policy that can be the cheapest. Earlier ones ask less of Ondol, so they win a tie."""
+        """Every policy that can be the cheapest, the default first."""
         policies = [
             Policy(lifetime.ttl, keep_alives)
             for lifetime in self.lifetimes
@@ -71,7 +75,7 @@ class Tariff:
         ]
         if self.optional or not policies:
             policies.append(Policy(OFF))
-        return sorted(policies, key=lambda policy: policy.keep_alives)
+        return policies
 
     def _most_pings_that_pay(self, lifetime: Lifetime) -> int:
         """Past this many, the pings of one gap cost more than the miss that they prevent."""

@@ -31,6 +31,7 @@ INSTALLED_APPS = [
     "templates_app.connections",
     "templates_app.library",
     "templates_app.usage",
+    "templates_app.alerts",
     "templates_app.warming",
 ]
 

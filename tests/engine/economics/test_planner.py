@@ -34,14 +34,14 @@ def test_with_little_data_it_keeps_the_default_and_says_so():
     policy, reason = choose(every(86_400, requests=9), TARIFF)
     assert policy == Policy("5m")
     assert reason == (
-        "Keeping the provider's default, a 5m cache with no keep-alive: "
+        "A 5m cache with no keep-alive, the provider's default: "
         "it takes 10 requests to plan, and Ondol has seen 9."
     )
 
 
 def test_the_reason_shows_a_loss_as_a_loss():
     assert choose(every(86_400), TARIFF).reason == (
-        "Using no cache: 5m alone leaves 40 of the last 40 requests cold, so the prefix would cost 125% of "
+        "No cache: 5m alone leaves 40 of 40 requests cold, so the prefix would cost 125% of "
         "list price, and no other policy clearly pays."
     )
 

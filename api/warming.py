@@ -1,0 +1,203 @@
+from typing import Any
+
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from pydantic import BaseModel, ConfigDict, Field
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.base import ApiView, Body, Shape
+from ondol.economics.policy import MOST_KEEP_ALIVES
+from templates_app.library.versions import get_version
+from templates_app.teams.access import Permission
+from templates_app.warming import budget, overview, schedules, warm
+from templates_app.warming.models import Purpose, WarmCall
+from templates_app.warming.results import State
+
+
+class WarmRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+    variables: dict[str, Any] | None = Field(None, description="Slow ones. They are used once, never stored.")
+    wait: bool = Field(False, description="Answer once the cache is readable.")
+    connection: str | None = Field(None, description="That of the version's label, or the team's only one.")
+
+
+class WarmResultShape(Shape):
+    id = serializers.IntegerField(allow_null=True, help_text="For `GET /warming/warm-ups/{id}`.")
+    state = serializers.CharField(help_text=f"One of: {', '.join(State)}.")
+    code = serializers.CharField(allow_null=True, help_text="Why it is not warm.")
+    detail = serializers.CharField()
+    calls = serializers.IntegerField()
+    read_tokens = serializers.IntegerField(allow_null=True)
+    write_tokens = serializers.IntegerField(allow_null=True)
+    cost_usd = serializers.FloatField(allow_null=True)
+
+
+class DecisionShape(Shape):
+    model = serializers.CharField()
+    tier = serializers.CharField(source="get_tier_display")
+    fingerprint = serializers.CharField(help_text="Empty for the choice that holds for the rest of the tier.")
+    ttl = serializers.CharField(help_text="A lifetime, `off`, or `automatic` where a request has no say.")
+    keep_alives = serializers.IntegerField(help_text="The most pings per idle gap.")
+    reason = serializers.CharField()
+
+
+class ServedPrefix(DecisionShape):
+    version = serializers.IntegerField(source="version.number")
+    connection = serializers.CharField(source="connection.name", allow_null=True)
+    values_index = serializers.IntegerField(allow_null=True, help_text="Its place in `warm_values`.")
+    due_at = serializers.DateTimeField(allow_null=True, help_text="When beat looks at it next.")
+    problem = serializers.CharField(help_text="Why the last keep-alive did not go through.")
+
+
+class PolicyChange(Body):
+    keep_alives = serializers.IntegerField(
+        min_value=0,
+        max_value=MOST_KEEP_ALIVES,
+        allow_null=True,
+        help_text="Null leaves the cap to the planner.",
+    )
+
+
+class PolicyShape(PolicyChange):
+    template = serializers.CharField()
+    planned_at = serializers.DateTimeField(allow_null=True)
+    prefixes = ServedPrefix(many=True, help_text="The fixed text and `warm_values` of the labelled versions.")
+    others = DecisionShape(many=True, help_text="For callers' own values, and for the next version.")
+
+
+class BudgetChange(Body):
+    daily_usd = serializers.FloatField(min_value=0, max_value=budget.LARGEST_BUDGET_USD)
+
+
+class BudgetShape(BudgetChange):
+    spent_usd = serializers.FloatField(help_text="Today. An unknown cost counts as the most that it can be.")
+    left_usd = serializers.FloatField()
+    calls = serializers.IntegerField()
+    resets_at = serializers.DateTimeField()
+
+
+class LogFilter(Shape):
+    template = serializers.CharField(required=False)
+
+
+class WarmCallShape(Shape):
+    at = serializers.DateTimeField()
+    template = serializers.CharField(source="template_name")
+    version = serializers.IntegerField(source="version_number")
+    connection = serializers.CharField(source="connection_name")
+    model = serializers.CharField()
+    fingerprint = serializers.CharField()
+    ttl = serializers.CharField()
+    purpose = serializers.CharField(help_text=f"One of: {', '.join(Purpose.values)}.")
+    state = serializers.CharField(help_text=f"One of: {', '.join(WarmCall.State.values)}.")
+    input_tokens = serializers.IntegerField(allow_null=True)
+    read_tokens = serializers.IntegerField(allow_null=True)
+    write_tokens = serializers.IntegerField(allow_null=True)
+    latency_ms = serializers.IntegerField(allow_null=True)
+    cost_usd = serializers.FloatField(allow_null=True)
+    held_usd = serializers.FloatField(help_text="What counts against the budget.")
+    error_code = serializers.CharField()
+    detail = serializers.CharField()
+    retry_at = serializers.DateTimeField(allow_null=True)
+
+
+class NewSchedule(Body):
+    cron = serializers.CharField(help_text="Five fields, such as `58 1 * * *`.")
+    timezone = serializers.CharField(default="UTC")
+    label = serializers.CharField(default="production")  # type: ignore[assignment]
+
+
+class ScheduleShape(NewSchedule):
+    id = serializers.IntegerField()
+    in_words = serializers.CharField()
+    next_at = serializers.DateTimeField(allow_null=True)
+    last_at = serializers.DateTimeField(allow_null=True)
+    last_result = WarmResultShape(allow_null=True)
+    created_by = serializers.CharField()
+
+
+@extend_schema(tags=["warming"])
+class _View(ApiView):
+    pass
+
+
+class Warm(_View):
+    @extend_schema(
+        operation_id="warm", request=WarmRequest, responses={200: WarmResultShape, 202: WarmResultShape}
+    )
+    def post(self, request: Request, name: str, number: int) -> Response:
+        """Write the version's prefix to the provider's cache."""
+        call = self.parsed(WarmRequest)
+        version = get_version(self.actor, name, number, Permission.WARM)
+        result = warm.warm_version(self.actor, version, call.connection, call.variables, call.wait)
+        result.raise_for_trouble()
+        return Response(WarmResultShape(result).data, 200 if call.wait else 202)
+
+
+class WarmUp(_View):
+    @extend_schema(operation_id="get_warm_up", responses=WarmResultShape)
+    def get(self, request: Request, id: int) -> Response:
+        return Response(WarmResultShape(warm.get_warm_up(self.actor, id)).data)
+
+
+class Policy(_View):
+    @extend_schema(operation_id="get_warming_policy", responses=PolicyShape)
+    def get(self, request: Request, name: str) -> Response:
+        """The TTL and the cap on keep-alives of each prefix, and why."""
+        return Response(PolicyShape(overview.get_policy(self.actor, name)).data)
+
+    @extend_schema(operation_id="set_warming_policy", request=PolicyChange, responses=PolicyShape)
+    def put(self, request: Request, name: str) -> Response:
+        """Set the cap on keep-alives. This also resumes pings that stopped because they kept missing."""
+        return Response(PolicyShape(overview.set_policy(self.actor, name, **self.body(PolicyChange))).data)
+
+
+class DailyBudget(_View):
+    @extend_schema(operation_id="get_warming_budget", responses=BudgetShape)
+    def get(self, request: Request) -> Response:
+        return Response(BudgetShape(budget.get_budget(self.actor)).data)
+
+    @extend_schema(operation_id="set_warming_budget", request=BudgetChange, responses=BudgetShape)
+    def put(self, request: Request) -> Response:
+        return Response(BudgetShape(budget.set_budget(self.actor, **self.body(BudgetChange))).data)
+
+
+class Log(_View):
+    @extend_schema(operation_id="list_warm_calls", parameters=[LogFilter], responses=WarmCallShape(many=True))
+    def get(self, request: Request) -> Response:
+        """Every warm call, newest first."""
+        return self.page(budget.warm_log(self.actor, **self.query(LogFilter)), WarmCallShape)
+
+
+class Schedules(_View):
+    @extend_schema(operation_id="list_schedules", responses=ScheduleShape(many=True))
+    def get(self, request: Request, name: str) -> Response:
+        return self.page(schedules.list_schedules(self.actor, name), ScheduleShape)
+
+    @extend_schema(operation_id="create_schedule", request=NewSchedule, responses={201: ScheduleShape})
+    def post(self, request: Request, name: str) -> Response:
+        """Warm a label's version at set times, ahead of a known batch."""
+        new = self.body(NewSchedule)
+        made = schedules.create_schedule(self.actor, name, new["cron"], new["timezone"], new["label"])
+        return Response(ScheduleShape(made).data, 201)
+
+
+class OneSchedule(_View):
+    @extend_schema(operation_id="delete_schedule", responses={204: None})
+    def delete(self, request: Request, name: str, id: int) -> Response:
+        schedules.delete_schedule(self.actor, name, id)
+        return Response(status=204)
+
+
+urlpatterns = [
+    path("templates/<str:name>/versions/<int:number>/warm", Warm.as_view(), name="warm"),
+    path("templates/<str:name>/warming", Policy.as_view(), name="warming-policy"),
+    path("templates/<str:name>/warming/schedules", Schedules.as_view(), name="schedules"),
+    path("templates/<str:name>/warming/schedules/<int:id>", OneSchedule.as_view(), name="schedule"),
+    path("warming/budget", DailyBudget.as_view(), name="warming-budget"),
+    path("warming/log", Log.as_view(), name="warming-log"),
+    path("warming/warm-ups/<int:id>", WarmUp.as_view(), name="warm-up"),
+]

@@ -1,0 +1,56 @@
+"""What a failed call means for the next one."""
+
+import math
+from datetime import datetime, timedelta
+
+from django.db.models import Max
+from django.utils import timezone
+
+from templates_app.connections.models import Connection
+from templates_app.connections.provider import ProviderError
+from templates_app.warming import budget
+from templates_app.warming.models import WarmCall
+
+FIRST_PAUSE_S = 2
+LONGEST_PAUSE_S = 300
+LONGEST_RETRY_AFTER_S = 24 * 3600
+
+
+def note_failure(call: WarmCall, error: ProviderError, *, private: bool) -> None:
+    now = timezone.now()
+    call.error_code = error.code
+    quotes_values = private and error.provider_status is not None
+    call.detail = f"The provider answered {error.provider_status}." if quotes_values else error.detail
+    if error.retryable:
+        asked_s = min(error.retry_after_s or 0, LONGEST_RETRY_AFTER_S)
+        pause_s = min(FIRST_PAUSE_S * 2 ** _failures_before(call), LONGEST_PAUSE_S)
+        call.retry_at = now + timedelta(seconds=max(asked_s, pause_s))
+        call.quiet_until = now + timedelta(seconds=asked_s) if asked_s else None
+    budget.settle(call, WarmCall.State.FAILED, None if error.maybe_billed else 0.0)
+
+
+def quiet_until(connection_id: int) -> datetime | None:
+    """The end of a pause that the provider asked for. Rate limits hold for the whole connection."""
+    asked = WarmCall.objects.filter(connection=connection_id, quiet_until__gt=timezone.now())
+    until: datetime | None = asked.aggregate(until=Max("quiet_until"))["until"]
+    return until
+
+
+def refuse_while_quiet(connection: Connection) -> None:
+    if until := quiet_until(connection.pk):
+        left_s = (until - timezone.now()).total_seconds()
+        detail = f"The provider asked for a pause on `{connection}`, which ends in {math.ceil(left_s)} s."
+        raise ProviderError("rate_limited", detail, retryable=True, retry_after_s=left_s)
+
+
+def retry_at(connection_id: int, fingerprint: str) -> datetime | None:
+    """When a prefix whose last call failed may be tried again."""
+    calls = WarmCall.objects.filter(connection=connection_id, fingerprint=fingerprint).order_by("-at", "-id")
+    times = (calls.values_list("retry_at", flat=True).first(), quiet_until(connection_id))
+    return max(filter(None, times), default=None)
+
+
+def _failures_before(call: WarmCall) -> int:
+    earlier = WarmCall.objects.filter(connection=call.connection_id, fingerprint=call.fingerprint)
+    states = list(earlier.exclude(pk=call.pk).order_by("-at").values_list("state", flat=True)[:10])
+    return next((at for at, state in enumerate(states) if state != WarmCall.State.FAILED), len(states))

@@ -1,0 +1,111 @@
+"""Sends one warm call: within the budget, into the log, and judged by its usage."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+import orjson
+from django.utils import timezone
+
+from ondol.catalog import Model, Rates
+from ondol.dialects import Usage
+from ondol.dialects.base import DEFAULT_MAX_TOKENS
+from ondol.economics.cost import cost_usd
+from ondol.errors import UsageError
+from ondol.jsontext import Json
+from templates_app.connections import provider
+from templates_app.connections.provider import ProviderError
+from templates_app.usage import ingest
+from templates_app.warming import backoff, budget
+from templates_app.warming.models import Purpose, WarmCall
+from templates_app.warming.prefixes import Prefix, estimated_tokens
+
+TIMEOUT_S = 60
+# Our tokenizer only estimates a provider's, and providers add text of their own for tools and schemas.
+ESTIMATE_MARGIN = 1.5
+HIDDEN_TOKENS = 1000
+# What is held of the budget for a hosted model with no known price: as much as the dearest in the catalog.
+DEAREST = Rates(input=25e-6, output=50e-6, read=25e-6, storage_per_hour=5e-6)
+FREE = Rates(input=0.0, output=0.0, read=0.0, storage_per_hour=0.0)
+
+
+class Sent(NamedTuple):
+    call: WarmCall
+    response: Json
+
+
+def send(
+    prefix: Prefix, purpose: Purpose, body: Json | None = None, wanted: Callable[[], bool] | None = None
+) -> Sent:
+    """Sends the prefix's warm body, or another `body` with the same prefix. It is tried once.
+
+    Raises `Conflict` (over_budget), `ProviderError`, or `NoLongerWanted` if `wanted` says so at the claim.
+    """
+    body = body or prefix.rendered.request
+    backoff.refuse_while_quiet(prefix.connection)
+    call = budget.reserve(prefix, purpose, _most_usd(prefix, body), prefix.end.ttl, wanted)
+    try:
+        answer = provider.call(prefix.connection, prefix.rendered.path, body, timeout_s=TIMEOUT_S)
+    except ProviderError as error:
+        backoff.note_failure(call, error, private=prefix.private)
+        raise
+    call.latency_ms = answer.latency_ms
+    dialect = prefix.renderer.dialect
+    try:
+        usage, tier = dialect.usage(answer.body), dialect.reply(answer.body).tier
+    except UsageError:
+        budget.settle(call, WarmCall.State.SENT, None)
+        return Sent(call, answer.body)
+
+    call.input_tokens = usage.input_tokens
+    call.read_tokens, call.write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
+    rates = rates_of(prefix, call.at, usage.input_tokens, tier)
+    budget.settle(call, _state(usage, prefix.model), cost_usd(usage, rates, prefix.end.ttl))
+    with suppress(UsageError):
+        points = prefix.rendered.breakpoints
+        ingest.record_warm(
+            prefix.version, call.model, points, answer.body, at=call.at, latency_ms=call.latency_ms
+        )
+    return Sent(call, answer.body)
+
+
+def rates_of(prefix: Prefix, at: datetime, tokens: int, tier: str | None = None) -> Rates | None:
+    return prefix.team.catalog.rates(prefix.model.name, at, tokens, tier)
+
+
+def highest_rates(prefix: Prefix, tokens: int, tier: str | None = None) -> Rates:
+    return rates_of(prefix, timezone.now(), tokens, tier) or (DEAREST if prefix.model.hosted else FREE)
+
+
+def most_tokens(prefix: Prefix, body: Json) -> int:
+    """The provider's own count, once a call with the same body has shown it."""
+    if body is prefix.rendered.request:
+        earlier = WarmCall.objects.filter(connection=prefix.connection, fingerprint=prefix.end.fingerprint)
+        counts = earlier.filter(input_tokens__gt=0).order_by("-at").values_list("input_tokens", flat=True)
+        if counted := counts.first():
+            return round(counted * 1.02) + 16
+    size = len(orjson.dumps(body))
+    estimate = max(estimated_tokens(body, prefix.model) * ESTIMATE_MARGIN, size / 3)
+    return round(min(estimate, size)) + HIDDEN_TOKENS
+
+
+def _most_usd(prefix: Prefix, body: Json) -> float:
+    """As if the entry had expired, and all of it were written at the first breakpoint's TTL, the longest."""
+    tokens, cap = most_tokens(prefix, body), prefix.renderer.dialect.output_cap(body)
+    rates = highest_rates(prefix, tokens, str(body.get("service_tier") or ""))
+    write = rates.write_rate(prefix.rendered.breakpoints[0].ttl) or 0.0
+    if prefix.model.markers and rates.write and not write:
+        write = DEAREST.input
+    return tokens * max(write, rates.input) + (DEFAULT_MAX_TOKENS if cap is None else cap) * rates.output
+
+
+def _state(usage: Usage, model: Model) -> WarmCall.State:
+    read = usage.cache_read_tokens or 0
+    if usage.cache_write_tokens:
+        return WarmCall.State.WRITTEN
+    # An automatic cache reads a few tokens on any call, such as a chat template's opening.
+    if read and (model.markers or read * 2 >= usage.input_tokens):
+        return WarmCall.State.READ
+    reported = model.markers and usage.cache_write_tokens is not None
+    return WarmCall.State.NOT_CACHED if reported else WarmCall.State.SENT

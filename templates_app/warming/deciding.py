@@ -1,0 +1,214 @@
+"""Runs the planner over one template's prefixes on one model."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from ondol.catalog.model import ttl_seconds
+from ondol.economics.planner import Choice, choose
+from ondol.economics.policy import AUTOMATIC, OFF, Policy, Tariff
+from ondol.economics.replay import Traffic
+from ondol.economics.tariff import tariff_for
+from ondol.errors import RenderError
+from ondol.rendering import Rendered, Renderer
+from ondol.rendering.renderer import nearest_ttl
+from ondol.tiers import Tier
+from templates_app.connections.models import Connection
+from templates_app.library.models import Template, Version
+from templates_app.library.plans import renderer_for
+from templates_app.warming import caches, evidence
+from templates_app.warming.history import History
+from templates_app.warming.models import Decision, Entry, TemplatePlan
+from templates_app.warming.prefixes import estimated_tokens, kept_values
+
+MOST_DECISIONS_PER_TIER = 200
+# Without pings, the size of a prefix does not change which policy is cheapest.
+ANY_SIZE = 1000
+
+
+class Serving(NamedTuple):
+    version: Version
+    connection: Connection | None
+    labelled: bool
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A prefix that Ondol can render without a caller."""
+
+    serving: Serving
+    renderer: Renderer
+    rendered: Rendered
+    values_index: int | None
+    tokens: int
+    earlier_tokens: int
+
+    @property
+    def tier(self) -> Tier:
+        return self.rendered.breakpoints[-1].tier
+
+    @property
+    def fingerprint(self) -> str:
+        return self.rendered.breakpoints[-1].fingerprint
+
+
+class Decider:
+    def __init__(self, template: Template, model_name: str, plan: TemplatePlan, history: History) -> None:
+        self.template, self.plan, self.history = template, plan, history
+        self.model = template.team.catalog.model(model_name)
+        self.misses_since = evidence.misses_count_since(plan.resumed_at)
+        self.renewed, self.refuted = evidence.renewed_ttls(
+            template.team_id, self.model, history.by_model.get(model_name, []), self.misses_since
+        )
+        before = Decision.objects.filter(template=template, model=model_name)
+        self.before = {(each.tier, each.fingerprint): Policy(each.ttl, each.keep_alives) for each in before}
+        self.choices: dict[tuple[Tier, str], Choice] = {}
+
+    def decide(self, servings: list[Serving]) -> tuple[list[Decision], list[Entry]]:
+        """`servings` has the labelled versions first."""
+        known = [each for serving in servings for each in self._known_prefixes(serving)]
+        if self.model.ttls and self.history.calls:
+            planned = [each for each in known if each.renderer.plan.spec.cache.ttl == "auto"]
+            for tier in (Tier.SESSION, Tier.RARELY, Tier.FIXED):
+                self._decide_tier(tier, [each for each in planned if each.tier == tier])
+            if Tier.HISTORY in self.history.streams and {c.policy.ttl for c in self.choices.values()} == {
+                OFF
+            }:
+                reason = "No cache: calls are too far apart for a conversation's history to be read again."
+                self.choices[Tier.HISTORY, ""] = Choice(Policy(OFF), reason)
+        decisions = [
+            Decision(
+                template=self.template,
+                model=self.model.name,
+                tier=tier,
+                fingerprint=fingerprint,
+                ttl=policy.ttl,
+                keep_alives=policy.keep_alives,
+                reason=reason,
+            )
+            for (tier, fingerprint), (policy, reason) in self.choices.items()
+        ]
+        return decisions, [self._entry(each) for each in known if each.serving.labelled]
+
+    def _known_prefixes(self, serving: Serving) -> list[_Known]:
+        renderer, found = renderer_for(serving.version, self.model), {}
+        fixed_tokens = 0
+        for index, values in kept_values(renderer).items():
+            with suppress(RenderError):  # A warm-up reports it.
+                if (rendered := renderer.warm(values)) and rendered.breakpoints[-1] not in found:
+                    tokens = estimated_tokens(rendered.request, self.model) - fixed_tokens
+                    found[rendered.breakpoints[-1]] = _Known(
+                        serving, renderer, rendered, index, tokens, fixed_tokens
+                    )
+                    fixed_tokens = tokens if index is None else fixed_tokens
+        return list(found.values())
+
+    def _decide_tier(self, tier: Tier, known: list[_Known]) -> None:
+        # On Gemini only the prefixes that Ondol can render have a cache to decide about.
+        if not known and not (self.model.markers and (tier == Tier.FIXED or self.history.streams.get(tier))):
+            return
+        later = [choice.policy.ttl for choice in self.choices.values() if choice.policy.ttl != OFF]
+        shortest_s = max(map(ttl_seconds, later), default=0) if self.model.markers else 0
+        # What a new version starts with: its fixed text will be pinged as today's is.
+        heir = known[0] if known and tier == Tier.FIXED else None
+        self._choose(tier, "", self.history.of_tier(tier), self._tariff(heir), shortest_s)
+        own: dict[str, _Known | None] = {}
+        if self.model.markers and tier != Tier.SESSION:
+            own |= dict.fromkeys(self.history.busiest(tier, self.model.name, MOST_DECISIONS_PER_TIER))
+        own |= {each.fingerprint: each for each in reversed(known) if each.serving.labelled}
+        for fingerprint, prefix in own.items():
+            traffic = self.history.of_prefix(tier, fingerprint)
+            self._choose(tier, fingerprint, traffic, self._tariff(prefix), shortest_s)
+
+    def _choose(
+        self, tier: Tier, fingerprint: str, traffic: Traffic, tariff: Tariff, shortest_s: int
+    ) -> None:
+        current = self.before.get((tier, fingerprint)) or self.before.get((tier, ""))
+        choice = choose(traffic, tariff, current)
+        long_enough = tuple(each for each in tariff.lifetimes if each.seconds >= shortest_s)
+        if shortest_s and long_enough and choice.policy.ttl not in {each.ttl for each in long_enough}:
+            policy = choose(traffic, replace(tariff, lifetimes=long_enough, optional=False), current).policy
+            why = "a later breakpoint needs that long, and an earlier one cannot have less"
+            choice = Choice(policy, f"{str(policy).capitalize()}: {why}.")
+        if self.model.markers or choice.policy.ttl != AUTOMATIC:
+            self.choices[tier, fingerprint] = choice
+
+    def _tariff(self, prefix: _Known | None) -> Tariff:
+        tokens, earlier = (prefix.tokens, prefix.earlier_tokens) if prefix else (ANY_SIZE, 0)
+        rates = self.template.team.catalog.rates(self.model.name, timezone.now(), earlier + tokens)
+        if prefix is None or self.plan.keep_alives == 0 or self._why_no_pings(prefix):
+            return tariff_for(self.model, rates, tokens, earlier_tokens=earlier)
+        output = prefix.renderer.dialect.output_cap(prefix.rendered.request) or 0
+        return tariff_for(
+            self.model, rates, tokens, pinged=self.renewed, ping_output_tokens=output, earlier_tokens=earlier
+        )
+
+    def _why_no_pings(self, prefix: _Known) -> str | None:
+        connection, team = prefix.serving.connection, self.template.team
+        if connection is None:
+            return f"no {self.model.dialect} connection is there to send them"
+        if connection.last_error:
+            return f"the connection `{connection}` has an error"
+        if team.catalog.rates(self.model.name, timezone.now()) is None and self.model.hosted:
+            return "the model has no price to budget them by"
+        if team.warming_budget_usd <= 0:
+            return "the warming budget is zero"
+        if self.history.calls and not any(self.history.streams.values()):
+            return "the calls are rendered elsewhere"
+        if evidence.pings_keep_missing(connection.pk, prefix.fingerprint, self.misses_since):
+            return f"the last {evidence.IN_A_ROW} did not read the cache"
+        if self.refuted:
+            return (
+                "live calls missed in spite of them, as when callers use another account than the connection"
+            )
+        return None
+
+    def _entry(self, prefix: _Known) -> Entry:
+        connection = prefix.serving.connection
+        policy, reason = self._with_pings(prefix) if self.model.markers else self._without_markers(prefix)
+        held = policy.ttl not in (OFF, AUTOMATIC) and connection is not None and connection.shares_project
+        return Entry(
+            version=prefix.serving.version,
+            connection=connection,
+            model=self.model.name,
+            tier=prefix.tier,
+            fingerprint=prefix.fingerprint,
+            values_index=prefix.values_index,
+            ttl=policy.ttl,
+            keep_alives=policy.keep_alives,
+            reason=reason,
+            tended=policy.keep_alives > 0 if self.model.markers else held,
+        )
+
+    def _chosen(self, prefix: _Known) -> Choice:
+        ttl = prefix.renderer.plan.spec.cache.ttl
+        if ttl == "auto":
+            return self.choices.get((prefix.tier, prefix.fingerprint)) or choose(
+                Traffic(), self._tariff(prefix)
+            )
+        policy = Policy(ttl if self.model.offers(ttl) else nearest_ttl(ttl, self.model.ttls))
+        return Choice(policy, f"{str(policy).capitalize()}: the spec sets `cache.ttl` to `{ttl}`.")
+
+    def _with_pings(self, prefix: _Known) -> Choice:
+        policy, reason = self._chosen(prefix)
+        cap, obstacle = self.plan.keep_alives, self._why_no_pings(prefix)
+        if cap is not None and policy.ttl != OFF and not obstacle:
+            policy = Policy(policy.ttl, cap)
+            return Choice(policy, f"{str(policy).capitalize()}: an admin set the cap on keep-alives.")
+        if cap is None and prefix.renderer.plan.spec.cache.ttl != "auto":
+            return Choice(policy, reason)
+        if not (obstacle or self.renewed):
+            obstacle = "usage has not yet shown that a warm call renews this model's cache"
+        return Choice(
+            policy, f"{reason} No keep-alives are planned, since {obstacle}." if obstacle else reason
+        )
+
+    def _without_markers(self, prefix: _Known) -> Choice:
+        obstacle: str | None = "this model takes no breakpoints"
+        if self.model.explicit_cache:
+            obstacle = caches.why_not(prefix.renderer, prefix.rendered, prefix.serving.connection)
+        if obstacle:
+            return Choice(Policy(AUTOMATIC), f"{str(Policy(AUTOMATIC)).capitalize()}: {obstacle}.")
+        return self._chosen(prefix)

@@ -1,0 +1,85 @@
+"""What usage has shown of pings: that they keep an entry alive, or that they do not."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from django.utils import timezone
+
+from ondol.catalog.model import Model, ttl_seconds
+from templates_app.usage.traffic import Arrival
+from templates_app.warming.models import Purpose, WarmCall
+
+IN_A_ROW = 3
+"""So many hits confirm that pings work, and so many misses stop them."""
+MISSES_COUNT_FOR = timedelta(days=7)
+
+
+def misses_count_since(resumed_at: datetime | None) -> datetime:
+    return max(filter(None, (timezone.now() - MISSES_COUNT_FOR, resumed_at)))
+
+
+def pings_keep_missing(connection_id: int, fingerprint: str, since: datetime) -> bool:
+    """Whether the last pings found no entry to read. One that failed for a passing reason says nothing."""
+    pings = WarmCall.objects.filter(
+        fingerprint=fingerprint,
+        at__gte=since,
+        connection=connection_id,
+        purpose=Purpose.KEEP_ALIVE,
+        retry_at=None,
+    )
+    last = (
+        pings.exclude(state=WarmCall.State.SENDING).order_by("-at").values_list("state", flat=True)[:IN_A_ROW]
+    )
+    return sum(state != WarmCall.State.READ for state in last) == IN_A_ROW
+
+
+def renewed_ttls(
+    team_id: int, model: Model, arrivals: Sequence[Arrival], since: datetime
+) -> tuple[set[str], set[str]]:
+    """The TTLs that pings are known to renew, and those where live calls have missed in spite of pings.
+
+    The second happens when callers use another account than the connection does.
+    """
+    tests = defaultdict(list)
+    for ttl, arrival in _kept_only_by_pings(team_id, arrivals):
+        tests[ttl].append(arrival)
+    shown, refuted = set(), set()
+    for ttl, calls in tests.items():
+        last = calls[-IN_A_ROW:]
+        if sum(bool(call.read_tokens) for call in last) == IN_A_ROW:
+            shown.add(ttl)
+        elif sum(call.read_tokens == 0 and call.at > since.timestamp() for call in last) == IN_A_ROW:
+            refuted.add(ttl)
+    return (set(model.renewed_by_warm) | shown) - refuted, refuted
+
+
+def _kept_only_by_pings(team_id: int, arrivals: Sequence[Arrival]) -> Iterator[tuple[str, Arrival]]:
+    """The live calls whose entry would have expired, had a warm call not read it in the meantime."""
+    marked = [each for each in arrivals if each.breakpoints and each.breakpoints[0].ttl]
+    if not marked:
+        return
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    calls = WarmCall.objects.filter(
+        team=team_id,
+        at__gte=datetime.fromtimestamp(marked[0].at, UTC),
+        first_fingerprint__in={each.breakpoints[0].fingerprint for each in marked},
+        state__in=[WarmCall.State.READ, WarmCall.State.WRITTEN],
+    )
+    for fingerprint, state, at in calls.order_by("at").values_list("first_fingerprint", "state", "at"):
+        times[fingerprint, state].append(at.timestamp())
+
+    def last_before(moments: list[float], at: float) -> float:
+        index = bisect_left(moments, at)
+        return moments[index - 1] if index else 0.0
+
+    used_at: dict[str, float] = {}
+    for arrival in marked:
+        _, fingerprint, ttl = arrival.breakpoints[0]
+        expired_before = arrival.at - ttl_seconds(ttl or "")
+        if ttl and used_at.get(fingerprint, arrival.at) < expired_before:
+            written_at = last_before(times[fingerprint, WarmCall.State.WRITTEN], arrival.at)
+            if written_at < expired_before < last_before(times[fingerprint, WarmCall.State.READ], arrival.at):
+                yield ttl, arrival
+        used_at[fingerprint] = arrival.at

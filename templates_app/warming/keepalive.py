@@ -1,0 +1,155 @@
+"""Pings the prefixes that are about to expire, and extends the explicit caches that are in use.
+
+`Entry.due_at` only says when to look. Whether a ping goes out is worked out from usage and from the log,
+and once more under the budget's lock, so that it goes out once however many workers look.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from ondol.catalog.model import SHORTEST_EXPLICIT_CACHE_S, ttl_seconds
+from ondol.economics.schedule import last_chance_at, next_ping_at
+from templates_app.connections.models import Connection
+from templates_app.errors import DomainError
+from templates_app.library.models import Label
+from templates_app.library.plans import renderer_for
+from templates_app.usage import traffic
+from templates_app.usage.models import Prefix as UsedPrefix
+from templates_app.usage.times import from_ms, to_ms
+from templates_app.warming import backoff, caches, calls, evidence, planning, policy
+from templates_app.warming.budget import NoLongerWanted
+from templates_app.warming.models import Entry, Purpose, TemplatePlan, WarmCall
+from templates_app.warming.prefixes import Prefix, kept_values
+
+# If the broker loses the task, there is still time to hand out a 5-minute entry again.
+HAND_OUT_AGAIN = timedelta(seconds=10)
+EXTEND_AHEAD = timedelta(minutes=2)
+AFTER_A_FAILURE = timedelta(seconds=15)
+_RENEWING = (WarmCall.State.SENDING, WarmCall.State.READ, WarmCall.State.WRITTEN)
+
+
+def take_due_ids() -> list[int]:
+    """Longer prefixes first, since their pings renew the fixed text as well."""
+    now = timezone.now()
+    used_since = UsedPrefix.objects.filter(
+        team=OuterRef("connection__team"),
+        fingerprint=OuterRef("fingerprint"),
+        called_ms__gt=OuterRef("used_ms"),
+    )
+    due = Entry.objects.filter(Q(due_at__lte=now) | Q(Exists(used_since), due_at=None, tended=True))
+    ids = list(due.order_by("-tier", "due_at").values_list("pk", flat=True))
+    if ids:
+        Entry.objects.filter(pk__in=ids).update(due_at=now + HAND_OUT_AGAIN)
+    return ids
+
+
+def tend(entry_id: int) -> None:
+    entries = Entry.objects.select_related("version__template__team", "connection")
+    entry = entries.defer("version__spec_text", "version__report_text").filter(pk=entry_id).first()
+    if entry is None or entry.connection is None:
+        return
+    used = _last_used(entry)
+    entry.used_ms = max(entry.used_ms, to_ms(used) if used else 0)
+    try:
+        if not entry.tended or entry.connection.last_error or not _is_served(entry):
+            due_at = None
+        elif entry.keep_alives:
+            due_at = _ping_if_due(entry, entry.connection)
+        else:
+            due_at = _hold_if_due(entry, entry.connection)
+    except NoLongerWanted:
+        return
+    Entry.objects.filter(pk=entry.pk).update(due_at=due_at, used_ms=entry.used_ms, problem=entry.problem)
+
+
+def _ping_if_due(entry: Entry, connection: Connection) -> datetime | None:
+    """Returns when to look again."""
+
+    def is_due() -> bool:
+        due_at = _ping_due_at(entry, connection)
+        return due_at is not None and due_at <= timezone.now()
+
+    due_at = _ping_due_at(entry, connection)
+    if due_at is None or due_at > timezone.now():
+        return due_at
+    template_id = entry.version.template_id
+    resumed_at = (
+        TemplatePlan.objects.filter(template=template_id).values_list("resumed_at", flat=True).first()
+    )
+    prefix = _prefix(entry, connection)
+    if prefix is None or evidence.pings_keep_missing(
+        connection.pk, entry.fingerprint, evidence.misses_count_since(resumed_at)
+    ):
+        planning.mark_stale(template_id)
+        return None
+    try:
+        call = calls.send(prefix, Purpose.KEEP_ALIVE, wanted=is_due).call
+        entry.problem = ""
+    except DomainError as error:
+        entry.problem = error.detail
+        if error.code == "over_budget":
+            return None
+    else:
+        if call.state != WarmCall.State.READ:
+            planning.mark_stale(template_id)
+    return _ping_due_at(entry, connection)
+
+
+def _ping_due_at(entry: Entry, connection: Connection) -> datetime | None:
+    ttl_s, used = ttl_seconds(entry.ttl), _last_used(entry)
+    covering = Q(fingerprint=entry.fingerprint) | Q(first_fingerprint=entry.fingerprint)
+    recent = WarmCall.objects.filter(covering, at__gt=timezone.now() - timedelta(seconds=ttl_s))
+    sent = list(recent.filter(connection=connection).only("at", "state", "retry_at", "fingerprint"))
+    touched = max(filter(None, [used, *(call.at for call in sent if call.state in _RENEWING)]), default=None)
+    if touched is None:
+        return None
+    used_at = max(filter(None, (used, from_ms(entry.used_ms))))
+    due = next_ping_at(ttl_s, entry.keep_alives, used_at.timestamp(), touched.timestamp())
+    failed = [call.retry_at for call in sent if call.at > touched and call.fingerprint == entry.fingerprint]
+    if due is None or None in failed:
+        return None
+    due_at = max(
+        filter(None, [datetime.fromtimestamp(due, UTC), backoff.quiet_until(connection.pk), *failed])
+    )
+    in_time = max(due_at, timezone.now()).timestamp() < last_chance_at(ttl_s, touched.timestamp())
+    return due_at if in_time else None
+
+
+def _hold_if_due(entry: Entry, connection: Connection) -> datetime | None:
+    """A read does not extend an explicit cache, so this does: to the entry's TTL after its last use."""
+    now, span = timezone.now(), timedelta(seconds=max(ttl_seconds(entry.ttl), SHORTEST_EXPLICIT_CACHE_S))
+    ahead, until = min(EXTEND_AHEAD, span / 2), from_ms(entry.used_ms) + span
+    expires_at = caches.expiry(connection, entry.fingerprint)
+    if expires_at and now < expires_at - ahead:
+        return expires_at - ahead
+    enough = until - timedelta(seconds=1)
+    if enough <= (expires_at or now + ahead) or (prefix := _prefix(entry, connection)) is None:
+        return None
+    try:
+        caches.hold(prefix, Purpose.KEEP_ALIVE, until, enough)
+    except DomainError as error:
+        if error.code != "backing_off":
+            entry.problem = error.detail
+        return now + AFTER_A_FAILURE
+    entry.problem = ""
+    return until - ahead
+
+
+def _prefix(entry: Entry, connection: Connection) -> Prefix | None:
+    """None if the version no longer renders this prefix, as after a change to the catalog."""
+    renderer = renderer_for(entry.version, entry.model)
+    values = kept_values(renderer).get(entry.values_index)
+    rendered = renderer.warm(values, policy.ttls_for(entry.version, entry.model))
+    if rendered is None or rendered.breakpoints[-1].fingerprint != entry.fingerprint:
+        return None
+    return Prefix(entry.version, renderer, rendered, connection)
+
+
+def _is_served(entry: Entry) -> bool:
+    return not entry.version.template.archived and Label.objects.filter(version=entry.version).exists()
+
+
+def _last_used(entry: Entry) -> datetime | None:
+    return traffic.last_used(entry.version.template.team_id, [entry.fingerprint]).get(entry.fingerprint)

@@ -1,0 +1,210 @@
+"""Nothing here holds a caller's values: a prefix is named by its fingerprint."""
+
+from dataclasses import replace
+
+from cronsim import CronSim
+from django.db import models
+from django.utils import timezone
+
+from ondol.tiers import Tier
+from templates_app.connections.models import Connection
+from templates_app.library.models import LABEL_LENGTH, Template, Version
+from templates_app.teams.models import Team
+from templates_app.warming.results import State, WarmResult
+
+TIERS = [(tier.value, str(tier)) for tier in Tier]
+
+
+class Purpose(models.TextChoices):
+    PROMOTION = "promotion"
+    REQUEST = "request"
+    SCHEDULE = "schedule"
+    KEEP_ALIVE = "keep_alive", "Keep-alive"
+    RUN = "run"
+    PROBE = "probe"
+
+
+class WarmCall(models.Model):
+    """One call to a provider. The log is also the budget's ledger, and the claim that a ping went out."""
+
+    class State(models.TextChoices):
+        SENDING = "sending"
+        READ = "read"
+        WRITTEN = "written"
+        NOT_CACHED = "not_cached"
+        SENT = "sent", "Sent, with no word on the cache"
+        CREATED = "created", "Explicit cache created"
+        EXTENDED = "extended", "Explicit cache extended"
+        FAILED = "failed"
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="+", db_index=False)
+    # What was spent stays on the books when a version or a connection is deleted.
+    version = models.ForeignKey(Version, models.SET_NULL, null=True, related_name="+")
+    connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="+", db_index=False)
+    template_name = models.TextField()
+    version_number = models.PositiveIntegerField()
+    connection_name = models.TextField()
+    model = models.TextField()
+    fingerprint = models.TextField(help_text="Of the last breakpoint.")
+    first_fingerprint = models.TextField(help_text="Of the first breakpoint, which the call renews too.")
+    ttl = models.TextField(blank=True)
+    purpose = models.CharField(max_length=10, choices=Purpose)
+    state = models.CharField(max_length=10, choices=State, default=State.SENDING)
+    at = models.DateTimeField(default=timezone.now)
+    latency_ms = models.PositiveIntegerField(null=True)
+    input_tokens = models.BigIntegerField(null=True)
+    read_tokens = models.BigIntegerField(null=True)
+    write_tokens = models.BigIntegerField(null=True)
+    cost_usd = models.FloatField(null=True)
+    held_usd = models.FloatField(help_text="Counts against the budget: the cost, or else the most it can be.")
+    error_code = models.TextField(blank=True)
+    detail = models.TextField(blank=True)
+    retry_at = models.DateTimeField(null=True, help_text="Set if the call failed and may be tried again.")
+    quiet_until = models.DateTimeField(null=True, help_text="The provider's retry-after, for every call.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["team", "at"], name="warm_call_by_time"),
+            models.Index(fields=["fingerprint", "at"], name="warm_call_by_prefix"),
+            models.Index(fields=["first_fingerprint", "at"], name="warm_call_by_first_prefix"),
+            models.Index(fields=["connection", "quiet_until"], name="warm_call_by_connection"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.purpose} of {self.template_name} v{self.version_number}"
+
+
+class WarmUp(models.Model):
+    """A worker's job: warm a version's fixed prefix and its `warm_values`."""
+
+    version = models.ForeignKey(Version, models.CASCADE, related_name="+")
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    purpose = models.CharField(max_length=10, choices=Purpose)
+    created_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(null=True, db_index=True, help_text="Null once it has ended.")
+    attempts = models.PositiveSmallIntegerField(default=0)
+    prefixes_done = models.PositiveSmallIntegerField(default=0)
+    result = models.JSONField(default=dict, help_text="A WarmResult, so far.")
+
+    def __str__(self) -> str:
+        return f"Warm-up {self.pk}"
+
+    @property
+    def outcome(self) -> WarmResult:
+        result = WarmResult(**self.result) if self.result else None
+        if result and self.due_at is None:
+            return replace(result, id=self.pk)
+        if result and result.state == State.FAILED:
+            return replace(result, detail=f"{result.detail} It will be tried again.", id=self.pk)
+        progress = f"Warming: {self.prefixes_done} done." if self.prefixes_done else "Warming."
+        return WarmResult(State.QUEUED, progress if self.attempts else "Waiting for a worker.", id=self.pk)
+
+
+class Schedule(models.Model):
+    template = models.ForeignKey(Template, models.CASCADE, related_name="warm_schedules")
+    label = models.CharField(max_length=LABEL_LENGTH)
+    cron = models.CharField(max_length=100)
+    timezone = models.CharField(max_length=64)
+    next_at = models.DateTimeField(null=True, db_index=True)
+    last_at = models.DateTimeField(null=True)
+    last_warm_up = models.ForeignKey(WarmUp, models.SET_NULL, null=True, related_name="+")
+    last_problem = models.TextField(blank=True, help_text="Why the last warm-up could not be queued.")
+    created_by = models.TextField()
+
+    def __str__(self) -> str:
+        return f"{self.label} at {self.cron}"
+
+    @property
+    def in_words(self) -> str:
+        return CronSim(self.cron, timezone.now()).explain()
+
+    @property
+    def last_result(self) -> WarmResult | None:
+        if self.last_problem:
+            return WarmResult(State.SKIPPED, self.last_problem)
+        return self.last_warm_up.outcome if self.last_warm_up else None
+
+
+class TemplatePlan(models.Model):
+    """An admin's say in one template's warming, and what its plan was last made from."""
+
+    template = models.OneToOneField(Template, models.CASCADE, primary_key=True, related_name="+")
+    keep_alives = models.PositiveSmallIntegerField(null=True, help_text="Replaces the planner's cap.")
+    resumed_at = models.DateTimeField(null=True, help_text="Earlier misses do not stop pings.")
+    basis = models.TextField(blank=True)
+    planned_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"Plan of template {self.pk}"
+
+
+class Decision(models.Model):
+    """The planner's choice for one fingerprint or, with none, for the other prefixes of a tier."""
+
+    template = models.ForeignKey(Template, models.CASCADE, related_name="+", db_index=False)
+    model = models.CharField(max_length=220)
+    tier = models.PositiveSmallIntegerField(choices=TIERS)
+    fingerprint = models.TextField(blank=True)
+    ttl = models.TextField()
+    keep_alives = models.PositiveSmallIntegerField()
+    reason = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["template", "model", "tier", "fingerprint"], name="one_decision")
+        ]
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class Entry(models.Model):
+    """A prefix that a label serves and that Ondol can render by itself, with the policy in force for it."""
+
+    version = models.ForeignKey(Version, models.CASCADE, related_name="+")
+    connection = models.ForeignKey(Connection, models.CASCADE, null=True, related_name="+")
+    model = models.CharField(max_length=220)
+    tier = models.PositiveSmallIntegerField(choices=TIERS)
+    fingerprint = models.TextField()
+    values_index = models.PositiveSmallIntegerField(null=True, help_text="Its place in `warm_values`.")
+    ttl = models.TextField()
+    keep_alives = models.PositiveSmallIntegerField()
+    reason = models.TextField()
+    tended = models.BooleanField(help_text="Whether beat pings it, or holds an explicit cache for it.")
+    used_ms = models.BigIntegerField(default=0, help_text="The newest live call that beat has seen.")
+    due_at = models.DateTimeField(null=True, db_index=True, help_text="Null until the next live call.")
+    problem = models.TextField(blank=True, help_text="Why the last call did not go through.")
+
+    class Meta:
+        verbose_name_plural = "entries"
+
+    def __str__(self) -> str:
+        return self.fingerprint
+
+
+class ExplicitCache(models.Model):
+    """Gemini's cache of one prefix, shared by every version that has its fingerprint."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+", db_index=False)
+    account = models.TextField(help_text="A hash of the address and key that it was made with.")
+    fingerprint = models.TextField()
+    templates = models.ManyToManyField(Template, related_name="+")
+    name = models.TextField(blank=True)
+    tokens = models.BigIntegerField(null=True)
+    expires_at = models.DateTimeField(default=timezone.now, help_text="Never later than the provider's.")
+    usable_until = models.DateTimeField(default=timezone.now, help_text="When renders stop naming it.")
+    claimed_until = models.DateTimeField(null=True, help_text="A process is creating or extending it.")
+    retry_at = models.DateTimeField(null=True)
+    unanswered = models.ForeignKey(
+        WarmCall, models.SET_NULL, null=True, related_name="+", help_text="A create that may have succeeded."
+    )
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["connection", "account", "fingerprint"], name="one_explicit_cache"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name or self.fingerprint

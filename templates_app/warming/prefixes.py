@@ -1,0 +1,68 @@
+"""A prefix that is ready to be warmed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import orjson
+from django.db.models import QuerySet
+
+from ondol.catalog import Model
+from ondol.jsontext import Json
+from ondol.rendering import Rendered, Renderer
+from ondol.tiers import Breakpoint, Tier
+from ondol.tokens import count_tokens
+from templates_app.connections.models import Connection
+from templates_app.library.models import Version
+from templates_app.teams.models import Team
+
+
+@dataclass(frozen=True)
+class Prefix:
+    version: Version
+    renderer: Renderer
+    rendered: Rendered
+    """From `renderer.warm`."""
+    connection: Connection
+    private: bool = False
+    """Whether it holds a caller's values, which a provider's error may quote."""
+
+    @property
+    def team(self) -> Team:
+        return self.version.template.team
+
+    @property
+    def model(self) -> Model:
+        return self.renderer.model
+
+    @property
+    def end(self) -> Breakpoint:
+        return self.rendered.breakpoints[-1]
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimated_tokens(self.rendered.request, self.model)
+
+
+def estimated_tokens(body: Json, model: Model) -> int:
+    return round(count_tokens(orjson.dumps(body).decode()) * (model.token_factor or 1))
+
+
+def kept_values(renderer: Renderer) -> dict[int | None, Json]:
+    """The values of each prefix to keep warm: none for the fixed text, then `warm_values` by index."""
+    warm_values = renderer.plan.spec.cache.warm_values
+    kept = {index: rarely_changing(renderer, values) for index, values in enumerate(warm_values)}
+    return {None: {}} | {index: values for index, values in kept.items() if values}
+
+
+def rarely_changing(renderer: Renderer, variables: Mapping[str, Any]) -> Json:
+    slow = renderer.slow_inputs()
+    return {
+        name: value for name, value in variables.items() if name in slow and slow[name].tier == Tier.RARELY
+    }
+
+
+def light_versions() -> QuerySet[Version]:
+    """With their template and team, and without their bulky columns."""
+    return Version.objects.select_related("template__team").defer(*Version.BULKY)

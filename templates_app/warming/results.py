@@ -1,0 +1,106 @@
+"""What came of warming a version, for the person or program that asked."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from ondol.errors import OndolError
+from templates_app.connections.provider import ProviderError
+from templates_app.errors import DomainError
+
+if TYPE_CHECKING:
+    from templates_app.warming.models import WarmCall
+
+Amount = TypeVar("Amount", int, float)
+
+
+class State(StrEnum):
+    WARM = "warm"
+    SENT = "sent"
+    """The call went through, and the provider does not say whether it cached."""
+    NOT_CACHED = "not_cached"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    QUEUED = "queued"
+    TIMED_OUT = "timed_out"
+    """Nobody waits for it any more, but it goes on."""
+
+
+@dataclass(frozen=True, slots=True)
+class WarmResult:
+    state: str
+    detail: str
+    code: str | None = None
+    """Why it is not warm."""
+    status: int = 409
+    """The HTTP status that goes with `code`."""
+    calls: int = 0
+    read_tokens: int | None = None
+    write_tokens: int | None = None
+    cost_usd: float | None = None
+    id: int | None = None
+    """Of the worker's job, if there is one."""
+
+    @property
+    def went_through(self) -> bool:
+        return self.state in (State.WARM, State.SENT)
+
+    def raise_for_trouble(self) -> None:
+        if self.code:
+            error = DomainError(self.code, self.detail)
+            error.status = self.status
+            raise error
+
+    @classmethod
+    def of_error(cls, error: OndolError) -> Self:
+        if isinstance(error, ProviderError):
+            return cls(State.FAILED, error.detail, error.code, error.status)
+        return cls(State.SKIPPED, error.detail, error.code)
+
+    @classmethod
+    def of_call(cls, call: "WarmCall", min_tokens: int | None) -> Self:
+        minimum = f" The model's minimum is {min_tokens:,}." if min_tokens else ""
+        state, detail = {
+            "read": (State.WARM, f"The cache was already warm, with {call.read_tokens or 0:,} tokens."),
+            "written": (State.WARM, f"{call.write_tokens or 0:,} tokens were written to the cache."),
+            "created": (State.WARM, f"An explicit cache of {call.input_tokens or 0:,} tokens was created."),
+            "extended": (State.WARM, "The explicit cache was extended."),
+            "sent": (State.SENT, "The prefix was sent. This provider does not say whether it cached it."),
+            "not_cached": (
+                State.NOT_CACHED,
+                f"None of the {call.input_tokens or 0:,} tokens was cached.{minimum}",
+            ),
+        }[call.state]
+        code = state if state == State.NOT_CACHED else None
+        return cls(state, detail, code, 409, 1, call.read_tokens, call.write_tokens, call.cost_usd)
+
+    def then(self, later: "WarmResult") -> "WarmResult":
+        """Both together. Trouble in either is what the reader needs to hear of."""
+        told = later if self.went_through else self
+        if not (self.calls and later.calls):
+            counted = self if self.calls else later
+            totals = (counted.read_tokens, counted.write_tokens, counted.cost_usd)
+        else:
+            totals = (
+                _sum(self.read_tokens, later.read_tokens),
+                _sum(self.write_tokens, later.write_tokens),
+                _sum(self.cost_usd, later.cost_usd),
+            )
+        calls = self.calls + later.calls
+        detail = (
+            f"The cache is warm after {calls} calls."
+            if told.state == State.WARM and calls > 1
+            else told.detail
+        )
+        return replace(
+            told,
+            detail=detail,
+            calls=calls,
+            read_tokens=totals[0],
+            write_tokens=totals[1],
+            cost_usd=totals[2],
+        )
+
+
+def _sum(first: Amount | None, second: Amount | None) -> Amount | None:
+    return None if first is None or second is None else first + second

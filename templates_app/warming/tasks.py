@@ -1,0 +1,71 @@
+"""Beat's ticks find what is due in the database. Each task is harmless when it runs twice."""
+
+import logging
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from celery import shared_task
+from django.conf import settings
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from templates_app.warming import keepalive, planning, schedules, warm_ups
+from templates_app.warming.models import ExplicitCache, WarmCall, WarmUp
+
+if TYPE_CHECKING:
+    from celery import Task
+
+# A later tick hands the work out again, so a backlog is of no use.
+EXPIRES_S = 30
+
+logger = logging.getLogger(__name__)
+
+
+def hurry(task: "Task[[int], None]", row_id: int) -> bool:
+    """False if the broker is away. The row stays due, so nothing is lost."""
+    try:
+        task.apply_async((row_id,), expires=EXPIRES_S)
+    except (OperationalError, OSError) as error:
+        logger.warning("A task could not be queued: %s", type(error).__name__)
+        return False
+    return True
+
+
+@shared_task
+def hand_out_due() -> None:
+    schedules.queue_due()
+    for entry_id in keepalive.take_due_ids():
+        hurry(tend, entry_id)
+    for job_id in warm_ups.due_ids():
+        hurry(warm_up, job_id)
+
+
+@shared_task
+def hand_out_planning() -> None:
+    for template_id in planning.stale_ids():
+        hurry(plan, template_id)
+
+
+@shared_task
+def tend(entry_id: int) -> None:
+    keepalive.tend(entry_id)
+
+
+@shared_task
+def warm_up(job_id: int) -> None:
+    warm_ups.work_on(job_id)
+
+
+@shared_task
+def plan(template_id: int) -> None:
+    planning.refresh(template_id)
+
+
+@shared_task
+def prune() -> None:
+    now = timezone.now()
+    # Today's calls are the budget's ledger, and last week's stop pings that miss.
+    horizon = now - timedelta(days=max(settings.ONDOL_USAGE_RETENTION_DAYS, 8))
+    WarmCall.objects.filter(at__lt=horizon).delete()
+    WarmUp.objects.filter(created_at__lt=horizon).delete()
+    ExplicitCache.objects.filter(expires_at__lt=now - timedelta(days=7), claimed_until=None).delete()

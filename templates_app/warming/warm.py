@@ -1,0 +1,101 @@
+"""Warming on request, and before a label moves."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ondol.errors import OndolError
+from ondol.release import enforce
+from ondol.spec import split_model
+from templates_app.connections.choose import choose_connection
+from templates_app.connections.models import Connection
+from templates_app.errors import NotFound
+from templates_app.library.models import MAX_NUMBER, Label, Version
+from templates_app.library.plans import renderer_for
+from templates_app.library.verdicts import errors_of
+from templates_app.teams.access import Actor, Permission
+from templates_app.warming import policy, tasks, warm_ups
+from templates_app.warming.models import Purpose, WarmUp
+from templates_app.warming.prefixes import Prefix
+from templates_app.warming.results import State, WarmResult
+
+__all__ = ["State", "WarmResult", "connection_for", "get_warm_up", "warm_before_move", "warm_version"]
+
+MOVE_WAITS_S = 10.0
+POLL_S = 0.05
+
+
+def warm_version(
+    actor: Actor,
+    version: Version,
+    connection: Connection | str | None = None,
+    variables: Mapping[str, Any] | None = None,
+    wait: bool = False,
+) -> WarmResult:
+    """Warms the prefix of these `variables`, or else the fixed text and the spec's `warm_values`.
+
+    A caller's values are used here and now, since a queue would store them. Raises if there is no
+    connection or nothing to warm; what goes wrong after that is in the result.
+    """
+    actor.require(Permission.WARM)
+    if version.template.team_id != actor.team.pk:
+        raise NotFound("not_found", "There is no such version.")
+    enforce(errors_of(version))
+    connection = connection_for(version, connection)
+    if variables:
+        renderer, ttls = renderer_for(version), policy.ttls_for(version, version.model)
+        rendered = renderer.warm(variables, ttls)
+        if rendered is None:
+            raise warm_ups.nothing_to_warm(renderer, ttls)
+        prefix = Prefix(version, renderer, rendered, connection, private=True)
+        return warm_ups.warm_now([prefix], Purpose.REQUEST)
+    prefixes = warm_ups.prefixes_of(version, connection)
+    if wait:
+        return warm_ups.warm_now(prefixes, Purpose.REQUEST)
+    job = warm_ups.queue(version, connection, Purpose.REQUEST)
+    tasks.hurry(tasks.warm_up, job.pk)
+    return job.outcome
+
+
+def warm_before_move(actor: Actor, version: Version, connection: Connection | None) -> WarmResult:
+    """Has a worker warm the version, and waits a while. Whatever comes of it, the label may move."""
+    deadline = time.monotonic() + MOVE_WAITS_S
+    try:
+        connection = connection or choose_connection(actor.team, split_model(version.model)[0])
+    except OndolError as error:
+        return WarmResult.of_error(error)
+    job = warm_ups.queue(version, connection, Purpose.PROMOTION)
+    if not tasks.hurry(tasks.warm_up, job.pk):
+        return WarmResult(
+            State.QUEUED, "The task queue is away. The warm follows once it is back.", id=job.pk
+        )
+    while True:
+        result = (WarmUp.objects.filter(pk=job.pk).first() or job).outcome
+        if result.state != State.QUEUED:
+            return result
+        if time.monotonic() >= deadline:
+            detail = f"The warm takes over {MOVE_WAITS_S:g} s, and goes on in the background."
+            return replace(result, state=State.TIMED_OUT, code=State.TIMED_OUT, detail=detail)
+        time.sleep(POLL_S)
+
+
+def get_warm_up(actor: Actor, job_id: int) -> WarmResult:
+    """How the job with a result's `id` is getting on."""
+    actor.require(Permission.FETCH)
+    jobs = WarmUp.objects.filter(version__template__team=actor.team)
+    job = jobs.filter(pk=job_id).first() if job_id <= MAX_NUMBER else None
+    if job is None:
+        raise NotFound("not_found", "There is no such warm-up.")
+    return job.outcome
+
+
+def connection_for(version: Version, named: Connection | str | None = None) -> Connection:
+    """The one named, else that of the version's labels, else the team's only one for its dialect."""
+    wanted = named.pk if isinstance(named, Connection) else named
+    if not wanted:
+        of_labels = set(Label.objects.filter(version=version).values_list("connection_id", flat=True)) - {
+            None
+        }
+        wanted = of_labels.pop() if len(of_labels) == 1 else None
+    return choose_connection(version.template.team, split_model(version.model)[0], wanted)

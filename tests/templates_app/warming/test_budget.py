@@ -1,0 +1,78 @@
+from functools import partial
+
+import pytest
+
+from templates_app.warming import budget, keepalive
+from templates_app.warming.models import Entry
+from templates_app.warming.warm import warm_version
+from tests.support.library import LONG, call, prose, publish, refusal, spec_of
+from tests.support.racing import race
+
+WARM = "templates/topics/versions/1/warm"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_parallel_warms_never_spend_more_than_the_budget(site):
+    site.connect()
+    version = publish(
+        site.admin,
+        "topics",
+        spec_of(LONG + "{{ text }}{{ post }}", variables={"text": {"changes": "session"}}),
+    )
+    budget.set_budget(site.admin.actor, 0.2)
+    site.simulator.settings.delay_s = 0.1
+
+    def warm_a_document(number):
+        return warm_version(site.admin.actor, version, variables={"text": prose(10_000, f"case {number}")})
+
+    results = race(*(partial(warm_a_document, number) for number in range(12)))
+    billed = sum(sent.write_tokens * 2.5e-6 + sent.read_tokens * 1e-7 for sent in site.simulator.calls)
+    assert {result.code for result in results} == {None, "over_budget"}
+    assert billed == pytest.approx(budget.get_budget(site.admin.actor).spent_usd, abs=1e-4)
+    assert billed <= 0.2
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_ping_goes_out_once_however_many_workers_look(site):
+    site.connect()
+    publish(site.admin, "topics", spec_of())
+    call(site.admin, "PUT", "templates/topics/warming", {"keep_alives": 5})
+    site.ask()
+    entry_id = Entry.objects.get().pk
+    for pings in (1, 2, 3):
+        site.jump(271)
+        race(*[partial(keepalive.tend, entry_id)] * 8)
+        assert sum(sent.warm for sent in site.simulator.calls) == pings
+
+
+def test_a_spent_budget_refuses_until_midnight_utc(site):
+    site.connect()
+    publish(site.admin, "topics", spec_of())
+    call(site.admin, "POST", WARM, {"wait": True})
+    call(site.admin, "PUT", "warming/budget", {"daily_usd": 0.02})
+    error = refusal(site.admin, "POST", WARM, {"wait": True}, 409)
+    assert error["code"] == "over_budget"
+    assert "daily warming budget of $0.0200" in error["detail"]
+    assert len(site.simulator.calls) == 1
+    site.jump(24 * 3600 - 599)
+    assert call(site.admin, "GET", "warming/budget")["left_usd"] == 0.02
+    call(site.admin, "POST", WARM, {"wait": True})
+
+
+def test_deleting_a_connection_gives_no_budget_back(site):
+    site.connect()
+    publish(site.admin, "topics", spec_of(), warm=True)
+    call(site.admin, "DELETE", "connections/anthropic")
+    assert call(site.admin, "GET", "warming/budget")["spent_usd"] > 0.01
+
+
+def test_a_self_hosted_model_warms_with_no_budget(site):
+    site.connect("compatible")
+    publish(site.admin, "topics", spec_of(model="compatible:llama"))
+    call(site.admin, "PUT", "warming/budget", {"daily_usd": 0})
+    assert call(site.admin, "POST", WARM, {"wait": True})["cost_usd"] is None
+
+
+@pytest.mark.parametrize("amount", [-1, 1e300, "NaN", None])
+def test_a_budget_must_be_an_amount(admin, amount):
+    assert refusal(admin, "PUT", "warming/budget", {"daily_usd": amount}, 400)["attr"] == "daily_usd"
