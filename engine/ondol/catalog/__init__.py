@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime
 from functools import lru_cache
 
 from ondol.catalog import stock
 from ondol.catalog.model import Model, ttl_seconds
 from ondol.catalog.overrides import Capabilities, Override, Prices
-from ondol.catalog.rates import SLOT_S, Rates, list_prices
+from ondol.catalog.rates import SLOT_S, Rates, list_rates
 from ondol.errors import SpecError
 from ondol.spec import split_model
 
@@ -21,13 +21,12 @@ class Catalog:
     def __init__(self, overrides: Iterable[Override] = ()) -> None:
         self._models: dict[str, Model] = {}
         self._priced_as: dict[str, str] = {}
-        self._own_rates: dict[str, tuple[float, Rates]] = {}
+        self._own_prices: dict[str, Prices] = {}
         for name, override in {override.model: override for override in overrides}.items():
             self._models[name] = _overridden_model(override)
             self._priced_as[name] = override.stock_name
-            if prices := override.prices:
-                since = datetime.combine(prices.since or datetime.min, time(), UTC)
-                self._own_rates[name] = since.timestamp(), prices.rates()
+            if override.prices:
+                self._own_prices[name] = override.prices
 
     def model(self, name: str) -> Model:
         """An id with no row and no override gives `known=False`, and the dialect's safe behaviour."""
@@ -42,14 +41,12 @@ class Catalog:
         """The rates of a call made at `at`. None for a model or service tier with no known price."""
         if isinstance(at, datetime):
             at = (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp()
-        if self._own_rates:
-            own = self._own_rates.get(name) or self._own_rates.get(_undated(name))
-            if own and at >= own[0]:
-                return own[1]
-        for start, rates in list_prices(self._priced_as.get(name, name), int(at // SLOT_S), tier):
-            if input_tokens > start:
-                return rates
-        return None
+        stock_name, slot = self._priced_as.get(name, name), int(at // SLOT_S)
+        if self._own_prices:
+            own = self._own_prices.get(name) or self._own_prices.get(_undated(name))
+            if own and (own.since is None or datetime.fromtimestamp(at, UTC).date() >= own.since):
+                return own.rates(list_rates(stock_name, slot, 0, None))
+        return list_rates(stock_name, slot, input_tokens, tier)
 
 
 @lru_cache(maxsize=1024)
@@ -63,8 +60,7 @@ def _stock_model(name: str) -> Model:
 
 def _overridden_model(override: Override) -> Model:
     dialect, stock_id = split_model(override.stock_name)
-    changes = override.capabilities.model_dump(exclude_none=True)
-    model = stock.build_model(dialect, stock_id, stock.find_row(dialect, stock_id), changes)
+    model = stock.build_model(dialect, stock_id, stock.find_row(dialect, stock_id), override.changes)
     return replace(model, id=split_model(override.model)[1], known=True)
 
 

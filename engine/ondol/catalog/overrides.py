@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from ondol.catalog import stock
 from ondol.catalog.model import Refused, WarmCall, ttl_seconds
 from ondol.catalog.rates import MILLION, Rates
+from ondol.jsontext import Json
 from ondol.spec import split_model
 
 Ttl = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,5}[smh]$")]
@@ -42,18 +43,25 @@ class Prices(_Part):
 
     input: Price
     output: Price
-    read: Price | None = Field(None, description="The input price, if left out.")
-    write: dict[Ttl, Price] = Field({}, description="By TTL. If left out, writes cost the input price.")
+    read: Price | None = None
+    write: dict[Ttl, Price] = Field({}, description="By TTL.")
     storage_per_hour: Price | None = None
     since: date | None = Field(None, description="Earlier calls keep the list price. A UTC date.")
 
-    def rates(self) -> Rates:
+    def rates(self, listed: Rates | None) -> Rates:
+        """Cache prices that are left out keep their listed multiple of the input price."""
+        own_input = self.input / MILLION
+        listed = listed if listed and listed.input else Rates(input=1, output=1, read=1)
+        scale = own_input / listed.input
+        write = {ttl: rate * scale for ttl, rate in listed.write.items()}
+        write |= {ttl: price / MILLION for ttl, price in self.write.items()}
+        storage = self.storage_per_hour
         return Rates(
-            input=self.input / MILLION,
+            input=own_input,
             output=self.output / MILLION,
-            read=(self.input if self.read is None else self.read) / MILLION,
-            write={ttl: self.write[ttl] / MILLION for ttl in sorted(self.write, key=ttl_seconds)},
-            storage_per_hour=None if self.storage_per_hour is None else self.storage_per_hour / MILLION,
+            read=listed.read * scale if self.read is None else self.read / MILLION,
+            write={ttl: write[ttl] for ttl in sorted(write, key=ttl_seconds)},
+            storage_per_hour=listed.storage_per_hour if storage is None else storage / MILLION,
         )
 
 
@@ -67,6 +75,10 @@ class Override(_Part):
     def stock_name(self) -> str:
         """The model to start from, in this one's dialect."""
         return f"{split_model(self.model)[0]}:{split_model(self.behaves_like or self.model)[1]}"
+
+    @property
+    def changes(self) -> Json:
+        return self.capabilities.model_dump(exclude_none=True)
 
     @model_validator(mode="after")
     def _fits_its_dialect(self) -> Self:
@@ -83,4 +95,8 @@ class Override(_Part):
             raise ValueError(f"the {dialect} dialect can only ask for {' or '.join(marked['ttls'])}")
         if wanted.warm in ("prewarm", "no_output") and wanted.warm != marked.get("warm"):
             raise ValueError(f"the {dialect} dialect has no `{wanted.warm}` call")
+        if self.prices and not stock.find_row(dialect, stock_id):
+            takes_markers = stock.build_model(dialect, stock_id, None, self.changes).markers
+            if takes_markers and (self.prices.read is None or not self.prices.write):
+                raise ValueError("give `read` and `write` prices too, or a model that it `behaves_like`")
         return self

@@ -38,8 +38,15 @@ ContextTiers = tuple[tuple[int, Rates], ...]
 """Each `Rates` applies above its count of input tokens. The dearest comes first."""
 
 
+def list_rates(name: str, slot: int, input_tokens: int, tier: str | None) -> Rates | None:
+    for start, rates in _context_tiers(name, slot, tier):
+        if input_tokens > start:
+            return rates
+    return None
+
+
 @lru_cache(maxsize=8192)
-def list_prices(name: str, slot: int, tier: str | None) -> ContextTiers:
+def _context_tiers(name: str, slot: int, tier: str | None) -> ContextTiers:
     dialect, _, model_id = name.partition(":")
     at = datetime.fromtimestamp(slot * SLOT_S, UTC)
     listing = _find_listing(dialect, model_id)

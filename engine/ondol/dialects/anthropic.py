@@ -25,6 +25,7 @@ from ondol.spec import Spec
 API_VERSION = "2026-10-21"
 
 _TOOL_MODES = {"auto": "auto", "required": "any", "none": "none"}
+_FOREIGN_BLOCKS = ("input_text", "input_image", "output_text", "image_url")
 _UNMARKABLE = ("thinking", "redacted_thinking")
 
 
@@ -63,7 +64,7 @@ class Anthropic(Dialect):
         if other := next(iter(fields.without(message, ("role", "content"))), None):
             raise fields.not_a_message(self.name, f"it takes `role` and `content`, but not `{other!s:.40}`")
         if not isinstance(message.get("content"), str):
-            fields.checked_blocks(message, self.name, "content", typed=True)
+            fields.checked_blocks(message, self.name, "content", _FOREIGN_BLOCKS)
         markable = fields.ends_in_markable(message["content"], _UNMARKABLE)
         return Native(message, from_model=role == "assistant", markable=markable, had_markers=had_markers)
 

@@ -243,9 +243,9 @@ class Dialect(ABC):
 
     def usage(self, raw: Any) -> Usage:
         """Read a usage object, a whole response, or the list of a stream's events."""
-        usage: Json | None = self._response(raw)
-        if usage is not raw or not raw.keys().isdisjoint(self._usage_fields):
-            usage = self._reply(usage or {}).usage
+        given = self._response(raw)
+        is_bare = given is raw and given.keys().isdisjoint(self._usage_fields)
+        usage = given if is_bare else self._reply(given).usage
         if not usage:
             where = "The stream ended before its usage" if isinstance(raw, list) else "The usage is empty"
             raise invalid(f"{where}: there are no token counts in the {self.name} dialect.")

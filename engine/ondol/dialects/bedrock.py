@@ -42,7 +42,7 @@ class Bedrock(Dialect):
     def adopt(self, message: Json) -> Native:
         role = fields.checked_role(message, self.name, ("user", "assistant"))
         message, had_markers = fields.without_markers(message)
-        last = fields.checked_blocks(message, self.name, "content", typed=False)[-1]
+        last = fields.checked_blocks(message, self.name, "content")[-1]
         markable = "reasoningContent" not in last
         return Native(message, from_model=role == "assistant", markable=markable, had_markers=had_markers)
 
@@ -108,7 +108,10 @@ class Bedrock(Dialect):
             yield Refusal("params.tool_choice", "Converse has no `none`. Leave the tools out instead.")
 
     def sdk_kwargs(self, model: Model, body: Json) -> Json:
-        return {"modelId": model.id, **body, "messages": _with_bytes(body["messages"])}
+        try:
+            return {"modelId": model.id, **body, "messages": _with_bytes(body["messages"])}
+        except ValueError:
+            raise fields.not_a_message(self.name, "a file's `bytes` must be base64 text") from None
 
     def endpoint(
         self,

@@ -18,7 +18,7 @@ def merged(own: Json, extra: Json) -> Json:
     result = dict(own)
     for key, value in extra.items():
         if key not in own:
-            result[key] = value
+            result[key] = value.copy() if isinstance(value, dict | list) else value
         elif isinstance(value, dict) and isinstance(own[key], dict):
             result[key] = merged(own[key], value)
     return result
@@ -73,15 +73,23 @@ def checked_role(message: Json, dialect: str, roles: tuple[str | None, ...]) -> 
     return role
 
 
-def checked_blocks(message: Json, dialect: str, key: str, *, typed: bool) -> list[Json]:
-    """The blocks under `key`, which have a `type` in some dialects and never in the others."""
+def checked_blocks(
+    message: Json, dialect: str, key: str, foreign: Collection[str] | None = None
+) -> list[Json]:
+    """`foreign` are the types that give away another dialect's block. None where blocks have no `type`."""
     blocks = message.get(key)
     if not (
         blocks and isinstance(blocks, list) and all(block and isinstance(block, dict) for block in blocks)
     ):
         raise not_a_message(dialect, f"its `{key}` must be a list of one or more blocks")
-    if any(isinstance(block.get("type"), str) != typed for block in blocks):
-        raise not_a_message(dialect, "each block needs a `type`" if typed else "its blocks have no `type`")
+    for block in blocks:
+        kind = block.get("type")
+        if foreign is None and kind is not None:
+            raise not_a_message(dialect, "its blocks have no `type`")
+        if foreign is not None and not isinstance(kind, str):
+            raise not_a_message(dialect, "each block needs a `type`")
+        if foreign and kind in foreign:
+            raise not_a_message(dialect, f"a block of type `{kind}` belongs to another dialect")
     return blocks
 
 

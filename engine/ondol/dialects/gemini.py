@@ -60,7 +60,7 @@ class Gemini(Dialect):
 
     def adopt(self, message: Json) -> Native:
         role = fields.checked_role(message, self.name, ("user", "model", None))
-        fields.checked_blocks(message, self.name, "parts", typed=False)
+        fields.checked_blocks(message, self.name, "parts")
         return Native(message, from_model=role == "model", markable=True, had_markers=False)
 
     def _settings(self, spec: Spec, model: Model) -> Json:

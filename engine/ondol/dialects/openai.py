@@ -20,6 +20,7 @@ from ondol.jsontext import Json
 from ondol.spec import TOOL_MODES, Spec
 
 _ROLES = {"system": "developer", "user": "user", "assistant": "assistant"}
+_FOREIGN_PARTS = ("text", "image", "image_url", "tool_use", "tool_result")
 _MARKABLE_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
 
@@ -51,11 +52,7 @@ class OpenAiResponses(OpenAiDialect):
         if role is None and not (string(kind) and kind != "message"):
             raise fields.not_a_message(self.name, "it needs a `role`, or the `type` of an item")
         if role and not isinstance(item.get("content"), str):
-            parts = fields.checked_blocks(item, self.name, "content", typed=True)
-            if any(part["type"] in ("text", "image", "image_url") for part in parts):
-                raise fields.not_a_message(
-                    self.name, "parts have types such as `input_text` and `input_image`"
-                )
+            fields.checked_blocks(item, self.name, "content", _FOREIGN_PARTS)
         from_caller = role == "user" or str(kind).endswith(("_output", "_response"))
         markable = (role == "user" or kind in _MARKABLE_OUTPUTS) and fields.ends_in_markable(
             item.get(_content_field(item))

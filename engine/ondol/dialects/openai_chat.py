@@ -19,6 +19,7 @@ from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
 from ondol.jsontext import Json
 from ondol.spec import TOOL_MODES, Spec
 
+_FOREIGN_PARTS = ("input_text", "input_image", "output_text", "tool_use", "tool_result")
 _OUTPUT_CAPS = ("max_completion_tokens", "max_tokens")
 
 
@@ -51,7 +52,7 @@ class OpenAiChat(OpenAiDialect):
             if not any(message.get(key) for key in ("tool_calls", "function_call", "audio", "refusal")):
                 raise fields.not_a_message(self.name, "it has no `content` and no `tool_calls`")
         elif not isinstance(content, str):
-            fields.checked_blocks(message, self.name, "content", typed=True)
+            fields.checked_blocks(message, self.name, "content", _FOREIGN_PARTS)
         markable = role in ("user", "tool") and fields.ends_in_markable(content)
         return Native(message, from_model=role == "assistant", markable=markable, had_markers=had_markers)
 

@@ -51,8 +51,8 @@ class ServerSentEvents:
             self._line += end
             if self._line.startswith(b"data:"):
                 self._data += self._line[5:] + b"\n"
-            elif self._line in (b"", b"\r"):
-                if self._data.strip() not in (b"", b"[DONE]"):
+            elif not self._line.strip():
+                if bytes(self._data.strip()) not in (b"", b"[DONE]"):
                     events.append(_parse(self._data))
                 self._data.clear()
             self._line.clear()

@@ -82,9 +82,9 @@ def invalid(detail: str) -> UsageError:
     return UsageError("invalid_usage", detail, attr="usage")
 
 
-def count(usage: Json, *path: str) -> int | None:
+def count(usage: Any, *path: str) -> int | None:
     """The token count under `path`, or None if it is absent or null."""
-    value: Any = usage
+    value = usage
     for depth, key in enumerate(path):
         if not isinstance(value, dict):
             raise invalid(f"`{'.'.join(path[:depth])}` must be an object.")

@@ -38,7 +38,7 @@ def storage_cost_usd(tokens: int, seconds: float, rates: Rates | None) -> float 
 
 def break_even(rates: Rates | None, ttl: str | None = None) -> float | None:
     """The share of prefix tokens that must be reads, the rest being writes at `ttl`, for caching to pay."""
-    write = rates and rates.write_rate(ttl)
+    write = rates.write_rate(ttl) if rates else None
     if rates is None or write is None:
         return None
     if write <= rates.input:
