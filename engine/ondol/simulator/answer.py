@@ -59,7 +59,7 @@ def _example(root: Json) -> str:
         match (kind[0] if isinstance(kind, list) else kind).lower():
             case "object":
                 properties = schema.get("properties", {})
-                names = schema.get("required", properties)
+                names = schema.get("required") or properties
                 return {name: value(properties.get(name), depth + 1) for name in names}
             case "array":
                 count = min(int(schema.get("minItems", 0)), 20)

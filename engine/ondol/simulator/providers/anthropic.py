@@ -243,10 +243,9 @@ def _diagnose(exchange: Exchange, prompt: Prompt) -> Json | None:
 
 def _events(message: Json, said: Answer) -> list[Json]:
     usage = message["usage"]
-    opening = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
-    empty, kind, key = (
-        ({"input": {}}, "input_json", "partial_json") if said.tool else ({"text": ""}, "text", "text")
-    )
+    opening: Json = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    empty: Json = {"input": {}} if said.tool else {"text": ""}
+    kind, key = ("input_json", "partial_json") if said.tool else ("text", "text")
     return [
         {"type": "message_start", "message": opening},
         {"type": "content_block_start", "index": 0, "content_block": message["content"][0] | empty},

@@ -101,7 +101,12 @@ def answer_to(body: Json) -> Answer:
 def completion(exchange: Exchange, said: Answer, cache_usage: Json, **fields: str) -> Response:
     body, call = exchange.body, exchange.call
     call.output_tokens = said.tokens
-    head = {"id": exchange.identify("chatcmpl-"), "created": int(exchange.now), "model": call.model, **fields}
+    head: Json = {
+        "id": exchange.identify("chatcmpl-"),
+        "created": int(exchange.now),
+        "model": call.model,
+        **fields,
+    }
     usage = {
         "prompt_tokens": call.input_tokens,
         "completion_tokens": call.output_tokens,

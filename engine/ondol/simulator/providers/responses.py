@@ -162,7 +162,13 @@ def _diagnose(exchange: Exchange, conversation: Conversation) -> Json | None:
 
 
 def _events(response: Json, said: Answer) -> list[Json]:
-    opening = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    opening: Json = {
+        **response,
+        "status": "in_progress",
+        "incomplete_details": None,
+        "output": [],
+        "usage": None,
+    }
     events = [
         ("created", {"response": opening}),
         ("in_progress", {"response": opening}),
