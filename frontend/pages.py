@@ -1,5 +1,6 @@
 """What page views share: who is asking, and how the domain's refusals are shown."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -9,14 +10,18 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import Page, Paginator
+from django.db import InterfaceError, OperationalError
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 
 from ondol.errors import OndolError
 from templates_app.errors import DomainError, Forbidden, NotFound
 from templates_app.teams.access import Actor, Permission, actor_for
+
+logger = logging.getLogger(__name__)
 
 View = Callable[..., HttpResponseBase]
 
@@ -37,6 +42,8 @@ def public_page(view: View) -> View:
             response = view(request, **kwargs)
         except OndolError as error:
             response = refusal(request, error)
+        except (OperationalError, InterfaceError) as error:
+            response = _database_away(request, error)
         if "Cache-Control" not in response:
             add_never_cache_headers(response)
         return response
@@ -107,6 +114,14 @@ def refusal(request: HttpRequest, error: OndolError) -> HttpResponse:
     heading, icon_name = _REFUSALS.get(status, ("That did not work", "circle-alert"))
     context = {"heading": heading, "icon_name": icon_name, "detail": error.detail}
     return render(request, "refusal.html", context, status=status)
+
+
+def _database_away(request: HttpRequest, error: Exception) -> HttpResponse:
+    logger.error("The database did not answer: %s", error)
+    if _wants_json(request):
+        return _json_error(OndolError("database_unavailable", "The database did not answer."), 503)
+    # Without the request, whose user and messages would ask the database again.
+    return HttpResponse(render_to_string("503.html"), status=503)
 
 
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:

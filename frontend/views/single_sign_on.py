@@ -8,9 +8,11 @@ from allauth.socialaccount.providers.openid_connect import views as oidc
 from allauth.socialaccount.views import login_cancelled
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import render
 from django.urls import path
 
+from frontend.pages import View
 from frontend.views.joining import INVITATION_TOKEN
 from templates_app.errors import NotFound
 from templates_app.teams import invitations
@@ -40,8 +42,21 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         logger.warning("Single sign-on failed: %s", exception or error)
 
 
+def _or_explain(view: View) -> View:
+    """allauth lets a failure to read the provider's configuration through."""
+
+    def page(request: HttpRequest, provider_id: str) -> HttpResponseBase:
+        try:
+            return view(request, provider_id)
+        except OSError as error:
+            logger.warning("The identity provider did not answer: %s", error)
+            return render(request, "socialaccount/authentication_error.html", status=503)
+
+    return page
+
+
 urlpatterns = [
-    path("<slug:provider_id>/login/", oidc.login, name="openid_connect_login"),
-    path("<slug:provider_id>/login/callback/", oidc.callback, name="openid_connect_callback"),
+    path("<slug:provider_id>/login/", _or_explain(oidc.login), name="openid_connect_login"),
+    path("<slug:provider_id>/login/callback/", _or_explain(oidc.callback), name="openid_connect_callback"),
     path("cancelled/", login_cancelled, name="socialaccount_login_cancelled"),
 ]

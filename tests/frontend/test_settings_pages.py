@@ -12,6 +12,7 @@ from templates_app.connections.options import OPTIONS
 from templates_app.teams import audit, invitations, keys, overrides, teams
 from templates_app.teams.models import Team
 from tests.support.cast import join
+from tests.support.outage import database_away
 
 SETTINGS = "/t/acme/settings/"
 
@@ -122,3 +123,17 @@ def test_a_list_takes_as_many_queries_long_as_short(admin, tab):
 def test_an_odd_query_still_gets_a_page(admin, query):
     for tab in ("audit", "models"):
         assert admin.pages.get(f"{SETTINGS}{tab}/?{query}").status_code == 200
+
+
+@pytest.mark.parametrize(
+    "path", ["keys/{}/revoke/", "members/{}/remove/", "members/invitations/{}/withdraw/"]
+)
+def test_a_huge_id_is_not_found(admin, path):
+    assert admin.pages.post(SETTINGS + path.format(10**30)).status_code == 404
+
+
+def test_a_page_says_so_when_the_database_is_away(admin):
+    pages = admin.pages
+    with database_away():
+        response = pages.get(SETTINGS)
+    assert (response.status_code, "did not answer" in response.text) == (503, True)

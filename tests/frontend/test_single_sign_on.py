@@ -8,6 +8,7 @@ from django.contrib.auth import get_user
 from django.contrib.auth.models import User
 
 from templates_app.teams import invitations
+from tests.support.programs import free_port
 
 
 class IdentityProvider(BaseHTTPRequestHandler):
@@ -75,3 +76,10 @@ def test_an_invitation_admits_the_address_that_it_names(client, admin, sign_in_a
 
 def test_a_broken_round_trip_gets_a_page(client, sign_in_as):
     assert "Single sign-on failed" in client.get("/accounts/oidc/sso/login/callback/", {"state": "x"}).text
+
+
+def test_a_provider_that_is_down_gets_a_page(client, sign_in_as, settings):
+    (app,) = settings.SOCIALACCOUNT_PROVIDERS["openid_connect"]["APPS"]
+    app["settings"]["server_url"] = f"http://127.0.0.1:{free_port()}"
+    response = client.post("/accounts/oidc/sso/login/")
+    assert (response.status_code, "Single sign-on failed" in response.text) == (503, True)

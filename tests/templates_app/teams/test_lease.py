@@ -1,22 +1,12 @@
 import time
-from contextlib import contextmanager
 
 import pytest
-from django.db import OperationalError, connection
 
 from templates_app.errors import NotFound, Unavailable
 from templates_app.teams import lease
 from templates_app.teams.lease import changing, leased, mark_changed
+from tests.support.outage import database_away
 from tests.support.racing import race
-
-
-@contextmanager
-def database_away():
-    def refuse(*args):
-        raise OperationalError("connection refused")
-
-    with connection.execute_wrapper(refuse):
-        yield
 
 
 def test_a_value_lives_until_its_own_team_changes(team, outsider):
