@@ -19,5 +19,7 @@ urlpatterns = [
     path("v1/", include("api.forecast")),
     path("v1/", include("api.usage")),
     path("v1/", include("api.stats")),
+    path("v1/", include("api.alerts")),
+    path("v1/", include("api.metrics")),
     re_path(r"", unknown_url, name="unknown"),
 ]

@@ -69,7 +69,7 @@ def record_warm(
     latency_ms: float | None = None,
     id: str | None = None,
 ) -> None:
-    """A warm call, from the provider's response or usage object. Raises `UsageError` if that is unreadable."""
+    """A warm call, from the provider's response or usage. Raises `UsageError` if that is unreadable."""
     call = read_answer(_origin(version, model), answer, to_ms(at) if at else now_ms(), tuple(breakpoints))
     call.id, call.latency_ms, call.warming = id or uuid.uuid4().hex, latency_ms, Outcome.WARM
     ledger.store(version.template.team, [call], {call.origin: version.pk})

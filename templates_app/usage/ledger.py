@@ -104,6 +104,7 @@ def _series_for(team: Team, version_ids: Mapping[Origin, int]) -> dict[Origin, S
 
 def _new_series(team: Team, origin: Origin, version_id: int) -> Series:
     version = Version.objects.defer("spec_text").get(pk=version_id)
+    factor = team.catalog.model(origin.model).token_factor or 1
     return Series.objects.create(
         team=team,
         template_id=version.template_id,
@@ -111,8 +112,8 @@ def _new_series(team: Team, origin: Origin, version_id: int) -> Series:
         model=origin.model,
         label=origin.label,
         number=version.number,
-        fixed_tokens=version.prefix_tokens,
-        cacheable_tokens=version.cacheable_tokens,
-        stranded_tokens=version.layout.get("stranded_tokens", 0),
+        fixed_tokens=round(version.prefix_tokens * factor),
+        cacheable_tokens=round(version.cacheable_tokens * factor),
+        stranded_tokens=round(version.layout.get("stranded_tokens", 0) * factor),
         has_tail=any(span["kind"] == "variable" for span in version.layout.get("spans", ())),
     )

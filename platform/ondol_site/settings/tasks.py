@@ -6,6 +6,9 @@ from .environment import ONDOL_HOME, env
 
 CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
     # Intervals count from beat's start, so give a daily job a crontab.
+    "alert": {"task": "templates_app.alerts.tasks.check_alerts", "schedule": 5, "options": {"expires": 5}},
+    "expire": {"task": "templates_app.usage.tasks.expire_events", "schedule": 60, "options": {"expires": 60}},
+    "price": {"task": "templates_app.usage.tasks.reprice_events", "schedule": 10, "options": {"expires": 10}},
     "warm": {"task": "templates_app.warming.tasks.hand_out_due", "schedule": 3, "options": {"expires": 3}},
     "plan": {
         "task": "templates_app.warming.tasks.hand_out_planning",

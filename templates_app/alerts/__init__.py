@@ -1,0 +1,1 @@
+"""Watches reported usage, opens and closes alerts, and delivers them."""

@@ -1,0 +1,169 @@
+"""Decides from one version's calls to one model whether something is wrong. See docs/hit-rate.md."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
+
+from templates_app.alerts.models import Alert, Kind, Measure, Watch
+from templates_app.alerts.samples import COLD, DROPPED, FAULTS, Sample
+from templates_app.usage import rollups
+from templates_app.usage.causes import Share, shares_of
+from templates_app.usage.lineage import Lineage, is_drop
+from templates_app.usage.models import Outcome, Series
+from templates_app.usage.times import DAY, HOUR
+
+WINDOW = 50
+FEWEST = 25
+BASELINE = 500
+# Chance alone passes a check at most once in e**14, about a million, times.
+SURPRISE = 14.0
+DROPPED_CALLS = 5
+FAULTY_CALLS = 15
+COST_FACTOR = 1.75
+LONG_VIEW_MS = 7 * DAY
+COLD_STARTS = 5
+# With fewer calls than this, a version may only have met a quiet night.
+BEYOND_A_LULL = 200
+
+
+class Baseline(NamedTuple):
+    sample: Sample
+    predecessor: Series | None
+    """None for the version's own past."""
+
+
+class Trouble(NamedTuple):
+    kind: Kind
+    measure: Measure
+    expected: float
+    since_ms: int
+    """The calls from here on explain it."""
+    baseline: Baseline | None = None
+
+
+class Checks:
+    def __init__(self, series: Series, lineage: Lineage, watch: Watch) -> None:
+        self.lineage = lineage
+        self.watch = watch
+        self.twins = [twin for twin in lineage.twins(series) if twin.requests]
+        self.series = max(self.twins, key=lambda twin: twin.last_ms or 0)
+        self.last_ms = self.series.last_ms or 0
+        self.window = Sample.newest(self.twins, WINDOW, after_ms=watch.settled_ms)
+
+    def trouble(self) -> Trouble | None:
+        if len(self.window.calls) < FEWEST:
+            return None
+        return self._drop() or self._faults() or self._unstable() or self._cold() or self._cost_jump()
+
+    def has_recovered(self, alert: Alert) -> bool:
+        """Three quarters of the way back. A rare fault must stay away for longer, or it would flap."""
+        rare = alert.measure == Measure.SOUND_SHARE
+        size = max(WINDOW, round(FAULTY_CALLS / (1 - alert.observed))) if rare else WINDOW
+        values = Sample.newest(self.twins, size).values(alert.measure)
+        if len(values) < FEWEST or self._faults():
+            return False
+        return (fmean(values) - alert.observed) / (alert.expected - alert.observed) >= 0.75
+
+    def shares(self, since_ms: int, series: list[Series] | None = None) -> list[Share]:
+        cells = rollups.read([one.pk for one in series or self.twins], [since_ms, self.last_ms + 1])
+        return [share for share in shares_of(cells, self.lineage) if share.outcome < Outcome.UNREPORTED]
+
+    @property
+    def _window_ms(self) -> int:
+        return self.window.calls[-1].at_ms
+
+    def _drop(self) -> Trouble | None:
+        for baseline, before, now in self._compared(Measure.HIT_RATE):
+            if is_drop(fmean(before), fmean(now)) and _rates_differ(before, now):
+                return Trouble(Kind.DROP, Measure.HIT_RATE, fmean(before), self._window_ms, baseline)
+        return None
+
+    def _cost_jump(self) -> Trouble | None:
+        for baseline, before, now in self._compared(Measure.COST):
+            if fmean(now) > fmean(before) * COST_FACTOR and _means_differ(before, now):
+                return Trouble(Kind.COST_JUMP, Measure.COST, fmean(before), self._window_ms, baseline)
+        return None
+
+    def _faults(self) -> Trouble | None:
+        """Marked calls that should have read. A ceiling that is only an estimate raises nothing."""
+        window = self.window
+        if window.count(FAULTS) >= FAULTY_CALLS and Sample(window.steady).loses_money:
+            return Trouble(Kind.BELOW_BREAK_EVEN, Measure.SOUND_SHARE, 1.0, self._window_ms)
+        faulty = window.count(FAULTS) >= FAULTY_CALLS or window.count(DROPPED) >= DROPPED_CALLS
+        if faulty and self.lineage.shown_tokens(self.series):
+            return Trouble(Kind.BELOW_CEILING, Measure.SOUND_SHARE, 1.0, self._window_ms)
+        return None
+
+    def _unstable(self) -> Trouble | None:
+        """A cold start with many tenants repeats a value now and then; an unstable variable hardly ever."""
+        if self.window.count({Outcome.NEW_VALUE}) < WINDOW * 0.9:
+            return None
+        kind = Kind.BELOW_BREAK_EVEN if self.window.loses_money else Kind.BELOW_CEILING
+        return Trouble(kind, Measure.WARM_SHARE, 1.0, self._window_ms)
+
+    def _cold(self) -> Trouble | None:
+        """Cold starts that keep coming, judged over a week so that nights and weekends do not count alone."""
+        if self.window.count(COLD) <= WINDOW / 2:
+            return None
+        since_ms = max(self.watch.settled_ms + 1, self.last_ms - LONG_VIEW_MS)
+        shares = self.shares(since_ms)
+        requests = sum(share.sums.requests for share in shares)
+        starts = sum(share.sums.requests for share in shares if share.outcome in COLD - {Outcome.BURST})
+        young = self.last_ms - min(twin.first_ms or 0 for twin in self.twins) < HOUR and requests < BASELINE
+        if young or requests < WINDOW or starts < COLD_STARTS or not _mostly_cold(shares):
+            return None
+        on_this_model = [one for one in self.lineage.series.values() if one.model == self.series.model]
+        if requests < BEYOND_A_LULL and not _mostly_cold(self.shares(since_ms, on_this_model)):
+            return None
+        loses = sum(share.sums.cost_usd - share.sums.uncached_usd for share in shares) > 0
+        return Trouble(
+            Kind.BELOW_BREAK_EVEN if loses else Kind.BELOW_CEILING, Measure.WARM_SHARE, 1.0, since_ms
+        )
+
+    def _compared(self, measure: Measure) -> Iterator[tuple[Baseline, list[float], list[float]]]:
+        now = self.window.values(measure)
+        for baseline in self._baselines if len(now) >= FEWEST else ():
+            if len(before := baseline.sample.values(measure)) >= FEWEST:
+                yield baseline, before, now
+
+    @cached_property
+    def _baselines(self) -> list[Baseline]:
+        watch, baselines = self.watch, []
+        before = self.lineage.before(self.series)
+        is_new = watch.requests < BASELINE and not watch.settled_ms
+        # Another label's callers send other inputs.
+        if (
+            before
+            and is_new
+            and (before.label == self.series.label or not (before.label and self.series.label))
+        ):
+            baselines.append(Baseline(Sample.newest([before], BASELINE), before))
+        # Under heavy traffic, all that came since the last check may be bad already.
+        past_ms = min(self._window_ms, watch.checked_ms + 1) if watch.requests >= WINDOW else self._window_ms
+        return [*baselines, Baseline(Sample.newest(self.twins, BASELINE, watch.settled_ms, past_ms), None)]
+
+
+def _mostly_cold(shares: list[Share]) -> bool:
+    marked = COLD - {Outcome.COLD_MISS}
+    missed = sum(share.missed_tokens for share in shares if share.outcome in marked and share.avoidable_cause)
+    return missed * 2 > sum(share.prefix_tokens for share in shares)
+
+
+def _rates_differ(before: list[float], now: list[float]) -> bool:
+    """A likelihood ratio against one common rate. It holds for any values from 0 to 1."""
+    common = fmean(before + now)
+    return sum(len(values) * _divergence(fmean(values), common) for values in (before, now)) >= SURPRISE
+
+
+def _divergence(rate: float, common: float) -> float:
+    return sum(p * math.log(p / q) for p, q in ((rate, common), (1 - rate, 1 - common)) if p > 0)
+
+
+def _means_differ(before: list[float], now: list[float]) -> bool:
+    variance = 0.0
+    for values in (before, now):
+        mean = fmean(values)
+        variance += sum((value - mean) ** 2 for value in values) / len(values) ** 2
+    return (fmean(now) - fmean(before)) ** 2 >= 2 * SURPRISE * variance

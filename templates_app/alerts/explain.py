@@ -1,0 +1,66 @@
+"""Puts a trouble into words: what was seen, its cause, and what to change."""
+
+from typing import NamedTuple
+
+from templates_app.alerts.checks import Checks, Trouble
+from templates_app.alerts.models import Kind, Measure
+from templates_app.alerts.samples import COLD
+from templates_app.usage.causes import UNAVOIDABLE, Cause, Share
+from templates_app.usage.figures import figures_of
+from templates_app.usage.misses import misses_of
+
+# A miss in fewer calls than this share does not explain a drop or a jump.
+TELLING_SHARE = 0.1
+_NO_CAUSE = UNAVOIDABLE | {Cause.STRANDED, Cause.CACHE_OFF}
+_ACCEPT = "If that is as meant, close this alert."
+
+
+class Explanation(NamedTuple):
+    cause: Cause
+    detail: str
+    next_step: str
+
+
+def explain(trouble: Trouble, checks: Checks) -> Explanation:
+    shares = checks.shares(trouble.since_ms)
+    headline = _headline(trouble, checks, shares)
+    if trouble.measure != Measure.WARM_SHARE:
+        shares = [share._replace(cause=None) if share.outcome in COLD else share for share in shares]
+    for miss in misses_of(shares, checks.lineage):
+        if miss.cause not in _NO_CAUSE and _explains(miss.request_share, trouble, checks):
+            return Explanation(miss.cause, f"{headline} {miss.detail}", miss.next_step)
+
+    series, before = checks.series, trouble.baseline and trouble.baseline.predecessor
+    if before and before.model != series.model:
+        detail = f"{headline} It began when `{series.model}` took over from `{before.model}`."
+        return Explanation(Cause.MODEL_CHANGED, detail, f"Compare the two models in the forecast. {_ACCEPT}")
+    if before and before.fingerprint != series.fingerprint:
+        detail = f"{headline} Version {series.number} has another prefix than version {before.number}."
+        return Explanation(Cause.PREFIX_CHANGED, detail, f"Compare the two versions. {_ACCEPT}")
+    detail = f"{headline} Cache misses do not account for it."
+    return Explanation(Cause.UNKNOWN, detail, f"Look at the size of the variables and the answers. {_ACCEPT}")
+
+
+def _explains(request_share: float, trouble: Trouble, checks: Checks) -> bool:
+    if trouble.baseline is None:
+        return True
+    # Misses that were just as common before did not raise the cost.
+    hit_rate_held = checks.window.token_hit_rate >= trouble.baseline.sample.token_hit_rate - TELLING_SHARE
+    return request_share >= TELLING_SHARE and not (trouble.kind is Kind.COST_JUMP and hit_rate_held)
+
+
+def _headline(trouble: Trouble, checks: Checks, shares: list[Share]) -> str:
+    figures = figures_of(shares)
+    lately = f"Over the last {figures.requests:,} requests"
+    if baseline := trouble.baseline:
+        then = f"version {baseline.predecessor.number}'s" if baseline.predecessor else "its earlier"
+        if trouble.kind is Kind.DROP:
+            rate, earlier = checks.window.token_hit_rate, baseline.sample.token_hit_rate
+            return f"{lately} the hit rate is {rate:.1%}, down from {then} {earlier:.1%}."
+        cost, earlier = checks.window.mean(Measure.COST) * 1000, trouble.expected * 1000
+        return f"{lately} the cost is ${cost:,.2f} per 1,000, up from {then} ${earlier:,.2f}."
+    seen = f"{lately} the hit rate is {figures.token_hit_rate or 0:.1%}"
+    if trouble.kind is Kind.BELOW_BREAK_EVEN and figures.cost_usd and figures.uncached_cost_usd:
+        extra = figures.cost_usd / figures.uncached_cost_usd - 1
+        return f"{seen}, and they cost {extra:.0%} more than with no cache."
+    return f"{seen}, where {figures.ceiling or 0:.1%} is possible."

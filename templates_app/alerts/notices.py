@@ -1,0 +1,50 @@
+"""What is sent when an alert opens or closes."""
+
+from django.conf import settings
+from django.utils import timezone
+
+from ondol.jsontext import Json
+from templates_app.alerts.models import Alert
+from templates_app.teams.models import Team
+
+
+def describe(alert: Alert) -> Json:
+    """An alert as the API and webhooks show it."""
+    return {
+        "id": alert.pk,
+        "template": alert.template,
+        "version": alert.number,
+        "model": alert.model,
+        "state": alert.state,
+        "kind": alert.kind,
+        "cause": alert.cause,
+        "detail": alert.detail,
+        "next_step": alert.next_step,
+        "seen_at": alert.seen_at,
+        "opened_at": alert.opened_at,
+        "closed_at": alert.closed_at,
+        "resolution": alert.resolution or None,
+    }
+
+
+def about(alert: Alert) -> Json:
+    if alert.closed_at:
+        text = f"{alert.get_resolution_display()}."
+        return _notice(alert.team, "alert.closed", f"Closed: {alert}", text) | {"alert": describe(alert)}
+    text = f"{alert.detail}\n\nCause: {alert.cause}\nNext step: {alert.next_step}"
+    return _notice(alert.team, "alert.opened", str(alert), text) | {"alert": describe(alert)}
+
+
+def trial(team: Team) -> Json:
+    return _notice(team, "test", "Test notice", "This channel works. Alerts will arrive here.")
+
+
+def _notice(team: Team, kind: str, title: str, text: str) -> Json:
+    return {
+        "type": kind,
+        "timestamp": timezone.now(),
+        "team": team.slug,
+        "title": f"{title} (simulated)" if team.simulated else title,
+        "text": text,
+        "url": f"{settings.ONDOL_PUBLIC_URL}/t/{team.slug}/alerts/",
+    }

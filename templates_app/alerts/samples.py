@@ -1,0 +1,75 @@
+"""Runs of recent calls, and what can be measured on them."""
+
+from collections.abc import Collection, Iterable
+from operator import attrgetter
+from statistics import fmean
+from typing import NamedTuple
+
+from templates_app.alerts.models import Measure
+from templates_app.usage.models import Event, Outcome, Series
+
+# Calls that found no cache for reasons of timing. A few are normal, so only a long view judges them.
+COLD = frozenset(
+    {
+        Outcome.FIRST_WRITE,
+        Outcome.NEW_VALUE,
+        Outcome.NEW_SESSION,
+        Outcome.EXPIRED,
+        Outcome.BURST,
+        Outcome.COLD_MISS,
+    }
+)
+DROPPED = frozenset({Outcome.IGNORED, Outcome.OVERRUN})
+FAULTS = DROPPED | {Outcome.REWRITE}
+
+
+class Seen(NamedTuple):
+    at_ms: int
+    outcome: int
+    input_tokens: int
+    read_tokens: int
+    cost_usd: float | None
+    uncached_usd: float | None
+
+
+class Sample:
+    """Calls that have cache counts, newest first."""
+
+    def __init__(self, calls: list[Seen]) -> None:
+        self.calls = calls
+        self.steady = [call for call in calls if call.outcome not in COLD and call.outcome != Outcome.OFF]
+
+    @classmethod
+    def newest(
+        cls, series: Iterable[Series], size: int, after_ms: int = 0, before_ms: int = 2**62
+    ) -> "Sample":
+        events = Event.objects.filter(at_ms__gt=after_ms, at_ms__lt=before_ms, outcome__lt=Outcome.UNREPORTED)
+        rows = events.order_by("-at_ms", "-pk").values_list(*Seen._fields)
+        calls = [Seen(*row) for one in series if one.requests for row in rows.filter(series=one)[:size]]
+        return cls(sorted(calls, key=attrgetter("at_ms"), reverse=True)[:size])
+
+    def count(self, outcomes: Collection[int]) -> int:
+        return sum(call.outcome in outcomes for call in self.calls)
+
+    def values(self, measure: str) -> list[float]:
+        """One for each call that counts. All weigh the same, so that one huge input decides nothing."""
+        match measure:
+            case Measure.HIT_RATE:
+                return [call.read_tokens / max(call.input_tokens, 1) for call in self.steady]
+            case Measure.SOUND_SHARE:
+                return [call.outcome not in FAULTS for call in self.calls if call.outcome not in COLD]
+            case Measure.WARM_SHARE:
+                return [call.outcome not in COLD for call in self.calls]
+        return [call.cost_usd for call in self.steady if call.cost_usd is not None]
+
+    def mean(self, measure: str) -> float:
+        return fmean(self.values(measure))
+
+    @property
+    def token_hit_rate(self) -> float:
+        calls = self.steady or self.calls
+        return sum(call.read_tokens for call in calls) / max(sum(call.input_tokens for call in calls), 1)
+
+    @property
+    def loses_money(self) -> bool:
+        return sum((call.cost_usd or 0) - (call.uncached_usd or 0) for call in self.calls) > 0
