@@ -15,7 +15,7 @@ from kombu.utils.json import dumps
 class Channel(filesystem.Channel):
     # Without fan-out each process keeps the table of queues in memory.
     supports_fanout = False
-    get_table = virtual.Channel.get_table
+    get_table = virtual.Channel.get_table  # type: ignore[assignment]
 
     @property
     def data_folder_in(self) -> Path:
@@ -24,7 +24,7 @@ class Channel(filesystem.Channel):
         folder.mkdir(exist_ok=True)
         return folder
 
-    def _put(self, queue: str, payload: Any, **_: Any) -> None:
+    def _put(self, queue: str, payload: Any, **_: Any) -> None:  # type: ignore[override]
         draft = self.data_folder_in / f"{time.time_ns()}_{uuid.uuid4()}"
         draft.write_text(dumps(payload))
         draft.rename(f"{draft}.{queue}.msg")

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+DATABASE_FILE = "ondol.sqlite3"
+SECRET_FILE = "secret"
+
 
 def default_home() -> Path:
     """A checkout keeps its data to itself; an installed server uses the user's home folder."""

@@ -9,6 +9,7 @@ from ondol.jsontext import Json
 from ondol.spec import DIALECT_NAMES
 from templates_app.connections import signing
 from templates_app.connections.addresses import check_url
+from templates_app.connections.encryption import Unreadable
 from templates_app.connections.failures import ProviderError
 from templates_app.connections.models import NAME_LENGTH, URL_LENGTH, Connection
 from templates_app.connections.options import clean_options
@@ -70,7 +71,7 @@ def update_connection(actor: Actor, current_name: str, /, **fields: Unpack[Field
         if api_key := fields.get("api_key", "").strip():
             _set_key(connection, api_key)
             changes.append("new key")
-        elif moved and connection.api_key:
+        elif moved and (connection.api_key or isinstance(connection.api_key, Unreadable)):
             # Otherwise an admin could have the stored key sent to a server of their own.
             detail = "Changing the address or the options needs the key again."
             raise Invalid("key_required", detail, attr="api_key")

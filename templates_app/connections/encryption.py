@@ -25,7 +25,7 @@ class Unreadable(str):
 class EncryptedTextField(_TextField):
     """Plain in Python and encrypted in the database, so it cannot be filtered on."""
 
-    def get_prep_value(self, value: str | None) -> str | None:
+    def get_prep_value(self, value: Any) -> Any:
         if isinstance(value, Unreadable):
             return value.token
         return _cipher().encrypt(value.encode()).decode() if value else value

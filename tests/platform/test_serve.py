@@ -1,16 +1,12 @@
 import os
 import re
+import shutil
 import signal
 import stat
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.server import Server, eventually, own_services
-
-# The worker logs a task that it does not know, which shows that the message reached it.
-QUEUE_A_TASK = """
-from ondol_site.celery import app
-app.send_task("no.such.task")
-"""
 
 
 def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_server):
@@ -26,8 +22,8 @@ def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_
     eventually(lambda: all(server.pid_of(role) != pid for role, pid in before.items()))
     eventually(lambda: not old_pids & set(server.pids()))
     assert eventually(lambda: server.get("/readyz")).status_code == 200
-    server.python(QUEUE_A_TASK)
-    eventually(lambda: "no.such.task" in server.output)
+    shutil.rmtree(server.home / "broker", ignore_errors=True)
+    server.wait_for_worker()
 
     noise = len(server.output)
     os.killpg(server.process.pid, signal.SIGINT)
@@ -75,3 +71,19 @@ def test_a_chunked_body_is_read(live_team):
         "/templates", content=chunks, headers={"Content-Type": "application/json"}
     )
     assert response.status_code == 201
+
+
+def test_slow_calls_block_nothing_and_are_finished_before_the_server_stops(own_server, endpoint):
+    admin, release = own_server.new_team().admin, threading.Event()
+    endpoint.script = lambda request: release.wait(30) and request.answer()
+    new = {"name": "slow", "dialect": "compatible", "base_url": endpoint.url}
+    admin.api.post("/connections", json=new).raise_for_status()
+    with ThreadPoolExecutor(50) as pool:
+        calls = [pool.submit(admin.api.post, "/connections/slow/test") for _ in range(50)]
+        eventually(lambda: len(endpoint.requests) == 50)
+        assert admin.api.get("/connections").status_code == 200
+        own_server.process.terminate()
+        eventually(lambda: own_server.get("/healthz") is None)
+        release.set()
+        assert all(call.result().json()["ok"] for call in calls)
+    assert own_server.process.wait(30) == 0

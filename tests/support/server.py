@@ -129,6 +129,12 @@ class Server:
         """Runs code against the server's database, and returns what it prints."""
         return self.run("shell", "--no-imports", "-c", code).stdout
 
+    def wait_for_worker(self):
+        """Queues a task that does not exist: the worker's complaint shows that messages reach it."""
+        name = f"unknown.{uuid.uuid4().hex}"
+        self.python(f"from ondol_site.celery import app; app.send_task({name!r})")
+        eventually(lambda: name in self.output)
+
     def client(self, key):
         """An HTTP client for paths under /api/v1."""
         headers = {"Authorization": f"Bearer {key}"}

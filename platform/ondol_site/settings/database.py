@@ -1,10 +1,12 @@
 from typing import Any
 
+from ondol_site.home import DATABASE_FILE
+
 from .environment import ONDOL_HOME, env
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-_database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": ONDOL_HOME / "ondol.sqlite3"}
+_database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": ONDOL_HOME / DATABASE_FILE}
 if _url := env.str("DATABASE_URL", ""):
     _database = env.db_url_config(_url)
 

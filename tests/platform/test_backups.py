@@ -1,0 +1,67 @@
+import shutil
+
+import pytest
+
+from tests.support.server import Server, own_services
+
+FILL = """
+from templates_app.connections.connections import create_connection, delete_connection
+from templates_app.library import templates, versions
+from templates_app.teams import lease, teams
+
+lease.LEASE_SECONDS = 0
+actor = teams.ensure_team("Acme")
+create_connection(actor, "bedrock", name="서울", api_key="sk-kept", options={"region": "us-east-1"})
+create_connection(actor, "openai", name="gone", api_key="sk-gone")
+delete_connection(actor, "gone")
+templates.create_template(actor, "topics")
+spec = {"model": "openai:gpt-5.6-terra", "messages": [{"role": "user", "content": "Sort {{ post }}"}]}
+versions.save_version(actor, "topics", spec)
+"""
+
+SHOW = """
+import json
+from django.apps import apps
+
+plain = lambda value: str(bytes(value) if isinstance(value, memoryview) else value)
+for model in apps.get_models():
+    for row in model.objects.order_by("pk").values():
+        print(model.__name__, json.dumps(row, sort_keys=True, default=plain))
+"""
+
+NEXT_ID = """
+from templates_app.connections.models import Connection
+
+print(Connection.objects.create(team=Connection.objects.get().team, name="new").pk)
+"""
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """On SQLite, whatever the test run is on."""
+    server = Server(tmp_path_factory.mktemp("old"))
+    server.python("from ondol_site.database import migrate; migrate()" + FILL)
+    return server
+
+
+def test_a_backup_restores_every_row_under_another_secret(filled, tmp_path):
+    """On PostgreSQL this is the move from SQLite."""
+    filled.run("backup", str(tmp_path / "backup"))
+    assert (tmp_path / "backup").stat().st_mode & 0o077 == 0
+    with own_services() as env:
+        new = Server(tmp_path / "new", env)
+        new.run("restore", str(tmp_path / "backup"))
+        *rows, next_id = new.python(SHOW + NEXT_ID).splitlines()
+        assert rows == filled.python(SHOW).splitlines()
+        assert any("sk-kept" in row for row in rows)
+        assert next_id == "3"
+        assert "is in use" in new.run("restore", str(tmp_path / "backup"), check=False).stderr
+
+
+def test_stored_keys_outlive_the_old_secret(filled, tmp_path):
+    server = Server(shutil.copytree(filled.home, tmp_path / "home"))
+    old = (server.home / "secret").read_text()
+    server.run("rotatesecret", "begin")
+    assert "under the new secret: 1." in server.run("rotatesecret", "finish").stdout
+    assert old not in (server.home / "secret").read_text()
+    assert "sk-kept" in server.python(SHOW)
