@@ -1,12 +1,19 @@
 """Reporting usage."""
 
+import json
+from contextlib import suppress
+from io import BytesIO
+from typing import IO, Any
+
 from django.urls import path
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
+from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.base import ApiView, Body, Shape
+from api.codec import JsonParser, NestedTooDeep
 from ondol import limits
 from templates_app.usage import ingest
 from templates_app.usage.calls import Report
@@ -20,6 +27,20 @@ class EventsField(serializers.ListField):
 
     def run_child_validation(self, data: list[object]) -> list[object]:
         return data
+
+
+class ForgivingParser(JsonParser):
+    """Python writes NaN and lone surrogates, which orjson refuses. One must not cost the whole batch."""
+
+    def parse(self, stream: IO[Any], *args: Any, **kwargs: Any) -> Any:
+        body = stream.read(limits.REQUEST_BYTES)
+        try:
+            return super().parse(BytesIO(body), *args, **kwargs)
+        except ParseError as error:
+            if not isinstance(error, NestedTooDeep):
+                with suppress(ValueError, RecursionError):
+                    return json.loads(body)
+            raise
 
 
 class UsageBatch(Body):
@@ -39,6 +60,8 @@ class UsageReceipt(Shape):
 
 
 class UsageView(ApiView):
+    parser_classes = [ForgivingParser]
+
     @extend_schema(operation_id="report_usage", tags=["Usage"], request=UsageBatch, responses=UsageReceipt)
     def post(self, request: Request) -> Response:
         """Stores each call's usage once, and answers when it is on disk. A batch is safe to send again."""

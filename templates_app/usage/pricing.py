@@ -3,6 +3,7 @@
 import hashlib
 from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
 from typing import NamedTuple
 
 import orjson
@@ -58,8 +59,11 @@ def edition_of(team: Team) -> str:
 
 
 @cache
-def _stock_edition() -> list[str]:
-    return [version("ondol-server"), version("genai-prices")]
+def _stock_edition() -> str:
+    tables = sorted((files("ondol.catalog") / "data").iterdir(), key=str)
+    return hashlib.sha256(b"".join(table.read_bytes() for table in tables)).hexdigest() + version(
+        "genai-prices"
+    )
 
 
 def lock_accounts(team: Team) -> PriceList:
