@@ -19,8 +19,8 @@ LONGEST_RETRY_AFTER_S = 24 * 3600
 def note_failure(call: WarmCall, error: ProviderError, *, private: bool) -> None:
     now = timezone.now()
     call.error_code = error.code
-    quotes_values = private and error.provider_status is not None
-    call.detail = f"The provider answered {error.provider_status}." if quotes_values else error.detail
+    quotes_values = private and error.status is not None
+    call.detail = f"The provider answered {error.status}." if quotes_values else error.detail
     if error.retryable:
         asked_s = min(error.retry_after_s or 0, LONGEST_RETRY_AFTER_S)
         pause_s = min(FIRST_PAUSE_S * 2 ** _failures_before(call), LONGEST_PAUSE_S)

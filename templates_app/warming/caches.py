@@ -71,7 +71,7 @@ def caches_for_run(
         return usable
     prefix = Prefix(version, renderer, fixed, connection)
     if hold_s := hold_seconds(prefix):
-        with suppress(DomainError):
+        with suppress(*calls.TROUBLE):
             hold_from_now(prefix, Purpose.RUN, hold_s)
     return _usable(connection, version)
 
@@ -116,10 +116,11 @@ def hold_from_now(prefix: Prefix, purpose: Purpose, hold_s: int) -> WarmCall | N
 def hold(prefix: Prefix, purpose: Purpose, until: datetime, enough: datetime) -> WarmCall | None:
     """Has the cache live `until` then, unless it reaches `enough` already. Returns the call that it took.
 
-    Waits while another process is at it. Raises `DomainError` if there is no cache to be had now.
+    Waits while another process is at it. Raises `calls.TROUBLE` if there is no cache to be had now.
     """
-    keys = {"connection": prefix.connection, "account": _account(prefix.connection)}
-    cache, _ = ExplicitCache.objects.get_or_create(**keys, fingerprint=prefix.end.fingerprint)
+    cache, _ = ExplicitCache.objects.get_or_create(
+        connection=prefix.connection, account=_account(prefix.connection), fingerprint=prefix.end.fingerprint
+    )
     _share(cache, prefix.version)
     row = ExplicitCache.objects.filter(pk=cache.pk)
     deadline = time.monotonic() + calls.TIMEOUT_S
@@ -184,7 +185,7 @@ def _create(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, seconds: int
     try:
         made = _send(prefix, call, wire.create(spec, prefix.model, turns, seconds, _display_name(call)))
     except ProviderError as error:
-        if 400 <= (error.provider_status or 0) < 500:
+        if 400 <= (error.status or 0) < 500:
             row.update(unanswered=None)
         raise
     return _keep_created(prefix, cache, call, made)

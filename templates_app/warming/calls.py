@@ -16,6 +16,7 @@ from ondol.errors import UsageError
 from ondol.jsontext import Json
 from templates_app.connections import provider
 from templates_app.connections.provider import ProviderError
+from templates_app.errors import DomainError
 from templates_app.usage import ingest
 from templates_app.warming import backoff, budget
 from templates_app.warming.models import Purpose, WarmCall
@@ -28,6 +29,8 @@ HIDDEN_TOKENS = 1000
 # What is held of the budget for a hosted model with no known price: as much as the dearest in the catalog.
 DEAREST = Rates(input=25e-6, output=50e-6, read=25e-6, storage_per_hour=5e-6)
 FREE = Rates(input=0.0, output=0.0, read=0.0, storage_per_hour=0.0)
+TROUBLE = (DomainError, ProviderError)
+"""What a call can end in: refused by Ondol, or failed at the provider."""
 
 
 class Sent(NamedTuple):

@@ -12,7 +12,6 @@ from django.utils import timezone
 from ondol.catalog.model import SHORTEST_EXPLICIT_CACHE_S, ttl_seconds
 from ondol.economics.schedule import last_chance_at, next_ping_at
 from templates_app.connections.models import Connection
-from templates_app.errors import DomainError
 from templates_app.library.models import Label
 from templates_app.library.plans import renderer_for
 from templates_app.usage import traffic
@@ -61,7 +60,9 @@ def tend(entry_id: int) -> None:
             due_at = _hold_if_due(entry, entry.connection)
     except NoLongerWanted:
         return
-    Entry.objects.filter(pk=entry.pk).update(due_at=due_at, used_ms=entry.used_ms, problem=entry.problem)
+    # A policy that the planner changed meanwhile is due for a look of its own.
+    unchanged = Entry.objects.filter(pk=entry.pk, ttl=entry.ttl, keep_alives=entry.keep_alives)
+    unchanged.update(due_at=due_at, used_ms=entry.used_ms, problem=entry.problem)
 
 
 def _ping_if_due(entry: Entry, connection: Connection) -> datetime | None:
@@ -87,7 +88,7 @@ def _ping_if_due(entry: Entry, connection: Connection) -> datetime | None:
     try:
         call = calls.send(prefix, Purpose.KEEP_ALIVE, wanted=is_due).call
         entry.problem = ""
-    except DomainError as error:
+    except calls.TROUBLE as error:
         entry.problem = error.detail
         if error.code == "over_budget":
             return None
@@ -129,7 +130,7 @@ def _hold_if_due(entry: Entry, connection: Connection) -> datetime | None:
         return None
     try:
         caches.hold(prefix, Purpose.KEEP_ALIVE, until, enough)
-    except DomainError as error:
+    except calls.TROUBLE as error:
         if error.code != "backing_off":
             entry.problem = error.detail
         return now + AFTER_A_FAILURE

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from templates_app.warming.models import WarmCall
 
 Amount = TypeVar("Amount", int, float)
+_STATUSES = {"timeout": 504, "rate_limited": 429, "refused": 400}
 
 
 class State(StrEnum):
@@ -52,9 +53,9 @@ class WarmResult:
             raise error
 
     @classmethod
-    def of_error(cls, error: OndolError) -> Self:
+    def of_error(cls, error: OndolError | ProviderError) -> Self:
         if isinstance(error, ProviderError):
-            return cls(State.FAILED, error.detail, error.code, error.status)
+            return cls(State.FAILED, error.detail, error.code, _STATUSES.get(error.code, 502))
         return cls(State.SKIPPED, error.detail, error.code)
 
     @classmethod

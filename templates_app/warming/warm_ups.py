@@ -58,7 +58,7 @@ def nothing_to_warm(renderer: Renderer, ttls: dict[str, str]) -> Conflict:
 
 
 def warm_prefix(prefix: Prefix, purpose: Purpose) -> WarmResult:
-    """Returns once the cache is readable. It is tried once, and raises `DomainError` if that fails."""
+    """Returns once the cache is readable. It is tried once, and raises `calls.TROUBLE` if that fails."""
     if hold_s := caches.hold_seconds(prefix):
         call = caches.hold_from_now(prefix, purpose, hold_s)
         if call is None:
@@ -116,7 +116,7 @@ def _warm_each(prefixes: list[Prefix], purpose: Purpose) -> Iterator[tuple[WarmR
     for prefix in prefixes:
         try:
             yield warm_prefix(prefix, purpose), None
-        except DomainError as error:
+        except calls.TROUBLE as error:
             if error.code == "below_minimum" and prefix is not prefixes[-1]:
                 continue
             passing = isinstance(error, ProviderError) and error.retryable
