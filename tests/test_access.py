@@ -1,0 +1,236 @@
+"""Every URL, page and API, as each role, as another team's admin and signed out. A new URL needs a row.
+
+A row says who is allowed, then the call and its body. `{name}` is one of the things that `world` makes. Other
+roles must get a 403, another team a 404, and a stranger a 401 or the sign-in page. On the way, users' markup
+must stay text, and every change must reach the audit log.
+"""
+
+import pytest
+from django.test import Client
+from django.utils.timezone import now
+
+from ondol.simulator import API_KEY
+from templates_app.alerts.channels import create_channel
+from templates_app.alerts.models import Alert, Kind, Measure
+from templates_app.connections.connections import create_connection
+from templates_app.library import labels, partials, templates
+from templates_app.library.versions import save_version
+from templates_app.serving import approvals
+from templates_app.serving.promote import move_label
+from templates_app.teams import first_admin, invitations, keys, overrides, settings
+from templates_app.warming.schedules import create_schedule
+from templates_app.warming.warm import warm_version
+from tests.support.access import (
+    ADMIN,
+    ANY_ROLE,
+    ANY_USER,
+    APP,
+    EDITOR,
+    MARKUP,
+    PUBLIC,
+    VIEWER,
+    api,
+    faults_of,
+    page,
+    urls_without_a_row,
+)  # fmt: skip
+from tests.support.cast import join
+from tests.support.library import LONG, MODEL, publish, spec_of
+
+SPEC = spec_of("Hello {{ post }}")
+EVENT = {
+    "template": "topics",
+    "version": 2,
+    "model": MODEL,
+    "id": "1",
+    "usage": {"input_tokens": 9, "output_tokens": 1},
+}
+CONNECTION = {"name": "new", "api_key": "key"}
+
+ROWS = [
+    # The server
+    page(PUBLIC, "GET /healthz"),
+    page(PUBLIC, "GET /readyz"),
+    api(PUBLIC, "GET openapi.json"),
+    api(PUBLIC, "GET docs"),
+    api(PUBLIC, "GET /api/mistyped", status=404),
+    # Accounts
+    page(PUBLIC, "GET /setup/{setup_token}"),
+    page(PUBLIC, "GET /join/{invitation_token}"),
+    page(PUBLIC, "GET /accounts/login/"),
+    page(PUBLIC, "POST /accounts/logout/"),
+    page(PUBLIC, "GET /accounts/inactive/"),
+    page(PUBLIC, "GET /accounts/password/reset/"),
+    page(PUBLIC, "GET /accounts/password/reset/sent/"),
+    page(PUBLIC, "GET /accounts/password/reset/key/1-wrong/"),
+    page(PUBLIC, "GET /accounts/password/reset/done/"),
+    page(PUBLIC, "GET /accounts/oidc/unset/login/", status=404),
+    page(PUBLIC, "GET /accounts/oidc/unset/login/callback/", status=404),
+    page(PUBLIC, "GET /accounts/oidc/cancelled/"),
+    page(ANY_USER, "GET /accounts/"),
+    page(ANY_USER, "GET /accounts/password/change/"),
+    page(ANY_USER, "GET /accounts/password/set/"),
+    # Teams
+    page(ANY_USER, "GET /"),
+    page(ANY_USER, "GET /teams/new/"),
+    page(ANY_USER, "POST /teams/new/", {"name": "New"}),
+    page(VIEWER, "GET /t/acme/"),
+    page(VIEWER, "GET settings/"),
+    page(ADMIN, "POST settings/", {"name": "New", "stranded_tokens": 1, "cacheable_tokens": 1}),
+    page(ADMIN, "POST settings/delete/", {"slug": "acme"}, logged=False),
+    page(VIEWER, "GET settings/members/"),
+    page(ADMIN, "POST settings/members/", {"email": "new@example.com", "role": "admin"}),
+    page(ADMIN, "POST settings/members/{member}/role/", {"role": "admin"}),
+    page(ADMIN, "POST settings/members/{member}/remove/"),
+    page(ADMIN, "POST settings/members/invitations/{invitation}/withdraw/"),
+    page(ADMIN, "GET settings/keys/"),
+    page(ADMIN, "POST settings/keys/", {"name": "New", "role": "admin"}),
+    page(ADMIN, "POST settings/keys/{key}/revoke/"),
+    page(VIEWER, "GET settings/models/"),
+    page(ADMIN, "GET settings/models/override/?model={model}"),
+    page(ADMIN, "POST settings/models/override/", {"model": "openai:new"}),
+    page(ADMIN, "POST settings/models/override/delete/", {"model": "{model}"}),
+    page(ADMIN, "GET settings/audit/"),
+    api(VIEWER, "GET team"),
+    api(ADMIN, "PATCH team", {"stranded_tokens": 1}),
+    api(VIEWER, "GET team/models"),
+    api(ADMIN, "POST team/models", {"model": "openai:new"}),
+    api(VIEWER, "GET team/models/{model}"),
+    api(ADMIN, "DELETE team/models/{model}"),
+    api(ADMIN, "GET team/audit"),
+    # Connections
+    page(VIEWER, "GET settings/connections/"),
+    page(ADMIN, "GET settings/connections/new/"),
+    page(ADMIN, "POST settings/connections/new/?dialect=openai", CONNECTION | {"base_url": "{provider_url}"}),
+    page(ADMIN, "GET settings/connections/{connection}/edit/"),
+    page(ADMIN, "POST settings/connections/{connection}/edit/", CONNECTION | {"base_url": "{provider_url}"}),
+    page(ADMIN, "POST settings/connections/{connection}/test/", logged=False),
+    page(ADMIN, "POST settings/connections/{connection}/delete/"),
+    api(VIEWER, "GET connections"),
+    api(ADMIN, "POST connections", CONNECTION | {"dialect": "openai", "base_url": "{provider_url}"}),
+    api(VIEWER, "GET connections/{connection}"),
+    api(ADMIN, "PATCH connections/{connection}", {"allow_run": False}),
+    api(ADMIN, "DELETE connections/{connection}"),
+    api(ADMIN, "POST connections/{connection}/test", logged=False),
+    # Templates and versions
+    api(VIEWER, "GET templates"),
+    api(EDITOR, "POST templates", {"name": "new"}),
+    api(VIEWER, "GET templates/topics"),
+    api(EDITOR, "PATCH templates/topics", {"title": "New"}),
+    api(EDITOR, "POST templates/topics/duplicate", {"name": "new"}),
+    api(VIEWER, "GET folders"),
+    api(VIEWER, "GET tags"),
+    api(VIEWER, "GET templates/topics/versions"),
+    api(EDITOR, "POST templates/topics/versions", {"spec": SPEC}),
+    api(ANY_ROLE, "GET templates/topics/versions/1"),
+    api(EDITOR, "POST templates/topics/versions/1/restore"),
+    api(ADMIN, "POST templates/topics/versions/3/waiver", {"reason": "Needed"}),
+    api(VIEWER, "GET templates/topics/compare?old=1&new=2"),
+    api(VIEWER, "POST lint", {"spec": SPEC}),
+    # Partials
+    api(VIEWER, "GET partials"),
+    api(EDITOR, "POST partials", {"name": "new"}),
+    api(VIEWER, "GET partials/style"),
+    api(EDITOR, "DELETE partials/unused"),
+    api(VIEWER, "GET partials/style/users"),
+    api(VIEWER, "GET partials/style/versions"),
+    api(EDITOR, "POST partials/style/versions", {"content": "New"}),
+    api(VIEWER, "GET partials/style/versions/1"),
+    # Labels: `production` is open, and `guarded` is protected
+    api(VIEWER, "GET templates/topics/labels"),
+    api(VIEWER, "GET templates/topics/labels/production"),
+    api(EDITOR, "PUT templates/topics/labels/production", {"version": 1, "warm": False}),
+    api(ADMIN, "PUT templates/topics/labels/guarded", {"version": 2, "warm": False}),
+    api(ADMIN, "PATCH templates/topics/labels/production", {"protected": True}),
+    api(EDITOR, "DELETE templates/topics/labels/production"),
+    api(ADMIN, "DELETE templates/topics/labels/guarded"),
+    api(EDITOR, "POST templates/topics/labels/production/rollback"),
+    api(VIEWER, "GET templates/topics/labels/production/history"),
+    api(EDITOR, "POST templates/topics/labels/guarded/requests", {"version": 4}),
+    api(VIEWER, "GET label-requests"),
+    api(ADMIN, "POST label-requests/{label_request}/approve", {"warm": False}),
+    api(ADMIN, "POST label-requests/{label_request}/decline"),
+    # Serving and usage
+    api(ANY_ROLE, "POST templates/topics/render", {"variables": {"post": "Hi"}}),
+    api(ANY_ROLE, "GET templates/topics/bundle"),
+    api(APP, "POST usage", {"events": [EVENT]}, logged=False),
+    api(VIEWER, "GET stats"),
+    api(VIEWER, "GET templates/topics/stats"),
+    api(VIEWER, "GET metrics"),
+    # Warming
+    api(APP, "POST templates/topics/versions/2/warm", logged=False),
+    api(ANY_ROLE, "GET warming/warm-ups/{warm_up}"),
+    api(VIEWER, "GET templates/topics/warming", logged=False),
+    api(ADMIN, "PUT templates/topics/warming", {"keep_alives": 1}),
+    api(VIEWER, "GET templates/topics/warming/schedules"),
+    api(ADMIN, "POST templates/topics/warming/schedules", {"cron": "0 9 * * *"}),
+    api(ADMIN, "DELETE templates/topics/warming/schedules/{schedule}"),
+    api(VIEWER, "GET warming/budget"),
+    api(ADMIN, "PUT warming/budget", {"daily_usd": 2}),
+    api(VIEWER, "GET warming/log"),
+    api(ANY_ROLE, "POST forecast", {"model": MODEL, "prefix_tokens": 5000, "arrivals": [0, 60]}),
+    # Alerts
+    api(VIEWER, "GET alerts"),
+    api(VIEWER, "GET alerts/{alert}"),
+    api(EDITOR, "POST alerts/{alert}/close"),
+    api(VIEWER, "GET alert-channels"),
+    api(ADMIN, "POST alert-channels", {"name": "New", "kind": "webhook", "target": "{provider_url}"}),
+    api(VIEWER, "GET alert-channels/{channel}"),
+    api(ADMIN, "PATCH alert-channels/{channel}", {"name": "New"}),
+    api(ADMIN, "DELETE alert-channels/{channel}"),
+    api(ADMIN, "POST alert-channels/{channel}/test", logged=False),
+]
+
+
+@pytest.fixture
+def world(admin, simulator):
+    """One of everything, in the team `acme`. Version 3 of `topics` breaks the rule."""
+    actor, member = admin.actor, join(admin.team, "editor", "member")
+    settings.update_settings(actor, name=MARKUP)
+    invitation, invitation_token = invitations.invite(actor, "invited@example.com", "viewer")
+    provider_url = simulator.base_url("anthropic")
+    create_connection(actor, "anthropic", name=MARKUP, api_key=API_KEY, base_url=provider_url, allow_run=True)
+    partials.create_partial(actor, "style", MARKUP)
+    partials.create_partial(actor, "unused", MARKUP)
+    templates.create_template(actor, "topics", title=MARKUP, tags=[MARKUP])
+    variables = {"post": {"description": MARKUP, "example": MARKUP}}
+    publish(admin, "topics", spec_of(MARKUP + LONG + "{{ post }}", variables=variables))
+    move_label(actor, "topics", "guarded", 1, warm=False)
+    labels.protect_label(actor, "topics", "guarded", True)
+    publish(admin, "topics", spec_of("{% include 'style' %}" + LONG + "{{ post }}", variables=variables))
+    save_version(actor, "topics", spec_of("{{ post }}" + LONG + MARKUP), message=MARKUP)
+    version = save_version(actor, "topics", spec_of(LONG + "Post: {{ post }}"))
+    alert = Alert.objects.create(
+        team=actor.team, version=version, template="topics", number=4, model=MODEL, kind=Kind.values[0],
+        cause="unknown", detail=MARKUP, measure=Measure.values[0], expected=0.9, observed=0.1, seen_at=now(),
+    )  # fmt: skip
+    return {
+        "alert": alert.pk,
+        "channel": create_channel(actor, MARKUP, "webhook", simulator.url).pk,
+        "schedule": create_schedule(actor, "topics", "58 1 * * *", "UTC", "production").pk,
+        "warm_up": warm_version(actor, version).id,
+        "setup_token": first_admin.setup_path().removeprefix("/setup/"),
+        "invitation": invitation.pk,
+        "invitation_token": invitation_token,
+        "member": member.user.pk,
+        "key": keys.create_key(actor, MARKUP, "app")[0].pk,
+        "model": overrides.set_override(actor, {"model": f"openai:{MARKUP}"}).model,
+        "connection": MARKUP,
+        "provider_url": provider_url,
+        "label_request": approvals.request_move(member.actor, "topics", "guarded", 2, note=MARKUP).pk,
+    }
+
+
+def test_every_url_has_a_row():
+    if missing := urls_without_a_row(ROWS):
+        pytest.fail("\n".join(["Add a row for:", *missing]), pytrace=False)
+
+
+def test_every_url_answers_each_caller_as_its_row_says(world, admin, editor, viewer, app, outsider):
+    people = {"admin": admin, "editor": editor, "viewer": viewer, "app": app, "outsider": outsider}
+    for person in (admin, editor, viewer, outsider):
+        person.pages.get("/accounts/")  # Signs in now: a session made during a call is undone with it.
+    client = Client(raise_request_exception=False)
+    faults = [fault for row in ROWS for fault in faults_of(row, client, people, world)]
+    if faults:
+        pytest.fail("\n".join(faults), pytrace=False)
