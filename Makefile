@@ -6,6 +6,9 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --genera
 	--no-annotate pyproject.toml --all-extras
 ASSETS := frontend/static/dist/.built
 
+# Without bytecode, each of the server's processes would compile the whole project as it starts.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-postgres setup lint format bench lock wheel
 
 run: .venv/.server $(ASSETS)

@@ -1,3 +1,6 @@
+import os
+
+from ondol import limits
 from ondol_site.home import SECRET_FILE, read_or_create_secrets
 
 from .accounts import ONDOL_OIDC_URL, SINGLE_SIGN_ON_APPS
@@ -6,7 +9,9 @@ from .environment import ONDOL_HOME, env
 DEBUG = False
 
 # The first secret signs and encrypts. The others only read, during a rotation.
-_secrets = env.str("ONDOL_SECRET_KEY", "").split() or read_or_create_secrets(ONDOL_HOME / SECRET_FILE)
+_secrets = os.environ.get("ONDOL_SECRET_KEY", "").split() or read_or_create_secrets(ONDOL_HOME / SECRET_FILE)
+if len(_secrets[0]) < 32:
+    raise SystemExit("ONDOL_SECRET_KEY needs 32 or more characters with no space. Try: openssl rand -hex 32")
 SECRET_KEY: str = _secrets[0]
 SECRET_KEY_FALLBACKS: list[str] = _secrets[1:]
 
@@ -74,7 +79,7 @@ FORM_RENDERER = "frontend.widgets.Renderer"
 
 ROOT_URLCONF = "ondol_site.urls"
 WSGI_APPLICATION = "ondol_site.wsgi.application"
-DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
 
 TIME_ZONE = "UTC"
 USE_I18N = False

@@ -8,6 +8,8 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 _database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": ONDOL_HOME / DATABASE_FILE}
 if _url := env.str("DATABASE_URL", ""):
+    if not _url.startswith(("postgres://", "postgresql://", "sqlite://")):
+        raise SystemExit("DATABASE_URL must look like postgres://USER:PASSWORD@HOST:5432/NAME.")
     _database = env.db_url_config(_url)
 
 if _database["ENGINE"].endswith("sqlite3"):
@@ -23,7 +25,10 @@ else:
     _database["CONN_HEALTH_CHECKS"] = True
     _database["OPTIONS"] = {
         "connect_timeout": 5,
-        "pool": {"min_size": 1, "max_size": env.int("ONDOL_DATABASE_POOL_SIZE", 16), "timeout": 5},
+        # Without these, a query to a machine that has vanished hangs for a quarter of an hour.
+        "tcp_user_timeout": 10_000,
+        "keepalives_idle": 5,
+        "pool": {"min_size": 1, "max_size": env.int("ONDOL_DATABASE_POOL_SIZE", 16), "timeout": 3},
         **_database.get("OPTIONS", {}),
     }
 
