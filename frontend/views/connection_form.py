@@ -14,6 +14,7 @@ class Provider(NamedTuple):
     summary: str
     key_help: str = ""
     address_help: str = "Leave it blank for the provider's own. For a gateway, give it as the SDK takes it."
+    needs_address: bool = False
 
 
 _VERTEX_KEY = "On Vertex AI, paste the text of a service account's key file."
@@ -26,6 +27,7 @@ PROVIDERS = {
         "Amazon Bedrock",
         "The Converse API",
         key_help="A Bedrock API key, or the secret that goes with the access key ID.",
+        needs_address=True,
     ),
     "gemini": Provider("Google Gemini", "The Gemini API or Vertex AI", key_help=_VERTEX_KEY),
     "compatible": Provider(
@@ -34,6 +36,7 @@ PROVIDERS = {
         key_help="Leave it blank if the server takes none.",
         address_help="Such as `https://llm.example.com/v1`. A private address must be listed in "
         "`ONDOL_ALLOWED_PRIVATE_HOSTS`.",
+        needs_address=True,
     ),
 }
 
@@ -82,6 +85,14 @@ class ConnectionForm(forms.Form):
             if connection
             else f"{self.provider.key_help} It is stored encrypted and never shown again."
         )
+
+    def address_fields(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name == "base_url" or field.name in _ALL_OPTIONS]
+
+    def shows_address(self) -> bool:
+        """Most connections are a key alone, so the rest stays folded until it matters."""
+        in_use = any(field.value() for field in self.address_fields())
+        return self.provider.needs_address or in_use or bool(self.errors)
 
     def wanted(self) -> Fields:
         fields = {name: value for name, value in self.cleaned_data.items() if name not in _ALL_OPTIONS}
