@@ -4,7 +4,7 @@ from ondol import limits
 from ondol_site.home import SECRET_FILE, read_or_create_secrets
 
 from .accounts import ONDOL_OIDC_URL, SINGLE_SIGN_ON_APPS
-from .environment import ONDOL_HOME, env
+from .environment import ONDOL_HOME
 
 DEBUG = False
 
