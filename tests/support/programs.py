@@ -12,7 +12,7 @@ import pytest
 def program(*names):
     """The path of the first that is installed. With none the test is skipped, or in CI fails."""
     # Debian keeps PostgreSQL's programs off the PATH.
-    folders = [*os.get_exec_path(), *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    folders = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), *os.get_exec_path()]
     for name in names:
         if path := shutil.which(name, path=os.pathsep.join(folders)):
             return path

@@ -31,7 +31,11 @@ class Service:
     def start(self):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self._process = subprocess.Popen(self._command, **quiet, **self._options)
-        eventually(self._is_ready)
+        try:
+            eventually(self._is_ready)
+        except BaseException:
+            self.stop()
+            raise
         return self
 
     def stop(self, *_):
