@@ -38,6 +38,8 @@ format: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.render
+	$(BIN)/python -m benchmarks.warming $(ARRIVALS)
+	$(BIN)/python -m benchmarks.lint
 
 # Run it after changing dependencies. ARGS=--upgrade also moves the pins forward.
 lock: .venv/.dev
