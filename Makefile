@@ -38,6 +38,7 @@ format: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.render
+	$(BIN)/python -m benchmarks.usage
 	$(BIN)/python -m benchmarks.warming $(ARRIVALS)
 	$(BIN)/python -m benchmarks.lint
 

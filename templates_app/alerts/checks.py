@@ -58,13 +58,13 @@ class Checks:
         return self._drop() or self._faults() or self._unstable() or self._cold() or self._cost_jump()
 
     def has_recovered(self, alert: Alert) -> bool:
-        """Three quarters of the way back. A rare fault must stay away for longer, or it would flap."""
+        """Most of the way back. A rare fault must stay away for longer, or the alert would flap."""
         rare = alert.measure == Measure.SOUND_SHARE
         size = max(WINDOW, round(FAULTY_CALLS / (1 - alert.observed))) if rare else WINDOW
         values = Sample.newest(self.twins, size).values(alert.measure)
         if len(values) < FEWEST or self._faults():
             return False
-        return (fmean(values) - alert.observed) / (alert.expected - alert.observed) >= 0.75
+        return (fmean(values) - alert.observed) / (alert.expected - alert.observed) >= (0.9 if rare else 0.75)
 
     def shares(self, since_ms: int, series: list[Series] | None = None) -> list[Share]:
         cells = rollups.read([one.pk for one in series or self.twins], [since_ms, self.last_ms + 1])

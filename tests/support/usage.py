@@ -1,8 +1,17 @@
 """Ways to report usage and read statistics."""
 
+import random
+import time
+import uuid
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
 import pytest
 
+from ondol.simulator import Clock, Simulator
+from templates_app.alerts import watch
 from templates_app.usage import renders
+from tests.support.library import MODEL, call
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +20,106 @@ def _renders_flushed_by_hand(monkeypatch):
     monkeypatch.setattr(renders, "_flush_soon", lambda: None)
     yield
     renders._counts.clear()
+
+
+class Traffic:
+    """An application: it renders through the API, calls the simulator and reports the usage."""
+
+    def __init__(self, person, days_ago=8, **settings):
+        self.person = person
+        self.simulator = Simulator(clock=Clock(time.time() - days_ago * 86400, frozen=True), **settings)
+        self.clock = self.simulator.clock
+        self.random = random.Random(7)
+        self.unreported = []
+
+    @property
+    def now(self):
+        return datetime.fromtimestamp(self.clock.now(), UTC)
+
+    def post(self, words=150):
+        size = self.random.randint(words * 4 // 5, words * 6 // 5)
+        return " ".join(
+            self.random.choices(["lost", "cat", "near", "the", "park", "bicycle", "sale"], k=size)
+        )
+
+    def api(self, method, path, body=None):
+        return call(self.person, method, path, body)
+
+    def send(
+        self, count=1, *, name="topics", gap_s=2, alter=None, variables=None, latency_ms=None, **options
+    ):
+        """`alter` is a middle layer that changes the request. `variables` is called for each request."""
+        for _ in range(count):
+            self.clock.advance(gap_s)
+            values = {"post": self.post()} | (variables() if variables else {})
+            render = self.api("POST", f"templates/{name}/render", {"variables": values} | options)
+            request = alter(render["request"]) if alter else render["request"]
+            base = "/compatible" if render["model"].startswith("compatible:") else ""
+            answer = self.simulator.handle(base + render["path"], request)
+            assert answer.status == 200, answer.json
+            event = {"render_id": render["render_id"], "usage": answer.json, "at": self.now}
+            self.unreported.append(event | {"id": uuid.uuid4().hex, "latency_ms": latency_ms})
+        return self
+
+    def report(self):
+        events, self.unreported = self.unreported, []
+        assert self.api("POST", "usage", {"events": events}) == {
+            "accepted": len(events),
+            "duplicates": 0,
+            "rejected": [],
+        }
+        return self
+
+    def alerts(self):
+        """Reports what is waiting, checks as the worker would, and lists the alerts."""
+        self.report()
+        watch.check(now=self.now)
+        return self.api("GET", "alerts")["results"]
+
+    def stats(self, version=None, name="topics"):
+        """One version's row: by default the newest."""
+        rows = self.report().api("GET", f"templates/{name}/stats?since=2000-01-01T00:00:00Z")["versions"]
+        return rows[-1] if version is None else next(row for row in rows if row["version"] == version)
+
+
+def without_markers(value):
+    """What a layer that knows nothing of caching makes of a request."""
+    if isinstance(value, list):
+        return [
+            without_markers(item) for item in value if not (isinstance(item, dict) and "cachePoint" in item)
+        ]
+    if isinstance(value, dict):
+        return {key: without_markers(item) for key, item in value.items() if "cache" not in key}
+    return value
+
+
+def misses(row):
+    return {miss["cause"]: miss for miss in row["misses"]}
+
+
+def claude_usage(uncached=200, read=0, written=0, output=9):
+    return {
+        "input_tokens": uncached,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
+        "output_tokens": output,
+    }
+
+
+def event(usage, version=1, model=MODEL, **more):
+    """A call that was rendered elsewhere."""
+    return {
+        "template": "topics",
+        "version": version,
+        "model": model,
+        "id": uuid.uuid4().hex,
+        "usage": usage,
+    } | more
+
+
+def report(person, *events):
+    return call(person, "POST", "usage", {"events": events})
+
+
+def stats(person, **query):
+    return call(person, "GET", f"templates/topics/stats?{urlencode(query)}")

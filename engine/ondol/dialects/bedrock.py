@@ -90,6 +90,16 @@ class Bedrock(Dialect):
                 messages.append({"role": turn.role, "content": content})
         return {"system": system, "messages": messages} if system else {"messages": messages}
 
+    def marks_tools(self, spec: Spec, model: Model) -> bool:
+        return (
+            model.markers
+            and "marked_tools" not in model.refuses
+            and "toolConfig" in self._settings(spec, model)
+        )
+
+    def mark_tools(self, body: Json, ttl: str) -> None:
+        body["toolConfig"]["tools"].append(_cache_point(ttl))
+
     def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
         body = self.body(spec, model, with_tail(model, turns))
         cap = smallest_cap(dig(body, "additionalModelRequestFields", "thinking"))
@@ -155,9 +165,9 @@ class Bedrock(Dialect):
         for entry in details:
             by_ttl[entry["ttl"]] = by_ttl.get(entry["ttl"], 0) + (count(entry, "inputTokens") or 0)
         written, split = read.split_writes(count(usage, "cacheWriteInputTokens"), by_ttl, "5m")
-        return read.cache_excluded(
-            uncached, count(usage, "cacheReadInputTokens"), written, split, count(usage, "outputTokens")
-        )
+        # A call that used no cache leaves its cache counts out, so here absence means zero.
+        cached = count(usage, "cacheReadInputTokens") or 0
+        return read.cache_excluded(uncached, cached, written or 0, split, count(usage, "outputTokens"))
 
 
 def _cache_point(ttl: str) -> Json:

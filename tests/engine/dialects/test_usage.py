@@ -123,7 +123,7 @@ def test_stream_totals_are_neither_summed_nor_missed(first, last):
         ("compatible", {"prompt_tokens": 9, "prompt_tokens_details": None}, Usage(9, None, None)),
         ("openai-chat", {"prompt_tokens": 9}, Usage(9, None, None)),
         ("anthropic", {"input_tokens": 9, "cache_read_input_tokens": None}, Usage(9, None, None)),
-        ("bedrock", {"inputTokens": 9}, Usage(9, None, None)),
+        ("bedrock", {"inputTokens": 9}, Usage(9, 0, 0)),
         ("bedrock", {"inputTokens": 9, "cacheWriteInputTokens": 1}, Usage(10, 0, 1)),
         ("gemini", {"promptTokenCount": 9}, Usage(9, 0, None)),
         ("compatible", {"usage": {"prompt_tokens": 9}, "timings": {"cache_n": 8}}, Usage(9, 8, None)),
