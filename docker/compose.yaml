@@ -12,7 +12,7 @@ x-ondol: &ondol
     - path: .env
       required: false
   environment:
-    ONDOL_SECRET_KEY: ${ONDOL_SECRET_KEY:?Set it to 50 or more random characters}
+    ONDOL_SECRET_KEY: ${ONDOL_SECRET_KEY:?Make one with openssl rand -hex 32}
     ONDOL_PUBLIC_URL: ${ONDOL_PUBLIC_URL:-http://127.0.0.1:8000}
     DATABASE_URL: postgres://ondol:${POSTGRES_PASSWORD:?Set it to random letters and digits}@postgres:5432/ondol
     CELERY_BROKER_URL: redis://redis:6379/0
