@@ -1,6 +1,6 @@
 """What every API view and serializer starts from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection
 from typing import Any, TypeVar, cast
 
 from drf_spectacular.utils import extend_schema_field
@@ -24,11 +24,7 @@ class Shape(serializers.Serializer[Any]):
 
 class Body(Shape):
     def to_internal_value(self, data: Any) -> Any:
-        # A mistyped field must not quietly fall back on its default.
-        if isinstance(data, Mapping) and (unknown := next((k for k in data if k not in self.fields), None)):
-            raise serializers.ValidationError(
-                {unknown[:100]: [_unknown_field(self.fields)]}, code="unknown_field"
-            )
+        _refuse_unknown(data, self.fields)
         return super().to_internal_value(data)
 
 
@@ -37,6 +33,15 @@ class Number(serializers.IntegerField):
 
     def __init__(self, min_value: int = 1, **options: Any) -> None:
         super().__init__(min_value=min_value, max_value=MAX_NUMBER, **options)
+
+
+class ShortList(serializers.ListField):
+    """Checks `max_length` first. DRF's own does so after it has validated every item."""
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        if isinstance(data, list) and self.max_length is not None and len(data) > self.max_length:
+            self.fail("max_length", max_length=self.max_length)
+        return super().to_internal_value(data)
 
 
 def described_by(model: type[BaseModel]) -> serializers.Field[Any, Any, Any, Any]:
@@ -65,13 +70,13 @@ class ApiView(APIView):
 
     def parsed(self, model: type[Parsed]) -> Parsed:
         """As `body`, many times faster."""
+        data = {} if self.request.stream is None else self.request.data
+        _refuse_unknown(data, model.__pydantic_fields__)
         try:
-            return model.model_validate(self.request.data or {})
+            return model.model_validate(data)
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             attr = ".".join(map(str, first["loc"]))[:100] or None
-            if first["type"] == "extra_forbidden":
-                raise Invalid("unknown_field", _unknown_field(model.model_fields), attr=attr) from None
             detail = f"`{attr}`: {first['msg']}." if attr else "The body must be a JSON object."
             raise Invalid("invalid", detail, attr=attr) from None
 
@@ -85,8 +90,12 @@ class ApiView(APIView):
         return paginator.get_paginated_response(shape(page, many=True, context={"actor": self.actor}).data)
 
 
-def _unknown_field(known: Iterable[str]) -> str:
-    return f"Unknown field. The fields are: {', '.join(known)}."
+def _refuse_unknown(data: object, known: Collection[str]) -> None:
+    """A mistyped field must not quietly fall back on its default."""
+    for field in data if isinstance(data, dict) else ():
+        if field not in known:
+            detail = f"Unknown field. The fields are: {', '.join(known)}."
+            raise Invalid("unknown_field", detail, attr=field[:100])
 
 
 def _validated(shape: type[Shape], data: object) -> Json:

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api.base import ApiView, Body, Number, Shape
+from api.base import ApiView, Body, Number, Shape, ShortList
 from templates_app.library import templates, versions
 from templates_app.library.models import Template
 from templates_app.library.names import NAME_PATTERN
@@ -35,7 +35,7 @@ class TemplateShape(Shape):
 
 class _Described(Body):
     title = serializers.CharField(required=False, allow_blank=True)
-    tags = serializers.ListField(child=serializers.CharField(), required=False, max_length=templates.MAX_TAGS)
+    tags = ShortList(child=serializers.CharField(), required=False, max_length=templates.MAX_TAGS)
 
 
 class NewTemplate(_Described):

@@ -48,6 +48,7 @@ def test_a_wrong_method_gets_the_error_body(admin):
         (b'{"name": "\\ud800"}', 400, "surrogate"),
         (b'{"name": "\xff"}', 400, "UTF-8"),
         (b'{"name": "a\\u0000"}', 400, "Null characters"),
+        (b'{"name": "a", "tags": [' + b'"",' * 100_000 + b'""]}', 400, "no more than 50"),
         (b"[1]", 400, "Expected a dictionary"),
         (b"[" * 65 + b"]" * 65, 400, "64 levels"),
         (b"[" * 100_000 + b"]" * 100_000, 400, "64 levels"),

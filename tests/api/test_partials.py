@@ -1,6 +1,8 @@
 import pytest
 
+from templates_app.library.partials import save_partial_version
 from tests.support.library import LONG, call, publish, refusal, spec_of
+from tests.support.racing import race
 
 USES_STYLE = spec_of("{% include 'style' %}{{ q }}")
 
@@ -56,6 +58,16 @@ def test_a_cycle_is_refused(editor):
     for content in ("{% include 'outer' %}", "{% include 'style' %}"):
         assert "cycle" in str(save(editor, "style", content, 400))
     assert call(editor, "GET", "partials/style")["latest_version"] == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_saves_at_once_cannot_close_a_cycle(editor):
+    call(editor, "POST", "partials", {"name": "other", "content": "Be kind."})
+    numbers = race(
+        lambda: save_partial_version(editor.actor, "style", "{% include 'other' %}").number,
+        lambda: save_partial_version(editor.actor, "other", "{% include 'style' %}").number,
+    )
+    assert numbers.count(2) == 1
 
 
 def test_broken_syntax_is_refused_with_the_partials_own_line(editor):

@@ -4,7 +4,8 @@ import pytest
 from templates_app.library import templates, versions
 from templates_app.library.models import Version
 from templates_app.teams.lease import changing
-from tests.support.library import LONG, call, in_parallel, prose, publish, refusal, spec_of
+from tests.support.library import LONG, call, prose, publish, refusal, spec_of
+from tests.support.racing import race
 
 SAVE = "templates/topics/versions"
 RENDER = "templates/topics/render"
@@ -62,14 +63,16 @@ def test_no_path_skips_the_sandbox(editor, path):
 
 @pytest.mark.django_db(transaction=True)
 def test_ten_saves_at_once_get_ten_numbers(editor):
-    saved = in_parallel(10, lambda: versions.save_version(editor.actor, "topics", spec_of("Hi {{ q }}")))
-    assert sorted(version.number for version in saved) == list(range(1, 11))
+    saved = race(*[lambda: versions.save_version(editor.actor, "topics", spec_of("Hi {{ q }}")).number] * 10)
+    assert sorted(saved) == list(range(1, 11))
 
 
 @pytest.mark.django_db(transaction=True)
 def test_of_ten_saves_from_one_parent_one_wins(editor):
-    results = in_parallel(10, lambda: versions.save_version(editor.actor, "topics", spec_of("Hi"), parent=0))
-    assert sorted(getattr(result, "code", "saved") for result in results) == ["saved"] + ["stale_parent"] * 9
+    results = race(
+        *[lambda: versions.save_version(editor.actor, "topics", spec_of("Hi"), parent=0).number] * 10
+    )
+    assert sorted(results, key=str) == [1] + ["stale_parent"] * 9
 
 
 def test_a_stale_parent_is_told_the_newest(editor):

@@ -1,12 +1,7 @@
 """Short ways to put templates in the library and to call its API."""
 
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-
 import orjson
-from django.db import connection
 
-from ondol.errors import OndolError
 from templates_app.library import templates, versions
 from templates_app.library.models import Template
 from templates_app.serving.promote import move_label
@@ -49,20 +44,3 @@ def refusal(person, method, path, body, status):
     """The one entry of an error answer."""
     (error,) = call(person, method, path, body, status)["errors"]
     return error
-
-
-def in_parallel(count, work):
-    """What `work` returns or is refused with, in threads that start together. Needs `transactional_db`."""
-    start = Barrier(count)
-
-    def one(_):
-        try:
-            start.wait()
-            return work()
-        except OndolError as error:
-            return error
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(one, range(count)))
