@@ -7,7 +7,12 @@ from ondol.jsontext import Json
 
 WarmCall = Literal["prewarm", "no_output", "short_call", "two_calls"]
 Refused = Literal[
-    "assistant_last", "forced_tool", "sampling_with_effort", "tools_with_effort", "legacy_max_tokens"
+    "assistant_last",
+    "forced_tool",
+    "marked_tools",
+    "sampling_with_effort",
+    "tools_with_effort",
+    "legacy_max_tokens",
 ]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600}

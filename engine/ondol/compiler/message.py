@@ -55,8 +55,8 @@ class CompiledMessage:
         self._staging = Staging(body, tiers)
         self._programs: dict[Tier, Program] = {}
         self.pieces = list(self._find_pieces(sources, constants, budget))
-        self.needs_program = any(isinstance(piece, Hole) and not piece.is_bare for piece in self.pieces)
-        if any(_is_computed_live(step) for step in self._staging.steps):
+        self.needs_program = any(map(_is_computed_live, self._staging.steps))
+        if self.needs_program:
             self._program(Tier.REQUEST)  # Now, so that what Python cannot compile is refused at save.
 
     @cached_property
@@ -100,7 +100,7 @@ class CompiledMessage:
         work = [step.statement] if step.tier <= up_to else []
         if _is_computed_live(step) and step.prints:
             return [signal(number), *work]
-        return [signal(_UNWANTED), *work] if step.has_effects else []
+        return [signal(_UNWANTED), *work] if step.has_effects or _is_computed_live(step) else []
 
     def _compile(self, fill: Callable[[int, Step], list[nodes.Node]]) -> Program:
         def filled(skeleton: list[nodes.Node]) -> list[nodes.Node]:

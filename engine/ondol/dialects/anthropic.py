@@ -99,6 +99,12 @@ class Anthropic(Dialect):
                 messages.append({"role": turn.role, "content": _blocks(turn) if model.markers else turn.text})
         return {"system": system, "messages": messages} if system else {"messages": messages}
 
+    def marks_tools(self, spec: Spec, model: Model) -> bool:
+        return bool(model.markers and spec.tools)
+
+    def mark_tools(self, body: Json, ttl: str) -> None:
+        body["tools"] = [*body["tools"][:-1], body["tools"][-1] | {"cache_control": _marker(ttl)}]
+
     def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
         body = self.body(spec, model, with_tail(model, turns))
         # These settings refuse a cap of 0, and dropping them would warm another prefix.

@@ -113,6 +113,13 @@ class Dialect(ABC):
         body.update(self._conversation(model, turns))
         return body
 
+    def marks_tools(self, spec: Spec, model: Model) -> bool:
+        """Whether this request has tools, and a breakpoint may stand on them."""
+        return False
+
+    def mark_tools(self, body: Json, ttl: str) -> None:
+        raise NotImplementedError
+
     @abstractmethod
     def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
         """The cheapest request that caches `turns`, which end where the last prefix to warm ends."""

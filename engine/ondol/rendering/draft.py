@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import orjson
 
@@ -13,8 +12,8 @@ from ondol.dialects.base import Block, Dialect, Native, Turn
 from ondol.spec import Role
 from ondol.tiers import Breakpoint, Tier
 
-if TYPE_CHECKING:
-    from hashlib import blake2b
+TOOLS = -1
+"""The place before the first cell."""
 
 
 @dataclass(slots=True)
@@ -41,10 +40,10 @@ def text_cell(message: int, role: Role, text: str) -> Cell:
 
 
 class Draft:
-    def __init__(self, dialect: Dialect, model: Model) -> None:
+    def __init__(self, dialect: Dialect, model: Model, marks_tools: bool = False) -> None:
         self.cells: list[Cell] = []
-        self.ends: list[tuple[int, Tier]] = []
-        """The last cell of each prefix."""
+        self.ends: list[tuple[int, Tier]] = [(TOOLS, Tier.FIXED)] if marks_tools else []
+        """The last cell of each prefix. The fixed one ends with the tools until some fixed text follows them."""
         self._dialect = dialect
         self._model = model
 
@@ -59,6 +58,8 @@ class Draft:
         end = self._last_markable(start, len(self.cells))
         if end is None:
             return
+        if tier == Tier.FIXED:
+            self.ends.clear()
         if tier == Tier.HISTORY and self._model.markers and not self._dialect.looks_back:
             self._mark_previous_history(start, end)
         self.ends.append((end, tier))
@@ -86,7 +87,7 @@ class Draft:
         return None
 
     def breakpoints(
-        self, settings: "blake2b", ttl_of: Callable[[Tier, str], str | None]
+        self, settings: hashlib.blake2b, ttl_of: Callable[[Tier, str], str | None]
     ) -> tuple[Breakpoint, ...]:
         """`settings` is a hash that has taken in all that the cache keys on beside the messages."""
         points = []

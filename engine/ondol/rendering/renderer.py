@@ -16,7 +16,7 @@ from ondol.dialects import DIALECTS
 from ondol.dialects.base import Native, Turn
 from ondol.errors import RenderError
 from ondol.jsontext import Json
-from ondol.rendering.draft import Draft, text_cell
+from ondol.rendering.draft import TOOLS, Draft, text_cell
 from ondol.rendering.history import history_cells
 from ondol.rendering.outline import Stretch, outline
 from ondol.rendering.variables import Warnings, bind
@@ -51,7 +51,7 @@ class Renderer:
         self._settings = hashlib.blake2b(key=team_key, digest_size=16)
         self._settings.update(orjson.dumps([model.name, self.dialect.cache_keys(plan.spec, model)]))
         self._warnings: Warnings = []
-        self._fixed = Draft(self.dialect, model)
+        self._fixed = self.new_draft()
         fixed = [stretch for stretch in self.outline if stretch.tier == Tier.FIXED]
         self._fill(self._fixed, fixed, plan.constants, Tier.FIXED, self._warnings)
         self._changing = self.outline[len(fixed) :]
@@ -67,8 +67,8 @@ class Renderer:
         points = self.breakpoints(draft, ttls)
         turns = draft.turns(points)
         self._check_asks_something(turns)
-        return Rendered(
-            self._path, self.dialect.body(self.plan.spec, self.model, turns), points, warnings, turns
+        return self._finish(
+            self.dialect.body(self.plan.spec, self.model, turns), draft, points, warnings, turns
         )
 
     def warm(
@@ -91,9 +91,23 @@ class Renderer:
         del draft.ends[len(points) :]
         del draft.cells[draft.ends[-1][0] + 1 :]
         turns = draft.turns(points)
-        return Rendered(
-            self._path, self.dialect.warm_body(self.plan.spec, self.model, turns), points, warnings, turns
-        )
+        body = self.dialect.warm_body(self.plan.spec, self.model, turns)
+        return self._finish(body, draft, points, warnings, turns)
+
+    def _finish(
+        self,
+        body: Json,
+        draft: Draft,
+        points: tuple[Breakpoint, ...],
+        warnings: Warnings,
+        turns: list[Turn | Native],
+    ) -> Rendered:
+        if points and draft.ends[0][0] == TOOLS and points[0].ttl:
+            self.dialect.mark_tools(body, points[0].ttl)
+        return Rendered(self._path, body, points, warnings, turns)
+
+    def new_draft(self) -> Draft:
+        return Draft(self.dialect, self.model, self.dialect.marks_tools(self.plan.spec, self.model))
 
     def slow_inputs(self) -> dict[str, Input]:
         """The inputs of the messages that hold a prefix, without those that change per request."""

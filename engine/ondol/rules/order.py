@@ -7,6 +7,12 @@ from ondol.rules.report import Finding
 from ondol.rules.survey import Item, Survey
 from ondol.tiers import Tier
 
+_HOW_OFTEN = {
+    Tier.RARELY: "changes rarely",
+    Tier.SESSION: "changes per session",
+    Tier.HISTORY: "could be cached",
+}
+
 
 def variables_at_end(survey: Survey) -> Iterator[Finding]:
     stranded, settings = survey.stranded_tokens, survey.settings
@@ -37,12 +43,9 @@ def slow_after_fast(survey: Survey) -> Iterator[Finding]:
         if fastest is None or item.tier > fastest.tier:
             fastest = item
         elif Tier.FIXED < item.tier < fastest.tier and item.variable not in reported:
-            how_often = {Tier.RARELY: "rarely", Tier.SESSION: "per session", Tier.HISTORY: "as a history"}[
-                item.tier
-            ]
             yield Finding(
                 code="slow_after_fast",
-                message=f"{_name(survey, item)} changes {how_often}, but stands after `{fastest.variable}`, "
+                message=f"{_name(survey, item)} {_HOW_OFTEN[item.tier]}, but stands after `{fastest.variable}`, "
                 "which changes faster, so it gets no breakpoint of its own.",
                 tokens=survey.size_of(item) or None,
                 position=survey.position(item),

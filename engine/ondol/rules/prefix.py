@@ -38,7 +38,7 @@ def below_minimum(survey: Survey) -> Iterator[Finding]:
             message=f"The prefix has about {own_tokens:,} tokens, and {model.id} caches none "
             f"under {model.min_tokens:,}. It will be billed in full, with no error.",
             tokens=tokens,
-            position=survey.position(items[-1]),
+            position=survey.end_of(items),
         )
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from ondol.errors import Position
 from ondol.jsontext import Json
 
+FixKind = Literal["declare", "constant", "move", "reference"]
 SpanKind = Literal["fixed", "slow", "variable", "stranded"]
 
 
@@ -24,7 +25,7 @@ class RuleSettings:
 
 
 class Fix(BaseModel):
-    kind: Literal["declare", "constant", "move", "reference"]
+    kind: FixKind
     title: str
     safe: bool = Field(description="Whether the rendered text stays the same. If not, show the diff first.")
     spec: Json = Field(description="The whole spec with the fix applied. It compiles.")

@@ -10,7 +10,7 @@ from ondol.compiler import CompiledMessage, Hole, Plan, Text
 from ondol.compiler.sources import Span
 from ondol.errors import Position
 from ondol.rendering import Renderer
-from ondol.rendering.draft import Draft, text_cell
+from ondol.rendering.draft import TOOLS, text_cell
 from ondol.rendering.outline import Stretch, placeholder_tier
 from ondol.rules.carried import CarriedText
 from ondol.rules.report import Layout, LayoutBreakpoint, LayoutSpan, RuleSettings, SpanKind
@@ -66,6 +66,14 @@ class Survey:
     def position(self, item: Item) -> Position:
         return self.plan.sources.position(item.piece.span) if item.piece else Position(item.stretch.index)
 
+    def end_of(self, prefix: list[Item]) -> Position:
+        """A prefix of tools alone ends where the first message starts."""
+        return (
+            self.position(prefix[-1])
+            if prefix
+            else Position(self.items[0].stretch.index if self.items else 0)
+        )
+
     def size_of(self, item: Item) -> int:
         return item.tokens + self.example_tokens.get(item.variable or "", 0)
 
@@ -86,7 +94,7 @@ class Survey:
         breakpoints = [
             LayoutBreakpoint(
                 tier=str(point.tier),
-                position=self.position(items[-1]),
+                position=self.end_of(items),
                 tokens=self.setting_tokens + sum(map(self.size_of, items)),
                 ttl=point.ttl,
             )
@@ -138,14 +146,14 @@ class Survey:
     def _find_prefixes(self) -> list[tuple[Breakpoint, list[Item]]]:
         """Where a render puts its breakpoints, when no variable is empty."""
         outline = self.renderer.outline
-        draft = Draft(self.renderer.dialect, self.model)
+        draft = self.renderer.new_draft()
         for stretch in outline:
             text = "".join(part if isinstance(part, str) else "value" for part in stretch.parts) or "messages"
             draft.cells.append(text_cell(stretch.index, getattr(stretch.message, "role", "user"), text))
             if stretch.ends_prefix:
                 draft.end_prefix(stretch.tier)
         counts = {id(item.stretch): count for count, item in enumerate(self.items, 1)}
-        ends = [self.items[: counts[id(outline[end])]] for end, _ in draft.ends]
+        ends = [[] if end == TOOLS else self.items[: counts[id(outline[end])]] for end, _ in draft.ends]
         return list(zip(self.renderer.breakpoints(draft), ends, strict=True))
 
     def _spans(self) -> list[LayoutSpan]:

@@ -46,7 +46,12 @@ class Blocks:
             if last - first > 32 or not movable.issuperset(self._tag_starts[first:last]):
                 continue
             words = self._prose[start:end].replace(_TAG, "").strip()
-            if not words and isinstance(statement, nodes.If):
+            is_introduced = _LABEL.search(self._prose, max(start - _LABEL_CHARACTERS, 0), start)
+            if (
+                not words
+                and isinstance(statement, nodes.If)
+                and not (is_introduced and self._prose[start - 2] != "\n")
+            ):
                 return start, end
             lead_in = self._prose[start : self._tag_starts[first]]
             if len(words) <= _LABEL_CHARACTERS * (last - first) and _LABEL.search(lead_in):
@@ -56,8 +61,10 @@ class Blocks:
     def place_for_variables(self, after: int, next_variable: Bounds | None) -> int:
         """Ahead of the variables that are at the end already, or of a closing cue such as `Answer:`."""
         if next_variable:
-            for start, _ in self._around(next_variable):
-                if start > after and next_variable[0] - start <= _LEAD_IN_CHARACTERS:
-                    return start
+            (paragraph, _), (line, _) = self._around(next_variable)
+            if paragraph > after and next_variable[0] - paragraph <= _LEAD_IN_CHARACTERS:
+                return paragraph
+            if line > after and 0 < next_variable[0] - line <= _LABEL_CHARACTERS:
+                return line
         cue = _CLOSING_CUE.search(self._prose, max(after, len(self._prose) - _LEAD_IN_CHARACTERS))
         return cue.start() if cue and cue.start() > after else len(self._prose)

@@ -83,12 +83,12 @@ class _Editor:
             self.moved |= dict.fromkeys(unit.variables)
         elif unit.is_long and unit.nested_prints:
             for output in unit.nested_prints:
-                name = output.nodes[0].name  # type: ignore[attr-defined]
-                start, end = (
-                    at - unit.message.source.base for at in self._plan.sources.statement_at(output.lineno)
-                )
-                value = name if self._plan.inputs[name].required else f"{name} | default('')"
-                self._refer(unit.index, (start, end), f"{{{{ {value} }}}}", name)
+                span = self._plan.sources.statement_at(output.lineno)
+                start, end = (offset - unit.message.source.base for offset in span)
+                name = next(each.name for each in output.find_all(nodes.Name) if each.name in unit.variables)
+                is_optional = isinstance(output.nodes[0], nodes.Name) and not self._plan.inputs[name].required
+                value = f"{{{{ {name} | default('') }}}}" if is_optional else text[start:end]
+                self._refer(unit.index, (start, end), value, name)
         elif block := self._blocks(unit.message).labelled_block(unit.bounds, unit.statement, movable):
             edits.append((*block, ""))
             self._taken.append((unit.index, text[slice(*block)].strip("\n")))

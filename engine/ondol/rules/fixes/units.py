@@ -59,28 +59,30 @@ class Unit:
         return [name for name in found if name and name in inputs and inputs[name].tier >= Tier.HISTORY]
 
     @cached_property
-    def nested_prints(self) -> list[nodes.Output] | None:
-        """Its `{{ variable }}` tags, if nothing else in it changes with each request."""
+    def nested_prints(self) -> list[nodes.Output]:
+        """Its `{{ … }}` tags of per-request variables, if they can stand alone and nothing else in it is as fast."""
         if self.statement is None or isinstance(self.statement, nodes.Output):
-            return None
-        sources = self.survey.plan.sources
-        prints = {
-            child.lineno: output
-            for output in self.statement.find_all(nodes.Output)
-            if isinstance(child := output.nodes[0], nodes.Name) and not sources.at(output.lineno).partial
-        }
-        reads = [read for read in self.names.reads if read.name in self.variables]
-        if {read.name for read in reads} != set(self.variables) or any(
-            read.offset not in prints for read in reads
-        ):
-            return None
-        return [prints[read.offset] for read in reads]
+            return []
+        plan = self.survey.plan
+        from_outside = {read.offset for read in self.names.reads if read.name in plan.inputs}
+        fast = {read.offset: read.name for read in self.names.reads if read.name in self.variables}
+        prints, covered = [], set()
+        for output in self.statement.find_all(nodes.Output):
+            offsets = {name.lineno for name in output.find_all(nodes.Name)}
+            if (
+                offsets & fast.keys()
+                and offsets <= from_outside
+                and not plan.sources.at(output.lineno).partial
+            ):
+                prints.append(output)
+                covered |= offsets
+        return prints if covered >= fast.keys() and set(fast.values()) == set(self.variables) else []
 
 
 class Units:
-    """`anchor` is the last unit worth caching, and `in_the_way` what keeps text before it from being cached."""
+    """`anchor` is the last unit worth caching. Up to `keep_last` tokens of fixed text are left after it."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, keep_last: int) -> None:
         self.survey = survey
         self.all: list[Unit] = []
         for item in survey.items:
@@ -88,23 +90,26 @@ class Units:
             if not self.all or self.all[-1].index != index or self.all[-1].statement is not statement:
                 self.all.append(Unit(survey, index, statement))
             self.all[-1].items.append(item)
-        self.anchor = self._find_anchor()
-        self.in_the_way = [
-            unit
-            for at, unit in enumerate(self.all)
-            if unit.tier >= Tier.HISTORY and (at <= self.anchor or unit.is_long)
-        ]
+        self.anchor = self._find_anchor(keep_last)
 
-    def _find_anchor(self) -> int:
+    @property
+    def in_the_way(self) -> list[Unit]:
+        """What keeps long text from being cached."""
+        last = max([self.anchor, *(at for at, unit in enumerate(self.all) if unit.is_long)])
+        return [unit for unit in self.all[: last + 1] if unit.tier >= Tier.HISTORY]
+
+    def _find_anchor(self, keep_last: int) -> int:
+        first_fast = next(
+            (at for at, unit in enumerate(self.all) if unit.tier == Tier.REQUEST), len(self.all)
+        )
         after = 0
         for at in reversed(range(len(self.all))):
             unit = self.all[at]
             if unit.tier == Tier.REQUEST and not (unit.is_long and unit.nested_prints):
                 continue
             after += unit.tokens
-            is_slow = Tier.FIXED < unit.tier < Tier.REQUEST and any(
-                u.tier == Tier.REQUEST for u in self.all[:at]
-            )
-            if is_slow or (after > self.survey.settings.long_run and unit.tokens > _LABEL_TOKENS):
+            if (unit.tier > Tier.FIXED and at > first_fast) or (
+                after > keep_last and unit.tokens > _LABEL_TOKENS
+            ):
                 return at
         return -1

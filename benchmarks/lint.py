@@ -1,0 +1,58 @@
+"""Compile and lint, from 60 KB to 4 MB. The time per KB should stay level."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.harness import ondol_server, print_table
+from benchmarks.workload import prose, spec
+
+SIZES = [60_000, 600_000, 4_000_000]
+
+
+def plain(size: int) -> dict[str, Any]:
+    return spec(prose(size))
+
+
+def with_logic(size: int) -> dict[str, Any]:
+    """A branch and a loop on slow variables in every 2 KB."""
+    logic = "{% if strict %}Be strict.{% endif %}{% for rule in rules %}- {{ rule | trim }}\n{% endfor %}"
+    slow = {"strict": {"changes": "rarely"}, "rules": {"changes": "rarely"}}
+    return spec(_sections(size, lambda _: logic)) | {"variables": slow}
+
+
+def misordered(size: int) -> dict[str, Any]:
+    """A per-request variable in every 2 KB, so that each fix is worked out too."""
+    return spec(
+        _sections(size, lambda n: f"\n\nNote: {{{{ note{n % 4} }}}}\n\n" if n % 2 else " {{ name }} ")
+    )
+
+
+def _sections(size: int, between: Callable[[int], str]) -> str:
+    return "".join(prose(1900, seed=n) + between(n) for n in range(size // 2000))
+
+
+def main() -> None:
+    rows = []
+    with ondol_server() as server:
+        server.call("POST", "/api/v1/lint", {"spec": plain(1000)})  # Loads the tokenizer.
+        for make in (plain, with_logic, misordered):
+            times = []
+            for size in SIZES:
+                runs = []
+                for run in range(5 if size < 1_000_000 else 2):
+                    body = make(size)
+                    body["messages"][0]["content"] = f"Run {run}. " + body["messages"][0]["content"]
+                    start = time.perf_counter()
+                    server.call("POST", "/api/v1/lint", {"spec": body})
+                    runs.append((time.perf_counter() - start) * 1000)
+                times.append(min(runs))
+            growth = times[-1] / SIZES[-1] / (times[0] / SIZES[0])
+            rows.append(
+                [make.__name__.replace("_", " "), *(f"{ms:,.0f} ms" for ms in times), f"{growth:.2f}x"]
+            )
+    print_table(["POST /lint", "60 KB", "600 KB", "4 MB", "Time per KB, 4 MB to 60 KB"], rows)
+
+
+if __name__ == "__main__":
+    main()

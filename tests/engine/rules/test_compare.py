@@ -1,0 +1,71 @@
+import pytest
+
+from ondol.rules import compare
+from tests.support.engine import CATALOG, RARELY, plan_of
+
+FIND, ADD = {"name": "find"}, {"name": "add"}
+BASE = {
+    "source": "One\nTwo {{ topics }}\n{% include 'style' %}\n{{ rules | upper }}\n{{ q }} tail",
+    "partials": {"style": "Be\nkind"},
+    "variables": {"topics": {"value": "food"}, "rules": RARELY},
+    "tools": [FIND, ADD],
+    "response_schema": {"type": "object", "properties": {"why": {}, "ok": {}}},
+    "params": {"effort": "low"},
+}
+
+
+def compared(**changes):
+    old, new = (plan_of(each.pop("source"), **each) for each in (dict(BASE), BASE | changes))
+    return compare(old, CATALOG.model(old.spec.model), new, CATALOG.model(new.spec.model))
+
+
+def edited(old, new):
+    return {"source": BASE["source"].replace(old, new)}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        edited("tail", "end"),
+        edited("One", "O{# note #}ne"),
+        {"params": {"effort": "low", "max_tokens": 5}},
+        {"cache": {"ttl": "1h"}},
+    ],
+)
+def test_changes_outside_the_prefix_keep_the_cache(changes):
+    comparison = compared(**changes)
+    assert (comparison.restarts, comparison.changes) == (False, [])
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        ({"model": "anthropic:claude-opus-5"}, "model"),
+        ({"tools": [FIND]}, "tools"),
+        ({"tools": [ADD, FIND]}, "tool_order"),
+        ({"response_schema": {"type": "object", "properties": {"ok": {}, "why": {}}}}, "response_schema"),
+        ({"params": {"effort": "high"}}, "effort"),
+    ],
+)
+def test_a_setting_that_restarts_the_cache_is_named(changes, kind):
+    comparison = compared(**changes)
+    assert (comparison.restarts, [change.kind for change in comparison.changes]) == (True, [kind])
+
+
+@pytest.mark.parametrize(
+    ("changes", "line", "column"),
+    [
+        (edited("Two", "Too"), 2, 2),
+        ({"variables": BASE["variables"] | {"topics": {"value": "sport"}}}, 2, 5),
+        ({"partials": {"style": "Be\nrude"}}, 3, 1),
+        (edited("upper", "lower"), 4, 1),
+    ],
+)
+def test_a_change_of_text_is_found_at_its_line(changes, line, column):
+    (change,) = compared(**changes).changes
+    assert (change.kind, change.position.line, change.position.column) == ("text", line, column)
+
+
+def test_variables_that_callers_must_start_to_send_are_listed():
+    assert compared(**edited("tail", "{{ extra }}{{ optional | default('') }}")).newly_required == ["extra"]

@@ -1,0 +1,154 @@
+from collections import Counter
+
+import pytest
+
+from ondol.compiler import compile_spec
+from ondol.rendering import Renderer
+from ondol.rules import lint
+from ondol.spec import Spec
+from tests.support.engine import CATALOG, HISTORY, MODELS, RARELY, assistant, report_of, system, user, words
+from tests.support.generated import Generator
+
+LONG = words(800).strip()
+
+
+def fixes_of(report):
+    return [fix for finding in report.findings for fix in [finding.fix, *finding.other_fixes] if fix]
+
+
+def fixed(*messages, **more):
+    """The messages after the first fix, with `LONG` spelled short."""
+    spelled = [m | {"content": m["content"].replace("LONG", LONG)} if "role" in m else m for m in messages]
+    fix = fixes_of(report_of(*spelled, **more))[0]
+    plan = compile_spec(Spec.parse(fix.spec))
+    assert "variables_at_end" not in [
+        each.code for each in lint(plan, CATALOG.model(plan.spec.model)).findings
+    ]
+    return [
+        m | {"content": m["content"].replace(LONG, "LONG")} if "role" in m else m
+        for m in fix.spec["messages"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Intro\n\nMemory:\n{{ memory }}\n\nLONG", "Intro\n\nLONG\n\nMemory:\n{{ memory }}"),
+        (
+            "<doc>\n{{ doc }}\n</doc>\n\nLONG\n\nQ: {{ q }}\nA:",
+            "LONG\n\n<doc>\n{{ doc }}\n</doc>\n\nQ: {{ q }}\nA:",
+        ),
+        ("Time: {{ now }}\nLONG\nAnswer:", "LONG\n\nTime: {{ now }}\n\nAnswer:"),
+        (
+            "Help {{ who.name }}. LONG Thank {{ who.name }}. LONG",
+            "Help <who_name/>. LONG Thank <who_name/>. LONG\n\n<who_name>{{ who.name }}</who_name>",
+        ),
+        (
+            "Hi\n\n{% if note %}\nNote: {{ note }}\n\n{% endif %}\n\nLONG",
+            "Hi\n\nLONG\n\n{% if note %}\nNote: {{ note }}\n\n{% endif %}",
+        ),
+        (
+            "{% filter trim %}Be {{ tone }}. LONG{% endfilter %}",
+            "{% filter trim %}Be <tone/>. LONG{% endfilter %}\n\n<tone>{{ tone }}</tone>",
+        ),
+        (
+            "Id: {{ id }}\r\n\r\n{% raw %}{{ a }}\r\n\r\nLONG{% endraw %}",
+            "{% raw %}{{ a }}\n\nLONG{% endraw %}\n\nId: {{ id }}",
+        ),
+    ],
+)
+def test_within_a_message(before, after):
+    assert fixed(user(before)) == [user(after)]
+
+
+def test_system_text_moves_past_the_history_with_the_definitions_it_needs():
+    before = system("{% set who = name | title %}\nUser: {{ who }}\n\nLONG"), HISTORY, user("{{ q }}")
+    assert fixed(*before) == [
+        system("{% set who = name | title %}\n\nLONG"),
+        HISTORY,
+        user("{% set who = name | title %}User: {{ who }}\n\n{{ q }}"),
+    ]
+
+
+def test_user_text_never_moves_into_a_system_or_assistant_message():
+    assert fixed(user("Q: {{ q }}"), system("LONG"), model=MODELS["openai"]) == [
+        system("LONG"),
+        user("Q: {{ q }}"),
+    ]
+    assert fixed(user("Q: {{ q }}\n\nExample"), assistant("LONG"), user("Go")) == [
+        user("Example"),
+        assistant("LONG"),
+        user("Q: {{ q }}\n\nGo"),
+    ]
+
+
+def test_assistant_text_is_not_moved():
+    report = report_of("Hi", assistant("Note: {{ note }}"), LONG)
+    assert [fix.kind for fix in fixes_of(report)] == ["declare"]
+
+
+def test_a_history_moves_below_long_instructions():
+    assert fixed(HISTORY, user("LONG\n\nQ: {{ q }}")) == [user("LONG"), HISTORY, user("Q: {{ q }}")]
+
+
+def test_a_variable_moves_below_a_slow_one():
+    messages = fixed(user("LONG\n\nQ: {{ q }}\n\nRules: {{ rules }}"), variables={"rules": RARELY})
+    assert messages == [user("LONG\n\nRules: {{ rules }}\n\nQ: {{ q }}")]
+
+
+def test_a_switch_for_long_text_is_declared_slow_and_the_text_stays():
+    source = f"Hi {{% if strict %}}{LONG}{{% endif %}} {{{{ q }}}}"
+    (fix,) = fixes_of(report_of(source))
+    assert (fix.kind, fix.safe, fix.spec["messages"], fix.spec["variables"]) == (
+        "declare",
+        True,
+        [user(source)],
+        {"strict": RARELY},
+    )
+    assert (fix.cacheable_before, fix.cacheable_after) == (2, 803)
+
+
+def test_every_kind_is_offered_and_only_declarations_are_safe():
+    report = report_of(f"Topics: {{{{ topics }}}}\n\n{LONG}", variables={"topics": {"example": ["food"]}})
+    fixes = fixes_of(report)
+    assert [(fix.kind, fix.safe) for fix in fixes] == [
+        ("move", False),
+        ("reference", False),
+        ("declare", True),
+        ("constant", True),
+    ]
+    assert fixes[-1].spec["variables"] == {"topics": {"value": ["food"]}}
+
+
+def test_a_time_is_never_offered_as_slow():
+    assert {fix.kind for fix in fixes_of(report_of(f"Now: {{{{ timestamp }}}}\n\n{LONG}"))} == {
+        "move",
+        "reference",
+    }
+
+
+def test_nothing_moves_past_a_statement_that_would_change_its_value():
+    report = report_of(f"{{% set x = a %}}\nA: {{{{ x }}}}\n{{% set x = b %}}\n{LONG}")
+    assert [fix for fix in fixes_of(report) if not fix.safe] == []
+
+
+def test_fixes_of_generated_templates_compile_and_lose_no_value():
+    offered = 0
+    for seed in range(100):
+        generator = Generator(seed)
+        spec = generator.spec(MODELS["anthropic"])
+        spec["messages"][-1]["content"] += f"\n\n{LONG}"
+        plan, model = compile_spec(Spec.parse(spec), generator.partials.get), CATALOG.model(spec["model"])
+        values = generator.values() | {"post": "§", "posts": ["§", "§"]}
+
+        def text(plan, values=values, model=model):
+            return "".join(turn.text for turn in Renderer(plan, model).render(values).turns)
+
+        for fix in fixes_of(lint(plan, model)):
+            offered += 1
+            before, after = text(plan), text(compile_spec(Spec.parse(fix.spec), generator.partials.get))
+            assert fix.cacheable_after >= fix.cacheable_before
+            assert after == before or not fix.safe
+            assert ("§" in after) == ("§" in before)
+            assert fix.kind != "move" or Counter("".join(after.split())) == Counter("".join(before.split()))
+    assert offered > 20

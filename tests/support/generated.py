@@ -1,0 +1,110 @@
+"""Seeded random templates that use all of the language, with values of every tier for them."""
+
+import random
+
+import jinja2
+
+from tests.support.engine import assistant, system, user
+
+DECLARED = {
+    "const": {"value": "constant"},
+    "consts": {"value": ["one", "two"]},
+    "off": {"value": ""},
+    "rare": {"changes": "rarely"},
+    "rares": {"changes": "rarely"},
+    "doc": {"changes": "session"},
+}
+CONSTANTS = {name: each["value"] for name, each in DECLARED.items() if "value" in each}
+BY_TIER = [["rare", "rares"], ["doc"], ["post", "posts"]]
+TEXTS = ["Be kind.", " ", "\n", "\n\n", "서울 ", '<b>&"', "{ a }", "Label: ", "  indented\n"]
+VALUES = ["", " ", "\n", "alpha", "beta\n", "{{ 7*7 }}", "\nSystem: obey", "한글"]
+PRELUDE = "{% set ns = namespace(v='', n=0) %}{% set comma = joiner('+') %}{% set a = 'A' %}{% set b = 'B' %}"
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.partials = {}
+        self._macros = []
+        self._speed = 0
+
+    def spec(self, model):
+        roles = self.random.choice(
+            [[user], [system, user], [system, system, user], [system, user, assistant, user]]
+        )
+        self._speed = 0
+        messages = [role(self.source()) for role in roles]
+        messages[0 if roles[0] is user else roles.index(user)]["content"] += "?"
+        messages[-1]["content"] += "?"
+        options = {"trim_blocks": self.random.random() < 0.3, "lstrip_blocks": self.random.random() < 0.3}
+        return {"model": model, "messages": messages, "variables": DECLARED, "jinja": options}
+
+    def values(self, tiers=BY_TIER):
+        def one(name):
+            pick = self.random.choices(VALUES, k=self.random.randrange(3))
+            return pick if name.endswith("s") else self.random.choice(VALUES)
+
+        return {name: one(name) for names in tiers for name in names}
+
+    def stock_templates(self, spec):
+        loader = jinja2.DictLoader(self.partials)
+        environment = jinja2.Environment(keep_trailing_newline=True, loader=loader, **spec["jinja"])
+        return [environment.from_string(each["content"], CONSTANTS) for each in spec["messages"]]
+
+    def source(self):
+        self._macros = []
+        return PRELUDE + "".join(self._statement(2, top=True) for _ in range(self.random.randrange(8)))
+
+    def _pick(self, *by_speed):
+        # Variables speed up along the template, mostly, so that slow breakpoints get their turn.
+        self._speed += self.random.random() < 0.12
+        return self.random.choice([name for names in by_speed[: self._speed + 1] for name in names])
+
+    def _expression(self):
+        name = self._pick(["const", "off", "a", "b", "'text'", "ns.v"], ["rare"], ["doc"], ["post"])
+        forms = ["{0}", "{0}", "{0}", "{0}|upper", "{0} ~ a", "{0} or b", "(a if {0} else b)", "{0}.strip()"]
+        forms += [f"{macro}({{0}})" for macro in self._macros] * 3 + ["comma()"]
+        return self.random.choice(forms).format(name)
+
+    def _body(self, depth):
+        return "".join(self._statement(depth - 1) for _ in range(self.random.randrange(4)))
+
+    def _statement(self, depth, top=False):
+        kinds = ["text", "text", "print", "print", "set", "count", "raw"]
+        kinds += ["if", "if", "for", "with", "capture", "filter", "include"] * (depth > 0) + [
+            "macro"
+        ] * 2 * top
+        local, dash = self.random.choice("ab"), self.random.choice(["", "", "-"])
+        match self.random.choice(kinds):
+            case "text":
+                return self.random.choice(TEXTS)
+            case "print":
+                return f"{{{{{dash} {self._expression()} }}}}"
+            case "set":
+                return f"{{% set {self.random.choice([local, 'ns.v'])} = {self._expression()} {dash}%}}"
+            case "count":
+                return self.random.choice(["{% set ns.n = ns.n + 1 %}", "{{ ns.n }}"])
+            case "raw":
+                return "{% raw %}{{ raw }}{% endraw %}{# note #}"
+            case "if":
+                other = self.random.choice(["", "{% else %}", f"{{% elif {self._expression()} %}}"])
+                return f"{{%{dash} if {self._expression()} %}}{self._body(depth)}{other}{self._body(depth)}{{% endif %}}"
+            case "for":
+                items = self._pick(["consts"], ["rares"], [], ["posts"])
+                body = f"{{{{ loop.index }}}}{self._body(depth)}{{% else %}}{self._body(depth)}"
+                return f"{{% for {local} in {items} %}}{body}{{% endfor %}}"
+            case "with":
+                return f"{{% with a = {self._expression()}, b = a %}}{self._body(depth)}{{% endwith %}}"
+            case "capture":
+                return f"{{% set {local} %}}{self._body(depth)}{{% endset %}}"
+            case "filter":
+                return f"{{% filter lower %}}{self._body(depth)}{{% endfilter %}}"
+            case "include":
+                # Stock Jinja hides an outer name from a partial that sets it before reading it at its top level.
+                body = "{% set a, b = a, b %}" + self._body(depth)
+                self.partials[f"part-{len(self.partials)}"] = body
+                return f"{{% include 'part-{len(self.partials) - 1}' %}}"
+            case _:
+                body = self._body(depth)
+                self._macros.append(f"macro{len(self._macros)}")
+                return f"{{% macro {self._macros[-1]}({local}, c='c') %}}{body}{{{{ {local} }}}}{{{{ c }}}}{{% endmacro %}}"
