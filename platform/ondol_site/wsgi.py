@@ -1,4 +1,3 @@
-import gc
 import io
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -12,7 +11,6 @@ from ondol import limits
 _django = get_wsgi_application()
 # Load every view now, so that the first request is as quick as the rest.
 _ = get_resolver().url_patterns
-gc.freeze()
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

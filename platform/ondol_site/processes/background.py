@@ -2,10 +2,12 @@
 
 import os
 import signal
+import warnings
 from contextlib import suppress
 from typing import Any
 
 from celery import beat, signals
+from celery.exceptions import SecurityWarning
 from django.conf import settings
 
 from ondol_site.celery import app
@@ -14,6 +16,8 @@ from ondol_site.celery import app
 def run_worker() -> None:
     # Django's checks would load every page and API module, which no task needs.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
+    # Celery objects to root because of pickle, and we accept only JSON.
+    warnings.simplefilter("ignore", SecurityWarning)
     signals.worker_ready.connect(_leave_terminal_signals_to_supervisor)
     app.start(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
 

@@ -1,5 +1,6 @@
 """Keeps child processes running until a signal says stop, and never leaves one behind."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -7,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.process import BaseProcess
 
 logger = logging.getLogger(__name__)
@@ -16,6 +18,8 @@ GRACE_SECONDS = 20
 _KILL_AFTER_SECONDS = GRACE_SECONDS + 2
 _LONGEST_PAUSE_SECONDS = 30
 _POLL_SECONDS = 0.05
+# Forking spares each child the import of Django, and shares its memory.
+_FORK = multiprocessing.get_context("fork")
 
 
 class _Child:
@@ -34,8 +38,7 @@ class _Child:
             logger.error("The %s process ended (code %s). Restarting it.", self.name, self.process.exitcode)
             self.process, self.start_at = None, now + self.pause_s
         if self.process is None and now >= self.start_at:
-            # Forking spares each child the import of Django, and shares its memory.
-            self.process = multiprocessing.get_context("fork").Process(target=self._run, name=self.name)
+            self.process = _FORK.Process(target=self._run, name=self.name)
             self.process.start()
             self.start_at = now
             logger.info("Started the %s process, pid %s.", self.name, self.process.pid)
@@ -55,6 +58,7 @@ def supervise(targets: dict[str, Callable[[], None]], announce: Callable[[], boo
             signal.signal(number, lambda number, _: signals.append(number))
     children = [_Child(name, target) for name, target in targets.items()]
     announced = False
+    gc.freeze()  # Or each child's first collection would write to, and so copy, all shared memory.
     try:
         while not signals:
             for child in children:
@@ -66,7 +70,13 @@ def supervise(targets: dict[str, Callable[[], None]], announce: Callable[[], boo
         _stop(processes, hurry=lambda: signals.count(signal.SIGINT) > 1)
 
 
-def stop_with_parent() -> None:
+def run_apart(function: Callable[[], None]) -> None:
+    """In a process of its own, so that the memory that it takes is given back."""
+    with ProcessPoolExecutor(1, _FORK, initializer=stop_with_parent) as pool:
+        pool.submit(function).result()
+
+
+def stop_with_parent(grace_s: float = _KILL_AFTER_SECONDS) -> None:
     """Has this process stop when its parent is gone, even by `kill -9`."""
     parent = multiprocessing.parent_process()
 
@@ -74,7 +84,7 @@ def stop_with_parent() -> None:
         while os.getppid() == parent_pid:
             time.sleep(0.2)
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(_KILL_AFTER_SECONDS)
+        time.sleep(grace_s)
         os._exit(1)
 
     if parent:

@@ -1,5 +1,6 @@
 """Granian, over WSGI: under ASGI the same views run several times slower."""
 
+import gc
 import socket
 import time
 from copy import deepcopy
@@ -38,9 +39,13 @@ def run(address: str, port: int, workers: int) -> None:
 
 
 def _load() -> WSGIApplication:
-    stop_with_parent()
+    stop_with_parent(grace_s=1)  # Granian's main process only goes first when it is killed.
+    # Imports make little garbage, and looking for it slows the start.
+    gc.disable()
     from ondol_site.wsgi import application
 
+    gc.freeze()
+    gc.enable()
     return application
 
 

@@ -9,7 +9,7 @@ from django.core.management import BaseCommand, CommandError
 
 from ondol_site import database
 from ondol_site.processes import background, web
-from ondol_site.processes.supervisor import supervise
+from ondol_site.processes.supervisor import run_apart, supervise
 from templates_app.teams.first_admin import setup_path
 
 
@@ -37,7 +37,7 @@ class Command(BaseCommand):
             name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
             settings.ONDOL_PUBLIC_URL = os.environ["ONDOL_PUBLIC_URL"] = f"http://{name}:{port}"
 
-        database.migrate()
+        run_apart(database.migrate)
         lines = [f"Ondol is running {' and '.join(only or [])}."]
         if serves_web:
             lines = [
