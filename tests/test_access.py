@@ -127,6 +127,16 @@ ROWS = [
     api(ADMIN, "POST templates/topics/versions/3/waiver", {"reason": "Needed"}),
     api(VIEWER, "GET templates/topics/compare?old=1&new=2"),
     api(VIEWER, "POST lint", {"spec": SPEC}),
+    # The editors
+    page(VIEWER, "GET templates/topics/edit/"),
+    page(VIEWER, "POST templates/topics/edit/lint/", {"content": SPEC}, as_json=True),
+    page(VIEWER, "POST templates/topics/edit/fixes/", {"content": SPEC}, as_json=True),
+    page(VIEWER, "POST templates/topics/edit/review/", {"content": SPEC, "parent": 1}, as_json=True),
+    page(EDITOR, "POST templates/topics/edit/save/", {"content": SPEC, "parent": 4}, as_json=True),
+    page(VIEWER, "GET partials/style/edit/"),
+    page(VIEWER, "POST partials/style/edit/lint/", {"content": "New"}, as_json=True),
+    page(VIEWER, "POST partials/style/edit/review/", {"content": "New"}, as_json=True),
+    page(EDITOR, "POST partials/style/edit/save/", {"content": "New", "parent": 1}, as_json=True),
     # Partials
     api(VIEWER, "GET partials"),
     api(EDITOR, "POST partials", {"name": "new"}),
@@ -159,6 +169,8 @@ ROWS = [
     api(VIEWER, "GET metrics"),
     # Warming
     api(APP, "POST templates/topics/versions/2/warm", logged=False),
+    api(APP, "POST templates/topics/versions/2/probe", logged=False),
+    api(APP, "POST templates/topics/run", {"variables": {"post": "Hi"}}, logged=False),
     api(ANY_ROLE, "GET warming/warm-ups/{warm_up}"),
     api(VIEWER, "GET templates/topics/warming", logged=False),
     api(ADMIN, "PUT templates/topics/warming", {"keep_alives": 1}),

@@ -1,0 +1,56 @@
+// CodeMirror, as every field of text or JSON sets it up. Tab is left alone, so that it moves the focus.
+import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
+import { jsonLanguage } from "@codemirror/lang-json";
+import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
+import { search, searchKeymap } from "@codemirror/search";
+import { EditorState, type Extension } from "@codemirror/state";
+import { EditorView, highlightSpecialChars, keymap, placeholder } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+import { styleNonce } from "../lib/dom";
+
+export interface CodeOptions {
+  text: string;
+  label: string;
+  example?: string;
+  readOnly?: boolean;
+  onChange?: (view: EditorView) => void;
+}
+
+const highlighting = HighlightStyle.define([
+  { tag: tags.brace, class: "code-brace" },
+  { tag: [tags.variableName, tags.propertyName], class: "code-name" },
+  { tag: [tags.keyword, tags.special(tags.variableName)], class: "code-keyword" },
+  { tag: tags.literal, class: "code-literal" },
+  { tag: tags.comment, class: "code-comment" },
+]);
+
+/** Puts an editor in `parent`, in place of any that is there. */
+export function codeEditor(parent: HTMLElement, options: CodeOptions, extensions: Extension): EditorView {
+  destroyEditors(parent);
+  return new EditorView({
+    parent,
+    doc: options.text,
+    extensions: [
+      EditorView.cspNonce.of(styleNonce()),
+      EditorView.lineWrapping,
+      EditorView.contentAttributes.of({ "aria-label": options.label, tabindex: "0" }),
+      EditorView.updateListener.of((update) => update.docChanged && options.onChange?.(update.view)),
+      EditorState.readOnly.of(options.readOnly ?? false),
+      options.example && !options.readOnly ? placeholder(options.example) : [],
+      history(),
+      search(),
+      highlightSpecialChars(),
+      syntaxHighlighting(highlighting),
+      keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap]),
+      extensions,
+    ],
+  });
+}
+
+export function jsonEditor(parent: HTMLElement, options: CodeOptions): EditorView {
+  return codeEditor(parent, options, jsonLanguage);
+}
+
+export function destroyEditors(root: Element): void {
+  for (const element of root.querySelectorAll<HTMLElement>(".cm-editor")) EditorView.findFromDOM(element)?.destroy();
+}

@@ -1,0 +1,1 @@
+"""What the editor and the playground work out on the server."""

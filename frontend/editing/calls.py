@@ -1,0 +1,27 @@
+"""The JSON that the editor's and the playground's scripts send and get."""
+
+from typing import TypeVar
+
+import orjson
+from django.http import HttpRequest, HttpResponse
+from pydantic import BaseModel, ValidationError
+
+from ondol import limits
+from templates_app.errors import Invalid
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+def body_of(request: HttpRequest, shape: type[Body]) -> Body:
+    if int(request.META.get("CONTENT_LENGTH") or 0) > limits.REQUEST_BYTES:
+        raise Invalid("body_too_large", f"This is over the limit of {limits.REQUEST_BYTES // limits.MB} MB.")
+    try:
+        return shape.model_validate_json(request.body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{key}: " for key in first["loc"][:1])
+        raise Invalid("invalid", f"The page sent what cannot be read. {where}{first['msg']}.") from None
+
+
+def answer(**fields: object) -> HttpResponse:
+    return HttpResponse(orjson.dumps(fields), "application/json")

@@ -1,0 +1,120 @@
+"""What the editor shows of a lint: marks on the text, the bar, the findings and the variables."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.template.loader import render_to_string
+
+from frontend.editing.budget import Budget
+from frontend.editing.marks import Line, Marks, Text, Underline
+from ondol.catalog import Catalog
+from ondol.errors import OndolError
+from ondol.jsontext import Json
+from ondol.rules.report import Finding, LayoutBreakpoint
+from templates_app.library.drafts import Draft
+
+_FIXABLE = ("variables_at_end", "slow_after_fast")
+_TITLES = {
+    "variables_at_end": "A variable comes too early",
+    "slow_after_fast": "A slow variable follows a faster one",
+    "no_prefix": "Nothing can be cached",
+    "below_minimum": "Too short to be cached",
+    "unstable_variable": "This may change too often",
+    "variable_in_system": "A variable in the system text",
+    "system_moved": "System text is sent first",
+    "unused_variable": "A variable is not used",
+    "unknown_model": "Unknown model",
+    "refused_setting": "The model does not take this",
+    "syntax_error": "The template has a mistake",
+}
+_SHARED_BY = {
+    "fixed": "every call",
+    "rarely": "calls with the same values",
+    "session": "the calls of one session",
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    finding: Finding
+    offset: int
+    is_fixable: bool
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.finding.code, "This needs correcting")
+
+
+def feedback_on(draft: Draft, catalog: Catalog) -> Json:
+    spec, layout = draft.plan.spec, draft.report.layout
+    budget = Budget(spec, layout, catalog)
+    texts = [Text(getattr(message, "content", "")) for message in spec.messages]
+    spans = defaultdict(list)
+    for span in layout.spans:
+        spans[span.position.message].append(span)
+    marks = [Marks(text.regions(spans[index])) for index, text in enumerate(texts)]
+    for point in layout.breakpoints:
+        index = point.position.message
+        marks[index].breakpoints.append(_line(point, texts[index].span(point.position)[1], budget))
+    return {
+        "summary": render_to_string("editor/summary.html", {"budget": budget}),
+        "findings": _list_and_underline(draft.report.findings, texts, marks),
+        "marks": marks,
+        "variables": variables_of(draft),
+        "ttls": catalog.model(spec.model).ttls,
+    }
+
+
+def feedback_on_error(error: OndolError, contents: list[str]) -> Json:
+    marks = [Marks() for _ in contents]
+    findings = _list_and_underline([finding_of(error)], list(map(Text, contents)), marks)
+    return {"findings": findings, "marks": marks, "invalid": error.attr}
+
+
+def variables_of(draft: Draft) -> list[Json]:
+    inputs = [(each.name, each.is_placeholder) for each in draft.plan.inputs.values()]
+    constants = [(name, False) for name in draft.plan.constants]
+    return [{"name": name, "is_placeholder": is_placeholder} for name, is_placeholder in inputs + constants]
+
+
+def finding_of(error: OndolError) -> Finding:
+    at = error.position
+    reason = error.detail.removeprefix(f"{str(at).capitalize()}: ")
+    if at:
+        inside = f"In the partial `{at.partial}`, line {at.partial_line}: " if at.partial else ""
+        reason = inside + reason if inside else reason[:1].upper() + reason[1:]
+    return Finding(code=error.code, severity="error", message=reason, position=at, attr=error.attr)
+
+
+def _list_and_underline(findings: list[Finding], texts: list[Text], marks: list[Marks]) -> str:
+    fixable = next((finding for finding in findings if finding.code in _FIXABLE), None)
+    notes = []
+    for finding in findings:
+        start, is_fixable = 0, finding is fixable
+        if at := finding.position:
+            start, end = texts[at.message].span(at)
+            if finding.code == "below_minimum":  # It is about the breakpoint, not about the last words.
+                start = end
+            else:
+                underline = Underline(start, end, finding.severity, finding.message, is_fixable)
+                marks[at.message].underlines.append(underline)
+        notes.append(Note(finding, start, is_fixable))
+    return render_to_string("editor/findings.html", {"notes": notes})
+
+
+def _line(point: LayoutBreakpoint, at: int, budget: Budget) -> Line:
+    if budget.spec.cache.ttl == "off":
+        return Line(at, "cache off", "Caching is turned off under Model.", is_cached=False)
+    if point.tier == "history":
+        return Line(
+            at, "+ history", "Breakpoint. Each turn reads the conversation so far from the cache.", True
+        )
+    is_open_ended = point.tier != "fixed" and any(
+        span.kind == "slow" and span.tokens is None for span in budget.layout.spans
+    )
+    if not budget.caches(point) and not is_open_ended:
+        title = f"Breakpoint. The {point.tokens:,} tokens before it are under the model's minimum."
+        return Line(at, "too short", title, is_cached=False)
+    count = f"{point.tokens:,}{'+' * is_open_ended}"
+    title = f"Breakpoint. The {count} tokens before it are cached, and shared by {_SHARED_BY[point.tier]}."
+    return Line(at, f"{count} cached", title, is_cached=True)

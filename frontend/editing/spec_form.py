@@ -1,0 +1,85 @@
+"""A spec as the browser holds it.
+
+JavaScript reorders keys such as "2" and "1", and rounds numbers. So each JSON value travels as text, and the
+variables as a list of pairs. All else keeps the spec's own shape, and what is untouched comes back equal.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from ondol.errors import SpecError
+from ondol.jsontext import Json
+
+_NUMBERS = ("params.max_tokens", "params.temperature", "params.top_p")
+_JSON_FIELDS = (
+    *_NUMBERS,
+    "params.stop",
+    "params.extra",
+    "variables.*.value",
+    "variables.*.default",
+    "variables.*.example",
+    "tools.*.parameters",
+    "response_schema",
+    "cache.warm_values",
+)
+_ONE_LINE = 48
+
+Convert = Callable[[Any, str], Any]
+
+
+def to_form(spec: Json) -> Json:
+    form = _convert(spec, lambda value, attr: json_text(value))
+    return form | {"variables": list(form["variables"].items())} if "variables" in form else form
+
+
+def from_form(form: Json) -> Json:
+    """Raises `SpecError`, with the field as `attr`, for text that is not JSON."""
+    if "variables" in form:
+        try:
+            form = form | {"variables": dict(form["variables"])}
+        except (TypeError, ValueError):
+            raise SpecError("invalid_spec", "The variables are not a list of pairs.") from None
+    return _convert(form, read_json)
+
+
+def json_text(value: object) -> str:
+    line = json.dumps(value, ensure_ascii=False)
+    return line if len(line) <= _ONE_LINE else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def read_json(text: str, attr: str) -> Any:
+    try:
+        value = orjson.loads(text)
+        # orjson would round an integer of over 64 bits in silence. This way it refuses one.
+        orjson.dumps(json.loads(text))
+    except orjson.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        fault = "a number such as 0.5 or 1024" if attr in _NUMBERS else f"valid JSON: {error.msg} at {where}"
+        raise SpecError("invalid_json", f"`{attr}` is not {fault}.", attr=attr) from None
+    except (orjson.JSONEncodeError, RecursionError, ValueError) as error:
+        raise SpecError("invalid_json", f"`{attr}` cannot be kept exactly: {error}.", attr=attr) from None
+    return value
+
+
+def _convert(spec: Json, convert: Convert) -> Json:
+    for field in _JSON_FIELDS:
+        spec = _convert_at(spec, field.split("."), [], convert)
+    return spec
+
+
+def _convert_at(node: Any, path: list[str], passed: list[str], convert: Convert) -> Any:
+    """A copy with `convert` applied at `path`. A part of the wrong shape is left for `Spec` to refuse."""
+    if not path:
+        return convert(node, ".".join(passed))
+    step, *rest = path
+    if isinstance(node, list) and step == "*":
+        return [_convert_at(item, rest, [*passed, str(index)], convert) for index, item in enumerate(node)]
+    if isinstance(node, dict):
+        return {
+            key: _convert_at(item, rest, [*passed, str(key)], convert) if step in ("*", key) else item
+            for key, item in node.items()
+        }
+    return node

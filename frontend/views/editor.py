@@ -1,0 +1,137 @@
+"""The editor of a template, and the calls that its script makes."""
+
+from typing import Annotated
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.urls import path
+from django.views.decorators.http import require_POST, require_safe
+from pydantic import BaseModel, Field
+
+from frontend.diffs import spec_diff
+from frontend.editing.calls import answer, body_of
+from frontend.editing.feedback import feedback_on, feedback_on_error
+from frontend.editing.merge import Merge
+from frontend.editing.model_choice import likely_model, models_by_dialect
+from frontend.editing.spec_form import from_form, to_form
+from frontend.editing.workspace import number_in, workspace
+from frontend.pages import team_page
+from ondol.errors import SpecError
+from ondol.jsontext import Json
+from ondol.rules import compare
+from templates_app.library.drafts import Draft, lint_spec
+from templates_app.library.models import Template, Version
+from templates_app.library.plans import plan_for
+from templates_app.library.templates import get_template
+from templates_app.library.versions import save_version, version_of
+from templates_app.teams.access import Actor
+
+STARTER = [
+    {
+        "role": "system",
+        "content": "You answer questions from our customers.\n\n"
+        "Be brief and friendly. If you do not know, say so, and offer to pass the question on.",
+    },
+    {"role": "user", "content": "{{ question }}"},
+]
+
+
+class Edit(BaseModel):
+    content: Json
+    parent: Annotated[int, Field(ge=0)] = 0
+    message: str = ""
+
+
+@require_safe
+@team_page
+def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    template = get_template(actor, name)
+    number = number_in(request, "from", template.latest_number)
+    version = version_of(template, number) if number else None
+    spec = version.spec if version else {"model": likely_model(actor), "messages": STARTER}
+    context = workspace(request, actor, template, to_form(spec), number, template.archived)
+    return render(
+        request, "editor/template.html", context | {"template": template, "models": models_by_dialect(actor)}
+    )
+
+
+@require_POST
+@team_page
+def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """A draft that does not compile is an ordinary state while typing, so it is no HTTP error."""
+    newest, form = get_template(actor, name).latest_number, body_of(request, Edit).content
+    try:
+        draft = lint_spec(actor, from_form(form), fixes=False)
+    except SpecError as error:
+        # Only a spec of the right shape gets as far as an error with a position.
+        contents = [message.get("content", "") for message in form["messages"]] if error.position else []
+        return answer(newest=newest, **feedback_on_error(error, contents))
+    return answer(newest=newest, **feedback_on(draft, actor.team.catalog))
+
+
+@require_POST
+@team_page
+def fixes(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    get_template(actor, name)
+    draft = lint_spec(actor, from_form(body_of(request, Edit).content))
+    found = [
+        fix for finding in draft.report.findings if finding.fix for fix in (finding.fix, *finding.other_fixes)
+    ]
+    offers = [(fix, spec_diff(draft.plan.spec.to_json(), fix.spec)) for fix in found]
+    html = render_to_string("editor/fixes.html", {"offers": offers}, request)
+    return answer(html=html, contents=[to_form(fix.spec) for fix in found])
+
+
+@require_POST
+@team_page
+def review(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """What saving would change, and what teammates have saved since the draft began."""
+    template, edit = get_template(actor, name), body_of(request, Edit)
+    try:
+        spec = from_form(edit.content)
+        draft = lint_spec(actor, spec, fixes=False)
+    except SpecError as error:
+        return answer(html=render_to_string("editor/review.html", {"error": error}))
+    parent, newest = _version(template, edit.parent), template.latest_number
+    context, merged = _changes(parent, spec, draft), None
+    if edit.parent != newest:
+        base, theirs = parent.spec if parent else {}, version_of(template, newest).spec
+        merge = Merge(base, spec, theirs)
+        merged = to_form(merge.result)
+        later = template.versions.filter(number__gt=edit.parent).defer(*Version.BULKY).order_by("-number")
+        context |= {"later": later[:5], "theirs": spec_diff(base, theirs), "clashes": merge.clashes}
+    return answer(html=render_to_string("editor/review.html", context), newest=newest, merged=merged)
+
+
+@require_POST
+@team_page
+def save(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    edit = body_of(request, Edit)
+    return answer(number=save_version(actor, name, from_form(edit.content), edit.message, edit.parent).number)
+
+
+def _version(template: Template, number: int) -> Version | None:
+    return version_of(template, number) if 0 < number <= template.latest_number else None
+
+
+def _changes(parent: Version | None, spec: Json, draft: Draft) -> Json:
+    errors = [finding for finding in draft.report.findings if finding.severity == "error"]
+    if parent is None:
+        return {"errors": errors}
+    old, new, model = plan_for(parent), draft.plan, parent.template.team.catalog.model
+    return {
+        "errors": errors,
+        "parent": parent.number,
+        "mine": spec_diff(parent.spec, spec, old.partials, new.partials),
+        "comparison": compare(old, model(old.spec.model), new, model(new.spec.model)),
+    }
+
+
+urlpatterns = [
+    path("", edit, name="template-edit"),
+    path("lint/", lint),
+    path("fixes/", fixes),
+    path("review/", review),
+    path("save/", save),
+]

@@ -1,0 +1,100 @@
+"""The editor of a partial. It answers the same calls as the editor of a template."""
+
+from typing import Annotated
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.urls import path
+from django.views.decorators.http import require_POST, require_safe
+from pydantic import BaseModel, Field
+
+from frontend.diffs import text_diff
+from frontend.editing.calls import answer, body_of
+from frontend.editing.feedback import feedback_on_error, variables_of
+from frontend.editing.marks import Marks
+from frontend.editing.merge import Merge
+from frontend.editing.workspace import number_in, workspace
+from frontend.pages import team_page
+from ondol.errors import SpecError
+from templates_app.library.drafts import Draft, lint_spec
+from templates_app.library.partials import (
+    get_partial,
+    get_partial_version,
+    list_partial_versions,
+    save_partial_version,
+)
+from templates_app.teams.access import Actor
+
+
+class Edit(BaseModel):
+    content: str
+    parent: Annotated[int, Field(ge=0)] = 0
+    message: str = ""
+
+
+@require_safe
+@team_page
+def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    partial = get_partial(actor, name)
+    number = number_in(request, "from", partial.latest_number)
+    context = workspace(request, actor, partial, _text(actor, name, number), number)
+    return render(request, "editor/partial.html", context | {"partial": partial})
+
+
+@require_POST
+@team_page
+def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """There is no shading: what is cached depends on the template around a partial."""
+    newest, content = get_partial(actor, name).latest_number, body_of(request, Edit).content
+    try:
+        draft = _compiled(actor, content)
+    except SpecError as error:
+        return answer(newest=newest, **feedback_on_error(error, [content]))
+    layout, variables = draft.report.layout, variables_of(draft)
+    facts = {"tokens": layout.fixed_tokens + layout.stranded_tokens, "variables": variables}
+    findings = render_to_string("editor/partial_facts.html", facts)
+    return answer(newest=newest, findings=findings, marks=[Marks([])], variables=variables)
+
+
+@require_POST
+@team_page
+def review(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    newest, edit = get_partial(actor, name).latest_number, body_of(request, Edit)
+    try:
+        _compiled(actor, edit.content)
+    except SpecError as error:
+        return answer(html=render_to_string("editor/review.html", {"error": error}))
+    base, merged = _text(actor, name, min(edit.parent, newest)), None
+    context: dict[str, object] = {"parent": edit.parent, "mine": text_diff(name, base, edit.content)}
+    if edit.parent != newest:
+        theirs = _text(actor, name, newest)
+        merge = Merge(base, edit.content, theirs)
+        merged = merge.result
+        later = list_partial_versions(actor, name).filter(number__gt=edit.parent)
+        context |= {"later": later[:5], "theirs": text_diff(name, base, theirs), "clashes": merge.clashes}
+    return answer(html=render_to_string("editor/review.html", context), newest=newest, merged=merged)
+
+
+@require_POST
+@team_page
+def save(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    edit = body_of(request, Edit)
+    return answer(number=save_partial_version(actor, name, edit.content, edit.message, edit.parent).number)
+
+
+def _text(actor: Actor, name: str, number: int) -> str:
+    return get_partial_version(actor, name, number).content if number else ""
+
+
+def _compiled(actor: Actor, content: str) -> Draft:
+    spec = {"model": "compatible:any", "messages": [{"role": "user", "content": content}]}
+    return lint_spec(actor, spec, fixes=False)
+
+
+urlpatterns = [
+    path("", edit, name="partial-edit"),
+    path("lint/", lint),
+    path("review/", review),
+    path("save/", save),
+]
