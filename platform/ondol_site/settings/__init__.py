@@ -8,5 +8,6 @@ from .environment import *
 from .logs import *
 from .mail import *
 from .network import *
+from .run import *
 from .tasks import *
 from .usage import *

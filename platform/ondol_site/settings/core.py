@@ -38,6 +38,7 @@ INSTALLED_APPS = [
     "templates_app.usage",
     "templates_app.alerts",
     "templates_app.warming",
+    "templates_app.serving",
 ]
 
 MIDDLEWARE = [

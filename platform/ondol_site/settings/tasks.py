@@ -16,6 +16,7 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
         "options": {"expires": 5},
     },
     "prune the warm log": {"task": "templates_app.warming.tasks.prune", "schedule": 3600},
+    "prune claims": {"task": "templates_app.serving.tasks.prune_claims", "schedule": 600},
 }
 
 CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "") or "filesystem://localhost"

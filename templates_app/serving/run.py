@@ -1,0 +1,170 @@
+"""Render, call the provider and record the usage. Callers' values and the model's output are never kept."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any, TypeVar
+
+from django import db
+from django.utils import timezone
+
+from ondol.jsontext import Json
+from templates_app.connections import provider
+from templates_app.connections.choose import choose_connection
+from templates_app.connections.models import Connection
+from templates_app.connections.provider import Event, ProviderError
+from templates_app.errors import Conflict
+from templates_app.serving import run_capacity
+from templates_app.serving.releases import Served, find
+from templates_app.serving.run_errors import failure_in, provider_errors_passed_on
+from templates_app.serving.run_gate import Gate, one_at_a_time
+from templates_app.serving.run_prefixes import shared_prefixes
+from templates_app.teams.access import Actor, Permission
+from templates_app.usage import ingest, renders
+from templates_app.warming import caches
+
+TIMEOUT_S = 600
+# Most providers send usage last. Reading on is paid for, so a long answer is still cut off.
+READ_ON_AFTER_HANG_UP_S = 30.0
+# Every dialect has its usage in a stream's first or last few events.
+KEPT_EVENTS = 16
+# These come before the provider has read the prompt.
+_PREAMBLE = frozenset({"ping", "keepalive", "response.queued", "response.created", "response.in_progress"})
+
+logger = logging.getLogger(__name__)
+
+Opened = TypeVar("Opened")
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    answer: Json | list[Json]
+    """The response, or the events that tell of a stream's usage."""
+    at: datetime
+    latency_ms: int
+
+
+def run(
+    actor: Actor,
+    name: str,
+    variables: Mapping[str, Any],
+    label: str | None = None,
+    version: int | None = None,
+    model: str | None = None,
+    connection: str | None = None,
+) -> "Run":
+    """Rendered and ready to send. `connection` is a name, in place of the label's."""
+    actor.require(Permission.RUN)
+    served = find(actor, name, label, version, model)
+    chosen = choose_connection(actor.team, served.release.model.dialect, connection or served.connection_id)
+    return Run(actor, served, chosen, variables)
+
+
+class Run:
+    """One call. `answer` and `stream` raise `NotAnswered` if it gets no slot, or the provider fails."""
+
+    def __init__(
+        self, actor: Actor, served: Served, connection: Connection, variables: Mapping[str, Any]
+    ) -> None:
+        if not connection.allow_run:
+            detail = f"`run` is off for the connection `{connection}`. An admin can allow it there."
+            raise Conflict("run_not_allowed", detail, attr="connection")
+        self.actor, self.served, self.connection, self.variables = actor, served, connection, variables
+        self.renderer = served.renderer
+        self.rendered = served.release.rendered(self.renderer, variables)
+        self.facts = served.release.describe(self.rendered)
+        del self.facts["path"], self.facts["request"]
+        self.recorded = False
+        self.started = time.monotonic()
+
+    def answer(self) -> Json:
+        """The render's facts, and the provider's `response`."""
+        with self._opened(provider.call) as (answer, gate):
+            gate.open()
+            self._finish(answer.body)
+        return self.facts | {"response": answer.body, "recorded": self.recorded}
+
+    def stream(self) -> Generator[Event, None, None]:
+        """Returns once the provider has accepted the call. Close it, or drop it, to hang up."""
+        events = self._events()
+        next(events)
+        return events
+
+    def record(self, finished: Finished) -> bool:
+        renders.count(self.served.version.pk)
+        event = {
+            "render_id": self.facts["render_id"],
+            "usage": finished.answer,
+            "at": finished.at,
+            "latency_ms": finished.latency_ms,
+        }
+        receipt = ingest.record(self.actor, [event])
+        for rejection in receipt.rejected:
+            logger.warning("A run of %s gave no usage to record: %s", self.facts["template"], rejection.code)
+        return not receipt.rejected
+
+    def _events(self) -> Generator[Event, None, None]:
+        first: list[Json] = []
+        last: deque[Json] = deque(maxlen=KEPT_EVENTS)
+
+        def noted(event: Event) -> Event:
+            if event.data is not None:
+                (first if len(first) < KEPT_EVENTS else last).append(event.data)
+                if event.name not in _PREAMBLE and failure_in(event.data) is None:
+                    gate.open()
+            return event
+
+        with self._opened(provider.stream) as (stream, gate), stream:
+            # Unlike a generator, a `map` outlives the close of whoever reads from it.
+            events = map(noted, stream)
+            try:
+                yield Event(None)  # For `stream`: only a generator that has started is sure to clean up.
+                yield from events
+            except GeneratorExit:
+                deadline = time.monotonic() + READ_ON_AFTER_HANG_UP_S
+                with suppress(ProviderError):
+                    while next(events, None) and time.monotonic() < deadline:
+                        pass
+            finally:
+                self._finish([*first, *last])
+
+    @contextmanager
+    def _opened(self, send: Callable[..., Opened]) -> Iterator[tuple[Opened, Gate]]:
+        with run_capacity.slot(self.actor.team.pk), provider_errors_passed_on():
+            named, fixed_tokens = self._naming_a_cache(), self.served.release.prefix_tokens
+            shared = shared_prefixes(self.renderer, self.rendered, self.variables, fixed_tokens)
+            with Gate(self.connection, [] if named else shared) as gate:
+                self.at, self.started = timezone.now(), time.monotonic()
+                to_provider = partial(send, self.connection, self.rendered.path, timeout_s=TIMEOUT_S)
+                try:
+                    opened = to_provider(named or self.rendered.request)
+                except ProviderError as error:
+                    if not (named and error.code == "cache_gone"):
+                        raise
+                    caches.forget(self.connection, named["cachedContent"])
+                    opened = to_provider(self.rendered.request)
+                yield opened, gate
+
+    def _naming_a_cache(self) -> Json | None:
+        if not (self.renderer.model.explicit_cache and self.rendered.breakpoints):
+            return None
+        with one_at_a_time(("cache", self.connection.pk, self.rendered.breakpoints[0].fingerprint)):
+            usable = caches.caches_for_run(self.served.version, self.renderer, self.connection, self.rendered)
+        release = self.served.release.model_copy(update={"caches": usable})
+        return release.naming_a_cache(self.renderer, self.rendered, self.variables)
+
+    def _finish(self, answer: Json | list[Json]) -> None:
+        try:
+            self.recorded = self.record(Finished(answer, self.at, self.elapsed_ms()))
+        except db.Error:
+            # The answer is paid for, so the caller still gets it.
+            logger.exception("The usage of a run of %s could not be stored.", self.facts["template"])
+
+    def elapsed_ms(self) -> int:
+        """Since the call went to the provider."""
+        return round((time.monotonic() - self.started) * 1000)

@@ -1,0 +1,95 @@
+"""A person's trial of a saved version.
+
+Trials are rare and mostly cold, so as requests they would lower the hit rate, mislead the planner and set off
+alerts. They are booked as warm calls are: in the cost, and in no rate.
+"""
+
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ondol.errors import UsageError
+from templates_app.connections.provider import Event
+from templates_app.serving.releases import find
+from templates_app.serving.run import Finished, Run
+from templates_app.serving.run_errors import NotAnswered, failure_in
+from templates_app.teams.access import Actor, Permission
+from templates_app.usage import ingest
+from templates_app.usage.calls import Origin, read_answer
+from templates_app.usage.pricing import price_of
+from templates_app.usage.times import to_ms
+from templates_app.warming.warm import connection_for
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What the provider did not report is None."""
+
+    latency_ms: int | None = None
+    first_token_ms: int | None = None
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    uncached_cost_usd: float | None = None
+    error: str | None = None
+    """Why the answer broke off."""
+
+
+def try_version(
+    actor: Actor, name: str, number: int, variables: Mapping[str, Any], connection: str | None = None
+) -> Generator[str | Outcome, None, None]:
+    """The answer's text piece by piece, then one `Outcome`. Whatever refuses the call raises at once."""
+    actor.require(Permission.RUN)
+    served = find(actor, name, number=number)
+    trial = _Trial(actor, served, connection_for(served.version, connection), variables)
+    return trial.told(trial.stream())
+
+
+class _Trial(Run):
+    outcome = Outcome()
+
+    def told(self, events: Generator[Event, None, None]) -> Generator[str | Outcome, None, None]:
+        first_token_ms, error = None, None
+        try:
+            with closing(events):
+                for event in events:
+                    if event.data is None:
+                        continue
+                    if failure := failure_in(event.data):
+                        error = f"The provider broke off: {failure}"
+                    elif text := self._new_text(event):
+                        first_token_ms = self.elapsed_ms() if first_token_ms is None else first_token_ms
+                        yield text
+        except NotAnswered as failed:
+            error = failed.detail
+        yield replace(self.outcome, first_token_ms=first_token_ms, error=error)
+
+    def _new_text(self, event: Event) -> str:
+        repeats_the_answer = "response" in (event.data or {})
+        return "" if repeats_the_answer else self.renderer.dialect.reply([event.data]).text
+
+    def record(self, finished: Finished) -> bool:
+        self.outcome = Outcome(finished.latency_ms)
+        version, model, points = self.served.version, self.served.model_name, self.rendered.breakpoints
+        origin = Origin(version.template.name, version.number, model, "")
+        try:
+            call = read_answer(origin, finished.answer, to_ms(finished.at), points)
+        except UsageError:
+            return False
+        usage, price = call.usage, price_of(call, version.template.team)
+        self.outcome = replace(
+            self.outcome,
+            input_tokens=usage.input_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            output_tokens=usage.output_tokens,
+            cost_usd=price.cost_usd,
+            uncached_cost_usd=price.uncached_usd,
+        )
+        ingest.record_warm(
+            version, model, points, finished.answer, at=finished.at, latency_ms=finished.latency_ms
+        )
+        return True

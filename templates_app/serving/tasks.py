@@ -1,0 +1,9 @@
+from celery import shared_task
+from django.utils import timezone
+
+from templates_app.serving.models import PrefixClaim
+
+
+@shared_task
+def prune_claims() -> None:
+    PrefixClaim.objects.filter(expires_at__lt=timezone.now()).delete()

@@ -1,0 +1,67 @@
+import pytest
+
+from ondol.dialects import DIALECTS
+from ondol.errors import RenderError
+from templates_app.errors import Conflict, Forbidden, NotFound
+from templates_app.library.models import Template
+from templates_app.serving.run_playground import try_version
+from templates_app.usage import traffic
+from templates_app.usage.models import Event
+from tests.support.runs import LLAMA, MODELS, ask, chat_spec, figures, ready
+
+
+def tried(person, post="Lost cat"):
+    *pieces, outcome = try_version(person.actor, "topics", 1, {"post": post})
+    return pieces, outcome
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_trial_gives_the_text_in_pieces_and_then_its_figures(admin, editor, simulator, model):
+    ready(admin, simulator, chat_spec(model))
+    whole = DIALECTS[model.partition(":")[0]].reply(ask(admin)["response"]).text
+    pieces, outcome = tried(editor)
+    billed = simulator.calls[-1]
+    assert len(pieces) > 1
+    assert "".join(pieces) == whole
+    assert (outcome.input_tokens, outcome.cache_read_tokens) == (billed.input_tokens, billed.read_tokens)
+    assert outcome.cache_read_tokens > 4000
+    assert outcome.first_token_ms <= outcome.latency_ms
+    assert outcome.error is None
+    assert outcome.cost_usd is None if model == LLAMA else outcome.cost_usd < outcome.uncached_cost_usd
+
+
+def test_a_trial_counts_in_the_cost_but_in_no_hit_rate_and_not_as_traffic(admin, simulator):
+    ready(admin, simulator)
+    _, outcome = tried(admin)
+    row = figures(admin)
+    assert (row["requests"], row["token_hit_rate"]) == (0, None)
+    assert row["warm_cost_usd"] == pytest.approx(outcome.cost_usd)
+    assert traffic.arrivals(Template.objects.get().pk) == []
+
+
+def test_a_trial_that_breaks_off_says_so(admin, simulator):
+    ready(admin, simulator)
+    simulator.fail("broken_stream")
+    assert tried(admin)[1].error
+
+
+def test_a_trial_that_nobody_reads_is_still_booked(admin, simulator):
+    ready(admin, simulator)
+    try_version(admin.actor, "topics", 1, {"post": "Lost cat"}).close()
+    assert Event.objects.count() == 1
+
+
+def test_a_trial_is_refused_before_it_starts(admin, viewer, outsider, simulator):
+    connection = ready(admin, simulator)
+    for person, variables, error in [
+        (viewer, {}, Forbidden),
+        (outsider, {}, NotFound),
+        (admin, {}, RenderError),
+    ]:
+        with pytest.raises(error):
+            try_version(person.actor, "topics", 1, variables)
+    connection.allow_run = False
+    connection.save()
+    with pytest.raises(Conflict, match="An admin can allow it"):
+        tried(admin)
+    assert not simulator.calls
