@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.base import ApiView, Body, Number, Shape, described_by
+from api.warming import WarmResultShape
 from ondol.jsontext import Json
 from ondol.release import Ruling
 from templates_app.library import labels
@@ -33,14 +34,9 @@ class LabelShape(_NamesConnection):
     moved_at = serializers.DateTimeField()
 
 
-class WarmOutcome(Shape):
-    state = serializers.CharField()
-    detail = serializers.CharField()
-
-
 class MovedLabel(LabelShape):
     previous_version = serializers.IntegerField(allow_null=True)
-    warm = WarmOutcome(allow_null=True, help_text="Null where no warm was asked for.")
+    warm = WarmResultShape(allow_null=True, help_text="Null where no warm was asked for.")
     warnings = serializers.ListField(child=described_by(Ruling))
 
 
@@ -123,7 +119,7 @@ class _View(ApiView):
     def moved(self, moved: promote.Moved) -> Response:
         outcome = {
             "previous_version": moved.previous.number if moved.previous else None,
-            "warm": WarmOutcome(moved.warm).data if moved.warm else None,
+            "warm": WarmResultShape(moved.warm).data if moved.warm else None,
             "warnings": [warning.model_dump(mode="json") for warning in moved.warnings],
         }
         return Response(self.show(LabelShape, moved.label) | outcome)

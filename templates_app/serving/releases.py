@@ -1,7 +1,6 @@
 """What a label or a version number stands for now. While the lease holds, finding it takes no query."""
 
 import hashlib
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -87,7 +86,7 @@ def _load(actor: Actor, name: str, label: str | None, number: int | None, model_
         errors=blocking(findings, waived=version.waived_at is not None),
         warnings=_warnings(model, findings, stored),
         prefix_tokens=prefix_tokens,
-        ttls=dict(policy.ttls_for(copy(version), model.name)),
+        ttls=policy.ttls_for(version, model.name),
         caches=caches.named_caches(version, model, connection_id),
     )
     return Served(version, connection_id, release)
