@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.base import ApiView, Shape
+from api.render import RenderWarning
 from ondol.dialects.usage import MOST_TOKENS
 from templates_app.errors import Invalid
 from templates_app.library.models import MAX_NUMBER
@@ -52,11 +53,6 @@ class ProjectionShape(Shape):
     prefix_cost_ratio = serializers.FloatField(allow_null=True, help_text="With warming. No cache is 1.")
 
 
-class CaveatShape(Shape):
-    code = serializers.CharField()
-    message = serializers.CharField()
-
-
 class ForecastShape(Shape):
     model = serializers.CharField()
     requests = serializers.IntegerField()
@@ -66,7 +62,7 @@ class ForecastShape(Shape):
     uncached_cost_usd = serializers.FloatField(allow_null=True)
     recommended = ProjectionShape()
     reason = serializers.CharField()
-    warnings = CaveatShape(many=True)
+    warnings = RenderWarning(many=True)
     policies = ProjectionShape(many=True)
 
 

@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.base import ApiView, Body, Shape
+from api.render import RenderWarning
 from ondol.economics.policy import MOST_KEEP_ALIVES
 from templates_app.library.versions import get_version
 from templates_app.teams.access import Permission
@@ -33,6 +34,7 @@ class WarmResultShape(Shape):
     read_tokens = serializers.IntegerField(allow_null=True)
     write_tokens = serializers.IntegerField(allow_null=True)
     cost_usd = serializers.FloatField(allow_null=True)
+    warnings = RenderWarning(many=True)
 
 
 class DecisionShape(Shape):

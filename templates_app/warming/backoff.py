@@ -22,11 +22,15 @@ def note_failure(call: WarmCall, error: ProviderError, *, private: bool) -> None
     quotes_values = private and error.status is not None
     call.detail = f"The provider answered {error.status}." if quotes_values else error.detail
     if error.retryable:
-        asked_s = min(error.retry_after_s or 0, LONGEST_RETRY_AFTER_S)
-        pause_s = min(FIRST_PAUSE_S * 2 ** _failures_before(call), LONGEST_PAUSE_S)
-        call.retry_at = now + timedelta(seconds=max(asked_s, pause_s))
-        call.quiet_until = now + timedelta(seconds=asked_s) if asked_s else None
+        asked = asked_pause(error)
+        pause = timedelta(seconds=min(FIRST_PAUSE_S * 2 ** _failures_before(call), LONGEST_PAUSE_S))
+        call.retry_at = now + max(asked, pause)
+        call.quiet_until = now + asked if asked else None
     budget.settle(call, WarmCall.State.FAILED, None if error.maybe_billed else 0.0)
+
+
+def asked_pause(error: ProviderError) -> timedelta:
+    return timedelta(seconds=min(error.retry_after_s or 0, LONGEST_RETRY_AFTER_S))
 
 
 def quiet_until(connection_id: int) -> datetime | None:

@@ -1,47 +1,44 @@
-"""Gemini's explicit caches: created once, extended while they are used, and left to expire.
-
-Storage is charged to the budget in advance, up to the new expiry, by the call that sets that expiry.
-"""
+"""Gemini's explicit caches: created once, extended while they are used, and left to expire."""
 
 import hashlib
 import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import orjson
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from ondol.catalog import Model, Rates
+from ondol.catalog import Model
 from ondol.catalog.model import SHORTEST_EXPLICIT_CACHE_S, ttl_seconds
-from ondol.dialects import gemini_caches as wire
-from ondol.dialects.usage import objects
-from ondol.economics.cost import storage_cost_usd
 from ondol.economics.policy import OFF
-from ondol.errors import UsageError
-from ondol.jsontext import Json
 from ondol.release import NamedCache
 from ondol.rendering import Rendered, Renderer
 from ondol.tiers import Tier
-from templates_app.connections import provider
 from templates_app.connections.choose import choose_connection
 from templates_app.connections.models import Connection
 from templates_app.connections.provider import ProviderError
 from templates_app.errors import Conflict, DomainError
 from templates_app.library.models import Version
 from templates_app.teams.lease import mark_changed
-from templates_app.usage import ingest
-from templates_app.warming import backoff, budget, calls, policy
+from templates_app.warming import calls, policy
+from templates_app.warming.cache_calls import forget, renew
 from templates_app.warming.models import ExplicitCache, Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
 
-# A request needs time to get from its render to the provider.
-IN_FLIGHT_S = 30
+__all__ = [
+    "caches_for_run",
+    "expiry",
+    "forget",
+    "hold",
+    "hold_from_now",
+    "hold_seconds",
+    "named_caches",
+    "why_not",
+]
+
 CLAIM = timedelta(seconds=2 * calls.TIMEOUT_S + 30)
-# A create whose answer was lost gets this long to show up in the listing.
-SETTLING = timedelta(seconds=10)
-AFTER_A_REFUSAL = timedelta(hours=1)
 POLL_S = 0.05
 
 
@@ -74,13 +71,6 @@ def caches_for_run(
         with suppress(*calls.TROUBLE):
             hold_from_now(prefix, Purpose.RUN, hold_s)
     return _usable(connection, version)
-
-
-def forget(connection: Connection, name: str) -> None:
-    """For a cache that the provider says is gone. Renders stop naming it, and a new one can be made."""
-    with transaction.atomic():
-        mark_changed(connection.team)
-        ExplicitCache.objects.filter(connection=connection, name=name).update(name="")
 
 
 def why_not(renderer: Renderer, prefix: Rendered, connection: Connection | None) -> str | None:
@@ -126,12 +116,16 @@ def hold(prefix: Prefix, purpose: Purpose, until: datetime, enough: datetime) ->
     deadline = time.monotonic() + calls.TIMEOUT_S
     while not (cache.name and cache.expires_at >= enough):
         now = timezone.now()
-        if cache.retry_at and now < cache.retry_at:
-            raise Conflict("backing_off", "The last call for this explicit cache failed. The log says why.")
+        # A person may try again at once, unless that could make a second cache.
+        by_itself = purpose in (Purpose.RUN, Purpose.KEEP_ALIVE)
+        if cache.retry_at and now < cache.retry_at and (by_itself or cache.unanswered_id):
+            detail = "The last call for this explicit cache failed. The warm log says why."
+            left_s = (cache.retry_at - now).total_seconds()
+            raise ProviderError("backing_off", detail, retryable=True, retry_after_s=left_s)
         as_read = row.filter(name=cache.name, expires_at=cache.expires_at, retry_at=cache.retry_at)
         if as_read.filter(Q(claimed_until=None) | Q(claimed_until__lt=now)).update(claimed_until=now + CLAIM):
             try:
-                return _renew(prefix, purpose, row.get(), until)
+                return renew(prefix, purpose, row.get(), until)
             finally:
                 row.update(claimed_until=None)
         if time.monotonic() > deadline:
@@ -143,119 +137,6 @@ def hold(prefix: Prefix, purpose: Purpose, until: datetime, enough: datetime) ->
 
 def expiry(connection: Connection, fingerprint: str) -> datetime | None:
     return _live(connection).filter(fingerprint=fingerprint).values_list("expires_at", flat=True).first()
-
-
-def _renew(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, until: datetime) -> WarmCall | None:
-    backoff.refuse_while_quiet(prefix.connection)
-    seconds = max(round((until - timezone.now()).total_seconds()), SHORTEST_EXPLICIT_CACHE_S)
-    try:
-        if cache.name and cache.expires_at > timezone.now():
-            try:
-                return _extend(prefix, purpose, cache, seconds)
-            except ProviderError as error:
-                if error.code != "cache_gone":
-                    raise
-                forget(prefix.connection, cache.name)
-        return _adopt_unanswered(prefix, cache) or _create(prefix, purpose, cache, seconds)
-    except ProviderError as error:
-        soonest = timezone.now() + (SETTLING if error.retryable else AFTER_A_REFUSAL)
-        retry_at = max(soonest, backoff.retry_at(prefix.connection.pk, cache.fingerprint) or soonest)
-        ExplicitCache.objects.filter(pk=cache.pk).update(retry_at=retry_at)
-        raise
-
-
-def _extend(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, seconds: int) -> WarmCall:
-    tokens = cache.tokens or calls.most_tokens(prefix, prefix.rendered.request)
-    added_s = max(0.0, seconds - (cache.expires_at - timezone.now()).total_seconds())
-    call = budget.reserve(prefix, purpose, _most_usd(prefix, 0, tokens, added_s + 1), f"{seconds}s")
-    _send(prefix, call, wire.extend(cache.name, seconds))
-    cost = storage_cost_usd(tokens, added_s, calls.rates_of(prefix, call.at, tokens))
-    return _keep(prefix, cache, call, WarmCall.State.EXTENDED, cost)
-
-
-def _create(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, seconds: int) -> WarmCall:
-    tokens, minimum = calls.most_tokens(prefix, prefix.rendered.request), prefix.model.min_tokens or 0
-    if tokens < minimum:
-        raise Conflict("below_minimum", f"{prefix.model.id} stores no prefix under {minimum:,} tokens.")
-    call = budget.reserve(prefix, purpose, _most_usd(prefix, tokens, tokens, seconds), f"{seconds}s")
-    # Noted first, so that the cache is found again even if this process dies before the answer.
-    row = ExplicitCache.objects.filter(pk=cache.pk)
-    row.update(unanswered=call)
-    spec, turns = prefix.renderer.plan.spec, prefix.rendered.turns
-    try:
-        made = _send(prefix, call, wire.create(spec, prefix.model, turns, seconds, _display_name(call)))
-    except ProviderError as error:
-        if 400 <= (error.status or 0) < 500:
-            row.update(unanswered=None)
-        raise
-    return _keep_created(prefix, cache, call, made)
-
-
-def _adopt_unanswered(prefix: Prefix, cache: ExplicitCache) -> WarmCall | None:
-    call, page = cache.unanswered, None
-    while call and _expiry_asked(call) > timezone.now():
-        request = wire.listing(page)
-        listing = provider.call(prefix.connection, request.path, None, method=request.method).body
-        for listed in objects(listing.get("cachedContents")):
-            if listed.get("displayName") == _display_name(call):
-                return _keep_created(prefix, cache, call, _read(listed))
-        if not (page := listing.get("nextPageToken")):
-            break
-    return None
-
-
-def _send(prefix: Prefix, call: WarmCall, request: wire.Call) -> wire.Cache:
-    try:
-        answer = provider.call(
-            prefix.connection, request.path, request.body, method=request.method, timeout_s=calls.TIMEOUT_S
-        )
-        call.latency_ms = answer.latency_ms
-        return _read(answer.body)
-    except ProviderError as error:
-        backoff.note_failure(call, error, private=prefix.private)
-        raise
-
-
-def _read(answer: Json) -> wire.Cache:
-    try:
-        return wire.read_cache(answer)
-    except UsageError as error:
-        raise ProviderError("bad_response", error.detail, maybe_billed=True) from None
-
-
-def _keep_created(prefix: Prefix, cache: ExplicitCache, call: WarmCall, made: wire.Cache) -> WarmCall:
-    cache.name, cache.tokens = made.name, made.tokens
-    call.input_tokens = call.write_tokens = made.tokens
-    call.error_code, call.detail, call.retry_at = "", "", None
-    rates = calls.rates_of(prefix, call.at, made.tokens or 0)
-    cost = _price(rates, made.tokens, made.tokens, ttl_seconds(call.ttl)) if rates and made.tokens else None
-    return _keep(prefix, cache, call, WarmCall.State.CREATED, cost)
-
-
-def _keep(
-    prefix: Prefix, cache: ExplicitCache, call: WarmCall, state: WarmCall.State, cost: float | None
-) -> WarmCall:
-    # Counted from before the call and on our own clock, so it holds whatever the provider's clock says.
-    cache.expires_at = _expiry_asked(call)
-    cache.usable_until = cache.expires_at - timedelta(seconds=min(IN_FLIGHT_S, ttl_seconds(call.ttl) / 6))
-    cache.unanswered = cache.retry_at = None
-    with transaction.atomic():
-        mark_changed(prefix.team)
-        cache.save(update_fields=["name", "tokens", "expires_at", "usable_until", "unanswered", "retry_at"])
-        budget.settle(call, state, cost)
-    ingest.record_storage(prefix.version, call.model, cost, at=call.at)
-    return call
-
-
-def _price(rates: Rates, created_tokens: int, held_tokens: int, seconds: float) -> float | None:
-    rent = storage_cost_usd(held_tokens, seconds, rates)
-    return None if rent is None else created_tokens * rates.input + rent
-
-
-def _most_usd(prefix: Prefix, created_tokens: int, held_tokens: int, seconds: float) -> float:
-    amounts = (created_tokens, held_tokens, seconds)
-    most = _price(calls.highest_rates(prefix, held_tokens), *amounts)
-    return (_price(calls.DEAREST, *amounts) or 0.0) if most is None else most
 
 
 def _share(cache: ExplicitCache, version: Version) -> None:
@@ -283,11 +164,3 @@ def _account(connection: Connection) -> str:
         [connection.base_url, connection.options, str(connection.api_key)], option=orjson.OPT_SORT_KEYS
     )
     return hashlib.blake2b(reach, key=bytes(connection.team.key), digest_size=8).hexdigest()
-
-
-def _expiry_asked(call: WarmCall) -> datetime:
-    return call.at + timedelta(seconds=ttl_seconds(call.ttl))
-
-
-def _display_name(call: WarmCall) -> str:
-    return f"ondol-{call.fingerprint}-{call.at.astimezone(UTC):%Y%m%d%H%M%S%f}"

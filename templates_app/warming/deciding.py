@@ -128,7 +128,8 @@ class Decider:
         current = self.before.get((tier, fingerprint)) or self.before.get((tier, ""))
         choice = choose(traffic, tariff, current)
         long_enough = tuple(each for each in tariff.lifetimes if each.seconds >= shortest_s)
-        if shortest_s and long_enough and choice.policy.ttl not in {each.ttl for each in long_enough}:
+        by_itself = {choice.policy.ttl, choose(traffic, tariff).policy.ttl} if shortest_s else set()
+        if long_enough and by_itself - {each.ttl for each in long_enough}:
             policy = choose(traffic, replace(tariff, lifetimes=long_enough, optional=False), current).policy
             why = "a later breakpoint needs that long, and an earlier one cannot have less"
             choice = Choice(policy, f"{str(policy).capitalize()}: {why}.")

@@ -1,6 +1,6 @@
 """What came of warming a version, for the person or program that asked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -41,6 +41,8 @@ class WarmResult:
     cost_usd: float | None = None
     id: int | None = None
     """Of the worker's job, if there is one."""
+    warnings: list[dict[str, str]] = field(default_factory=list)
+    """About a caller's variables, as in a render."""
 
     @property
     def went_through(self) -> bool:

@@ -49,7 +49,12 @@ def warm_version(
         if rendered is None:
             raise warm_ups.nothing_to_warm(renderer, ttls)
         prefix = Prefix(version, renderer, rendered, connection, private=True)
-        return warm_ups.warm_now([prefix], Purpose.REQUEST)
+        result, warnings = warm_ups.warm_now([prefix], Purpose.REQUEST), list(rendered.warnings)
+        slow = renderer.slow_inputs()
+        if prefix.end.tier < max((slow[name].tier for name in variables if name in slow), default=0):
+            message = "Only the text before these values was warmed: live calls do not cache them either."
+            warnings.append({"code": "values_not_cached", "message": message})
+        return replace(result, warnings=warnings)
     prefixes = warm_ups.prefixes_of(version, connection)
     if wait:
         return warm_ups.warm_now(prefixes, Purpose.REQUEST)

@@ -119,9 +119,12 @@ def _warm_each(prefixes: list[Prefix], purpose: Purpose) -> Iterator[tuple[WarmR
         except calls.TROUBLE as error:
             if error.code == "below_minimum" and prefix is not prefixes[-1]:
                 continue
-            passing = isinstance(error, ProviderError) and error.retryable
-            retry_at = backoff.retry_at(prefix.connection.pk, prefix.end.fingerprint)
-            if passing and caches.hold_seconds(prefix):
-                retry_at = max(filter(None, (retry_at, timezone.now() + caches.SETTLING)))
-            yield WarmResult.of_error(error), retry_at if passing else None
+            yield WarmResult.of_error(error), _retry_at(prefix, error)
             return
+
+
+def _retry_at(prefix: Prefix, error: DomainError | ProviderError) -> datetime | None:
+    if not (isinstance(error, ProviderError) and error.retryable):
+        return None
+    soonest = timezone.now() + backoff.asked_pause(error)
+    return max(soonest, backoff.retry_at(prefix.connection.pk, prefix.end.fingerprint) or soonest)

@@ -59,4 +59,5 @@ def explain(traffic: Traffic, tariff: Tariff, chosen: Outcome, default: Outcome)
     opening += f": {default.policy.ttl} alone {cold}, so the prefix would cost {share(default)} of list price"
     if chosen.policy.ttl == OFF:
         return f"{opening}, and no other policy clearly pays."
-    return f"{opening}; this way it costs {share(chosen)}."
+    ending = ", too little more to change back" if chosen.cost_usd > default.cost_usd else ""
+    return f"{opening}; this way it costs {share(chosen)}{ending}."

@@ -91,6 +91,7 @@ def test_a_create_that_failed_is_tried_again(shared):
     publish(shared.admin, "topics", gemini_spec(), warm=True)
     shared.wait(60)
     assert [named(shared)] == shared.simulator.stored_caches
+    assert WarmCall.objects.get(state="failed").held_usd == 0
 
 
 @pytest.mark.parametrize("system", ["Be kind.", prose(2500)])

@@ -134,6 +134,13 @@ def test_a_callers_values_are_warmed_in_the_request_and_stored_nowhere(site, set
     assert "Confidential" not in caplog.text
 
 
+def test_a_mistyped_variable_is_not_passed_over_in_silence(site):
+    site.connect()
+    publish(site.admin, "topics", DOCUMENT)
+    (warning,) = call(site.admin, "POST", WARM, {"variables": {"documnet": "Minutes"}})["warnings"]
+    assert "documnet" in warning["message"]
+
+
 def test_a_providers_error_about_a_callers_values_reaches_the_caller_and_not_the_log(site):
     site.connect()
     publish(site.admin, "topics", DOCUMENT)

@@ -1,0 +1,166 @@
+"""The calls that create and extend one of Gemini's explicit caches.
+
+Storage is charged to the budget in advance, up to the new expiry, by the call that sets that expiry.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from ondol.catalog import Rates
+from ondol.catalog.model import SHORTEST_EXPLICIT_CACHE_S, ttl_seconds
+from ondol.dialects import gemini_caches as wire
+from ondol.dialects.usage import objects
+from ondol.economics.cost import storage_cost_usd
+from ondol.errors import UsageError
+from ondol.jsontext import Json
+from templates_app.connections import provider
+from templates_app.connections.models import Connection
+from templates_app.connections.provider import ProviderError
+from templates_app.errors import Conflict
+from templates_app.teams.lease import mark_changed
+from templates_app.usage import ingest
+from templates_app.warming import backoff, budget, calls
+from templates_app.warming.models import ExplicitCache, Purpose, WarmCall
+from templates_app.warming.prefixes import Prefix
+
+# A request needs time to get from its render to the provider.
+IN_FLIGHT_S = 30
+# A create whose answer was lost gets this long to show up in the listing.
+SETTLING = timedelta(seconds=10)
+AFTER_A_REFUSAL = timedelta(hours=1)
+
+
+def forget(connection: Connection, name: str) -> None:
+    """For a cache that the provider says is gone. Renders stop naming it, and a new one can be made."""
+    with transaction.atomic():
+        mark_changed(connection.team)
+        ExplicitCache.objects.filter(connection=connection, name=name).update(name="")
+
+
+def renew(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, until: datetime) -> WarmCall | None:
+    """The caller holds the cache's claim."""
+    backoff.refuse_while_quiet(prefix.connection)
+    seconds = max(round((until - timezone.now()).total_seconds()), SHORTEST_EXPLICIT_CACHE_S)
+    try:
+        if cache.name and cache.expires_at > timezone.now():
+            try:
+                return _extend(prefix, purpose, cache, seconds)
+            except ProviderError as error:
+                if error.code != "cache_gone":
+                    raise
+                forget(prefix.connection, cache.name)
+        return _adopt_unanswered(prefix, cache) or _create(prefix, purpose, cache, seconds)
+    except ProviderError as error:
+        pause = SETTLING if error.retryable else AFTER_A_REFUSAL
+        soonest = timezone.now() + max(pause, backoff.asked_pause(error))
+        retry_at = max(soonest, backoff.retry_at(prefix.connection.pk, cache.fingerprint) or soonest)
+        ExplicitCache.objects.filter(pk=cache.pk).update(retry_at=retry_at)
+        error.retry_after_s = (retry_at - timezone.now()).total_seconds()
+        raise
+
+
+def _extend(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, seconds: int) -> WarmCall:
+    tokens = cache.tokens or calls.most_tokens(prefix, prefix.rendered.request)
+    added_s = max(0.0, seconds - (cache.expires_at - timezone.now()).total_seconds())
+    call = budget.reserve(prefix, purpose, _most_usd(prefix, 0, tokens, added_s + 1), f"{seconds}s")
+    _send(prefix, call, wire.extend(cache.name, seconds))
+    cost = storage_cost_usd(tokens, added_s, calls.rates_of(prefix, call.at, tokens))
+    return _keep(prefix, cache, call, WarmCall.State.EXTENDED, cost)
+
+
+def _create(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, seconds: int) -> WarmCall:
+    tokens, minimum = calls.most_tokens(prefix, prefix.rendered.request), prefix.model.min_tokens or 0
+    if tokens < minimum:
+        raise Conflict("below_minimum", f"{prefix.model.id} stores no prefix under {minimum:,} tokens.")
+    call = budget.reserve(prefix, purpose, _most_usd(prefix, tokens, tokens, seconds), f"{seconds}s")
+    # Noted first, so that the cache is found again even if this process dies before the answer.
+    row = ExplicitCache.objects.filter(pk=cache.pk)
+    row.update(unanswered=call)
+    spec, turns = prefix.renderer.plan.spec, prefix.rendered.turns
+    try:
+        made = _send(prefix, call, wire.create(spec, prefix.model, turns, seconds, _display_name(call)))
+    except ProviderError as error:
+        if 400 <= (error.status or 0) < 500:
+            row.update(unanswered=None)
+        raise
+    return _keep_created(prefix, cache, call, made)
+
+
+def _adopt_unanswered(prefix: Prefix, cache: ExplicitCache) -> WarmCall | None:
+    call, page = cache.unanswered, None
+    while call and _expiry_asked(call) > timezone.now():
+        request = wire.listing(page)
+        listing = provider.call(prefix.connection, request.path, None, method=request.method).body
+        for listed in objects(listing.get("cachedContents")):
+            if listed.get("displayName") == _display_name(call):
+                return _keep_created(prefix, cache, call, _read(listed))
+        if not (page := listing.get("nextPageToken")):
+            budget.settle(call, WarmCall.State.FAILED, 0.0)
+            break
+    return None
+
+
+def _send(prefix: Prefix, call: WarmCall, request: wire.Call) -> wire.Cache:
+    try:
+        answer = provider.call(
+            prefix.connection, request.path, request.body, method=request.method, timeout_s=calls.TIMEOUT_S
+        )
+        call.latency_ms = answer.latency_ms
+        return _read(answer.body)
+    except ProviderError as error:
+        # A gateway can answer 5xx to a create that went through.
+        error.maybe_billed |= request.method == "POST" and (error.status or 0) >= 500
+        backoff.note_failure(call, error, private=prefix.private)
+        raise
+
+
+def _read(answer: Json) -> wire.Cache:
+    try:
+        return wire.read_cache(answer)
+    except UsageError as error:
+        raise ProviderError("bad_response", error.detail, maybe_billed=True) from None
+
+
+def _keep_created(prefix: Prefix, cache: ExplicitCache, call: WarmCall, made: wire.Cache) -> WarmCall:
+    cache.name, cache.tokens = made.name, made.tokens
+    call.input_tokens = call.write_tokens = made.tokens
+    call.error_code, call.detail, call.retry_at = "", "", None
+    rates = calls.rates_of(prefix, call.at, made.tokens or 0)
+    cost = _price(rates, made.tokens, made.tokens, ttl_seconds(call.ttl)) if rates and made.tokens else None
+    return _keep(prefix, cache, call, WarmCall.State.CREATED, cost)
+
+
+def _keep(
+    prefix: Prefix, cache: ExplicitCache, call: WarmCall, state: WarmCall.State, cost: float | None
+) -> WarmCall:
+    # Counted from before the call and on our own clock, so it holds whatever the provider's clock says.
+    cache.expires_at = _expiry_asked(call)
+    cache.usable_until = cache.expires_at - timedelta(seconds=min(IN_FLIGHT_S, ttl_seconds(call.ttl) / 6))
+    cache.unanswered = cache.retry_at = None
+    with transaction.atomic():
+        mark_changed(prefix.team)
+        cache.save(update_fields=["name", "tokens", "expires_at", "usable_until", "unanswered", "retry_at"])
+        budget.settle(call, state, cost)
+    ingest.record_storage(prefix.version, call.model, cost, at=call.at)
+    return call
+
+
+def _price(rates: Rates, created_tokens: int, held_tokens: int, seconds: float) -> float | None:
+    rent = storage_cost_usd(held_tokens, seconds, rates)
+    return None if rent is None else created_tokens * rates.input + rent
+
+
+def _most_usd(prefix: Prefix, created_tokens: int, held_tokens: int, seconds: float) -> float:
+    amounts = (created_tokens, held_tokens, seconds)
+    most = _price(calls.highest_rates(prefix, held_tokens), *amounts)
+    return (_price(calls.DEAREST, *amounts) or 0.0) if most is None else most
+
+
+def _expiry_asked(call: WarmCall) -> datetime:
+    return call.at + timedelta(seconds=ttl_seconds(call.ttl))
+
+
+def _display_name(call: WarmCall) -> str:
+    return f"ondol-{call.fingerprint}-{call.at.astimezone(UTC):%Y%m%d%H%M%S%f}"

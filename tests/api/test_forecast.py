@@ -1,0 +1,87 @@
+from random import Random
+
+import pytest
+
+from tests.support.library import MODEL, call, publish, refusal, spec_of
+
+HOURLY = {"model": MODEL, "prefix_tokens": 10_000, "arrivals": list(range(0, 24 * 4000, 4000))}
+
+
+def forecast(person, **body):
+    return call(person, "POST", "forecast", HOURLY | body)
+
+
+def warnings(made):
+    return [warning["code"] for warning in made["warnings"]]
+
+
+def test_it_prices_each_policy_and_recommends_the_cheapest(viewer):
+    made = forecast(viewer, tail_tokens=2500)
+    by_policy = {(each["ttl"], each["keep_alives"]): each for each in made["policies"]}
+    assert made["recommended"] == by_policy["1h", 1]
+    assert made["uncached_cost_usd"] == by_policy["off", 0]["cost_usd"] == pytest.approx(24 * 12_500 * 2e-6)
+    assert by_policy["5m", 0]["saving_usd"] == pytest.approx(-24 * 10_000 * 0.5e-6)
+    assert by_policy["1h", 1]["token_hit_rate"] == pytest.approx(23 / 24 * 0.8)
+    assert by_policy["1h", 1]["warm_cost_usd"] == pytest.approx(23 * 10_000 * 1e-7, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("body", "ttl", "expected"),
+    [
+        ({"prefix_tokens": 100}, "off", ["below_minimum"]),
+        ({"prefix_tokens": 0}, "off", ["below_minimum"]),
+        ({"model": "openai:gpt-6.2-sol"}, "12h", ["no_keep_alive"]),
+        ({"model": "openai:gpt-5.4"}, "automatic", ["best_effort"]),
+        ({"model": "gemini:gemini-3.8-flash", "arrivals": [*range(20), *range(90_000, 90_020)]}, "5m", []),
+        ({"model": "anthropic:claude-next"}, "5m", ["unpriced"]),
+        ({"arrivals": [7.5]}, "off", ["little_traffic"]),
+    ],
+)
+def test_it_follows_each_models_rules_and_says_what_it_cannot_know(viewer, body, ttl, expected):
+    made = forecast(viewer, **body)
+    assert (made["recommended"]["ttl"], warnings(made)) == (ttl, expected)
+    assert (made["recommended"]["cost_usd"] is None) == (expected == ["unpriced"])
+
+
+@pytest.mark.parametrize(
+    ("body", "attr"),
+    [
+        ({"arrivals": []}, "arrivals"),
+        ({"arrivals": [1, "2"]}, "arrivals.1"),
+        ({"arrivals": [1e300]}, "arrivals.0"),
+        ({"prefix_tokens": None}, "prefix_tokens"),
+        ({"model": "sonnet"}, "model"),
+        ({"template": "topics"}, "arrivals"),
+    ],
+)
+def test_bad_input_is_refused_by_field(viewer, body, attr):
+    assert refusal(viewer, "POST", "forecast", HOURLY | body, 400)["attr"] == attr
+
+
+@pytest.mark.parametrize(
+    ("model", "ttl", "keep_alives"),
+    [(MODEL, "5m", 4), (MODEL, "1h", 1), ("openai:gpt-6.2-sol", "30m", 0), ("openai:gpt-6.2-sol", "12h", 0)],
+)
+def test_a_forecast_matches_what_then_happens(site, model, ttl, keep_alives):
+    site.connect(model.partition(":")[0])
+    publish(site.admin, "topics", spec_of(model=model, cache={"ttl": ttl}))
+    call(site.admin, "PUT", "templates/topics/warming", {"keep_alives": keep_alives})
+    random = Random(4)
+    for gap in [random.expovariate(1 / 3000) for _ in range(20)]:
+        site.ask_every(gap, 1)
+    (happened,) = call(site.admin, "GET", "templates/topics/stats")["versions"]
+    output_tokens = happened["output_tokens"] // happened["requests"]
+    made = call(site.admin, "POST", "forecast", {"template": "topics", "output_tokens": output_tokens})
+    (foreseen,) = [
+        each for each in made["policies"] if (each["ttl"], each["keep_alives"]) == (ttl, keep_alives)
+    ]
+    for figure in ("request_hit_rate", "token_hit_rate", "cost_usd", "warm_cost_usd"):
+        assert foreseen[figure] == pytest.approx(happened[figure], rel=0.03), figure
+
+
+def test_a_templates_traffic_can_be_tried_on_another_model(site):
+    publish(site.admin, "topics", spec_of())
+    assert refusal(site.admin, "POST", "forecast", {"template": "topics"}, 409)["code"] == "no_traffic"
+    site.ask_every(600, 10)
+    made = call(site.admin, "POST", "forecast", {"template": "topics", "model": "openai:gpt-6.2-sol"})
+    assert (made["recommended"]["ttl"], made["recommended"]["request_hit_rate"]) == ("30m", 0.9)
