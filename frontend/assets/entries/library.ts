@@ -1,0 +1,4 @@
+// The pages of templates, versions, partials and warming.
+import "../library/live-search";
+import "../library/own-zone";
+import "../library/warm-progress";

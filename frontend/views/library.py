@@ -1,0 +1,148 @@
+"""The list of templates, and what is done to a template as a whole."""
+
+from typing import Any, NamedTuple
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from frontend.pages import errors_on, paginate, posted, team_page, team_redirect
+from frontend.templatetags.library import production_first
+from templates_app.library import templates
+from templates_app.library.models import NAME_LENGTH, TITLE_LENGTH, Label, Template
+from templates_app.library.versions import duplicate_template
+from templates_app.teams.access import Actor, Permission
+from templates_app.usage.figures import Figures
+from templates_app.usage.overview import by_version
+
+
+class Row(NamedTuple):
+    template: Template
+    labels: list[Label]
+    figures: Figures | None
+    """Of the first label's version."""
+
+
+def name_field(example: str, help_text: str) -> forms.CharField:
+    attributes = {"autofocus": True, "autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
+    widget = forms.TextInput(attributes | {"class": "mono", "placeholder": example})
+    return forms.CharField(max_length=NAME_LENGTH, help_text=help_text, widget=widget)
+
+
+class NameForm(forms.Form):
+    name = name_field(
+        "support.triage",
+        "Your code calls it by this name, so it never changes. Lower case, no spaces; a dot makes a folder.",
+    )
+
+
+class DetailsForm(forms.Form):
+    title = forms.CharField(
+        max_length=TITLE_LENGTH, required=False, help_text="Optional, for people to read."
+    )
+    tags = forms.CharField(required=False, help_text="Optional, with commas between them.")
+
+    def clean_tags(self) -> list[str]:
+        return [tag for tag in self.cleaned_data["tags"].split(",") if tag.strip()]
+
+
+class NewTemplateForm(NameForm, DetailsForm):
+    field_order = ["name"]
+
+
+@team_page
+def template_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    filters: dict[str, Any] = {name: request.GET.get(name, "") for name in ("search", "folder", "tag")}
+    filters["archived"] = "archived" in request.GET
+    folder = filters["folder"].rstrip(".")
+    form = NewTemplateForm(posted(request), initial={"name": f"{folder}." if folder else ""})
+    if form.is_valid():
+        with errors_on(form):
+            created = templates.create_template(actor, **form.cleaned_data)
+            return team_redirect(actor, "template-edit", created.name)
+    page = paginate(request, templates.list_templates(actor, **filters))
+    figures = by_version(actor, [template.pk for template in page])
+    rows = []
+    for template in page:
+        labels = production_first(template.labels.all())
+        rows.append(Row(template, labels, figures.get(labels[0].version_id) if labels else None))
+    parts = folder.split(".", NAME_LENGTH) if folder else []
+    context = {
+        "form": form,
+        "page": page,
+        "rows": rows,
+        "filters": filters,
+        "is_filtered": any(filters.values()),
+        "has_templates": templates.list_templates(actor, archived=None).exists(),
+        "trail": [(part, ".".join(parts[: depth + 1])) for depth, part in enumerate(parts)],
+        "folders": [
+            (name.rpartition(".")[2], name, count)
+            for name, count in templates.list_folders(actor)
+            if name.rpartition(".")[0] == folder
+        ],
+        "tags": templates.list_tags(actor),
+    }
+    return render(request, "library/list.html", context)
+
+
+@team_page
+def open_template(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    template = templates.get_template(actor, name)
+    is_editable = actor.can(Permission.EDIT) and not template.archived
+    return team_redirect(actor, "template-edit" if is_editable else "template-versions", name)
+
+
+@team_page
+def details(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    template = templates.get_template(actor, name, Permission.EDIT)
+    tags = ", ".join(tag.name for tag in template.tags.all())
+    form = DetailsForm(posted(request), initial={"title": template.title, "tags": tags})
+    if form.is_valid():
+        with errors_on(form):
+            # The API allows a comma inside a tag, which this field would split.
+            changed = {field: form.cleaned_data[field] for field in form.changed_data}
+            templates.update_template(actor, name, **changed)
+            messages.success(request, "Saved.")
+            return team_redirect(actor, "template-versions", name)
+    return render(request, "library/details.html", {"template": template, "form": form})
+
+
+@team_page
+def duplicate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    template = templates.get_template(actor, name, Permission.EDIT)
+    form = NameForm(posted(request), initial={"name": f"{name}-copy"})
+    if form.is_valid():
+        with errors_on(form):
+            copy = duplicate_template(actor, name, form.cleaned_data["name"])
+            messages.success(request, f"This is a copy of `{name}`.")
+            return team_redirect(actor, "template-edit", copy.name)
+    return render(request, "library/duplicate.html", {"template": template, "form": form})
+
+
+@require_POST
+@team_page
+def archive(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    templates.update_template(actor, name, archived=True)
+    messages.success(request, f"`{name}` is archived. Its labels go on serving.")
+    return team_redirect(actor, "templates")
+
+
+@require_POST
+@team_page
+def unarchive(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    templates.update_template(actor, name, archived=False)
+    messages.success(request, f"`{name}` is back in the list.")
+    return team_redirect(actor, "template-versions", name)
+
+
+urlpatterns = [
+    path("", template_list, name="templates"),
+    path("<str:name>/", open_template, name="template"),
+    path("<str:name>/details/", details, name="template-details"),
+    path("<str:name>/duplicate/", duplicate, name="template-duplicate"),
+    path("<str:name>/archive/", archive, name="template-archive"),
+    path("<str:name>/unarchive/", unarchive, name="template-unarchive"),
+]

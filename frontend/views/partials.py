@@ -1,0 +1,81 @@
+"""The list of partials, and each one's history and users."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from frontend.diffs import text_diff
+from frontend.pages import errors_on, paginate, posted, team_page, team_redirect
+from frontend.version_numbers import number_in
+from frontend.views.library import name_field
+from templates_app.library import partials
+from templates_app.teams.access import Actor, Permission
+
+VERSIONS_PER_PAGE = 10
+
+
+class PartialForm(forms.Form):
+    name = name_field("house-style", "Templates include it by this name. Lower case, with no spaces.")
+
+
+@team_page
+def partial_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = PartialForm(posted(request))
+    if form.is_valid():
+        with errors_on(form):
+            created = partials.create_partial(actor, form.cleaned_data["name"])
+            return team_redirect(actor, "partial-edit", created.name)
+    search = request.GET.get("search", "")
+    page = paginate(request, partials.list_partials(actor, search))
+    return render(request, "partials/list.html", {"form": form, "page": page, "search": search})
+
+
+@team_page
+def partial_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    partial = partials.get_partial(actor, name)
+    number = number_in(request.GET, "version") or partial.latest_number
+    shown = partials.get_partial_version(actor, name, number) if number else None
+    before = partials.get_partial_version(actor, name, number - 1) if number > 1 else None
+    title = f"Version {number - 1} to {number}"
+    context = {
+        "partial": partial,
+        "shown": shown,
+        "has_earlier": before is not None,
+        "sections": text_diff(title, before.content, shown.content) if shown and before else None,
+        "page": paginate(request, partials.list_partial_versions(actor, name), VERSIONS_PER_PAGE),
+        "users": partials.partial_users(actor, name),
+    }
+    return render(request, "partials/partial.html", context)
+
+
+@require_POST
+@team_page
+def restore(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpResponse:
+    actor.require(Permission.EDIT)
+    content = partials.get_partial_version(actor, name, number).content
+    with errors_on(request):
+        parent = number_in(request.POST, "parent")
+        new = partials.save_partial_version(actor, name, content, f"Restore version {number}", parent)
+        messages.success(request, f"Version {number} is restored as version {new.number}.")
+    return team_redirect(actor, "partial", name)
+
+
+@require_POST
+@team_page
+def delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    with errors_on(request):
+        partials.delete_partial(actor, name)
+        messages.success(request, f"`{name}` is deleted.")
+        return team_redirect(actor, "partials")
+    return team_redirect(actor, "partial", name)
+
+
+urlpatterns = [
+    path("", partial_list, name="partials"),
+    path("<str:name>/", partial_page, name="partial"),
+    path("<str:name>/versions/<int:number>/restore/", restore, name="partial-restore"),
+    path("<str:name>/delete/", delete, name="partial-delete"),
+]

@@ -1,0 +1,170 @@
+"""Moving a label to a version, at once or by a request that an admin decides."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from frontend import outcomes
+from frontend.pages import errors_on, paginate, posted, team_page, team_redirect
+from frontend.review import Review, forecast_of, review_of
+from frontend.templatetags.library import PRODUCTION
+from ondol.spec import split_model
+from templates_app.connections.connections import list_connections
+from templates_app.errors import Invalid
+from templates_app.library import labels
+from templates_app.library.models import Label, Version
+from templates_app.library.names import NOTE_LENGTH
+from templates_app.library.versions import get_version
+from templates_app.serving import approvals, promote
+from templates_app.teams.access import Actor, Permission
+
+USUAL_LABELS = (PRODUCTION, "staging")
+
+
+class MoveForm(forms.Form):
+    """Shows only the choices that this move has."""
+
+    expected = forms.IntegerField(widget=forms.HiddenInput, min_value=0)
+    connection = forms.ChoiceField()
+    warm = forms.BooleanField(label="Warm the cache first", required=False, initial=True)
+    force = forms.BooleanField(
+        label="Callers already send the new variables",
+        error_messages={"required": "Update the callers first, then tick this."},
+    )
+    note = forms.CharField(
+        label="Note for the admin", required=False, max_length=NOTE_LENGTH, widget=forms.Textarea({"rows": 3})
+    )
+
+    def __init__(self, data: Any, review: Review, connections: list[str], own: str, is_request: bool) -> None:
+        super().__init__(
+            data, initial={"expected": review.old.number if review.old else 0, "connection": own}
+        )
+        self.fields["connection"] = forms.ChoiceField(
+            choices=[("", "None"), *((name, name) for name in connections)],
+            required=False,
+            help_text="Ondol warms this label's cache through it.",
+        )
+        wanted = {
+            "connection": len(connections) > 1,
+            "warm": bool(connections) and not is_request,
+            "force": bool(review.newly_required),
+            "note": is_request,
+        }
+        self.fields = {name: field for name, field in self.fields.items() if wanted.get(name, True)}
+
+
+@team_page
+def promotion(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpResponse:
+    version = get_version(actor, name, number, Permission.PROMOTE)
+    try:
+        seen = labels.see_label(actor, name, request.GET.get("label", "").strip() or PRODUCTION)
+    except Invalid as error:
+        messages.error(request, error.detail)
+        return redirect(request.path)
+    label = seen.label
+    is_request = bool(label and label.protected and not actor.can(Permission.APPROVE))
+    review = review_of(label.version if label else None, version)
+    own = promote.connection_for(seen, version, None)
+    form = MoveForm(
+        posted(request), review, _connections(actor, version), own.name if own else "", is_request
+    )
+    if form.is_valid():
+        # Not on the form: when the label has moved meanwhile, the reader needs the page afresh.
+        with errors_on(request):
+            return _move(request, actor, version, seen.name, form)
+        return redirect(request.get_full_path())
+    existing = labels.list_labels(actor, name).values_list("name", flat=True)
+    context = _weighing(actor, review, seen.name, label) | {
+        "form": form,
+        "is_request": is_request,
+        "label_names": list(dict.fromkeys([*USUAL_LABELS, *existing, seen.name])),
+    }
+    return render(request, "versions/promote.html", context)
+
+
+@team_page
+def request_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    waiting_only = "all" not in request.GET
+    found = approvals.list_requests(actor, state=approvals.State.PENDING if waiting_only else "")
+    context = {"page": paginate(request, found), "waiting_only": waiting_only}
+    return render(request, "versions/requests.html", context)
+
+
+@team_page
+def request_page(request: HttpRequest, actor: Actor, request_id: int) -> HttpResponse:
+    wish = approvals.get_request(actor, request_id)
+    name = wish.template.name
+    label = labels.see_label(actor, name, wish.label).label
+    review = review_of(label.version if label else None, get_version(actor, name, wish.version.number))
+    context = _weighing(actor, review, wish.label, label) | {
+        "wish": wish,
+        "connection": promote.connection_names(actor).get(wish.connection_id or 0),
+    }
+    return render(request, "versions/request.html", context)
+
+
+@require_POST
+@team_page
+def approve(request: HttpRequest, actor: Actor, request_id: int) -> HttpResponse:
+    with errors_on(request):
+        return _show_outcome(request, actor, approvals.approve(actor, request_id, "warm" in request.POST))
+    return team_redirect(actor, "label-request", request_id)
+
+
+@require_POST
+@team_page
+def decline(request: HttpRequest, actor: Actor, request_id: int) -> HttpResponse:
+    with errors_on(request):
+        wish = approvals.decline(actor, request_id, request.POST.get("reason", ""))
+        messages.success(request, f"The request is closed, and `{wish.label}` stays where it is.")
+    return team_redirect(actor, "label-request", request_id)
+
+
+def _move(request: HttpRequest, actor: Actor, version: Version, label: str, form: MoveForm) -> HttpResponse:
+    name, choices = version.template.name, dict(form.cleaned_data)
+    if "note" not in choices:
+        moved = promote.move_label(actor, name, label, version.number, **choices)
+        return _show_outcome(request, actor, moved)
+    labels.see_label(actor, name, label, expected=choices.pop("expected"))
+    approvals.request_move(actor, name, label, version.number, **choices)
+    messages.success(request, f"Requested. `{label}` moves once an admin approves.")
+    return team_redirect(actor, "template-versions", name)
+
+
+def _show_outcome(request: HttpRequest, actor: Actor, moved: promote.Moved) -> HttpResponse:
+    label = moved.label
+    heading = f"`{label.name}` now serves version {label.version.number}."
+    outcomes.remember(request, label.template, heading, moved.warm)
+    return team_redirect(actor, "template-versions", label.template.name)
+
+
+def _weighing(actor: Actor, review: Review, label_name: str, label: Label | None) -> dict[str, Any]:
+    """The context of versions/weigh.html."""
+    return {
+        "template": review.new.template,
+        "review": review,
+        "label": label,
+        "label_name": label_name,
+        "forecast": forecast_of(actor, review.new),
+        "present": forecast_of(actor, review.old) if review.old else None,
+        "has_connection": bool(_connections(actor, review.new)),
+    }
+
+
+def _connections(actor: Actor, version: Version) -> list[str]:
+    fitting = list_connections(actor).filter(dialect=split_model(version.model)[0])
+    return list(fitting.values_list("name", flat=True))
+
+
+urlpatterns = [
+    path("templates/<str:name>/versions/<int:number>/promote/", promotion, name="template-promote"),
+    path("requests/", request_list, name="label-requests"),
+    path("requests/<int:request_id>/", request_page, name="label-request"),
+    path("requests/<int:request_id>/approve/", approve, name="label-request-approve"),
+    path("requests/<int:request_id>/decline/", decline, name="label-request-decline"),
+]

@@ -1,0 +1,141 @@
+"""One template's warming: the policy and its reasons, the forecast, warming now and at set times."""
+
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import available_timezones
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from frontend import outcomes
+from frontend.pages import errors_on, posted, team_page, team_redirect
+from frontend.review import forecast_of
+from frontend.templatetags.library import production_first
+from frontend.version_numbers import number_in
+from frontend.views.warming import CALLS_SHOWN
+from ondol.economics.policy import MOST_KEEP_ALIVES
+from ondol.errors import SpecError
+from templates_app.library.labels import get_label, list_labels
+from templates_app.library.models import Label, Template
+from templates_app.library.templates import get_template
+from templates_app.library.versions import version_of
+from templates_app.serving.promote import connection_if_fitting
+from templates_app.teams.access import Actor, Permission
+from templates_app.warming import budget, overview, schedules, warm
+
+
+class PolicyForm(forms.Form):
+    keep_alives = forms.IntegerField(
+        label="Most keep-alives per idle gap",
+        required=False,
+        min_value=0,
+        max_value=MOST_KEEP_ALIVES,
+        help_text="Leave it empty for the planner to choose. Saving also resumes pings that have stopped.",
+        widget=forms.NumberInput({"autofocus": True}),
+    )
+
+
+class ScheduleForm(forms.Form):
+    cron = forms.CharField(
+        label="When",
+        help_text="Minute, hour, day, month and weekday, as in cron. `58 8 * * mon-fri` is 08:58 on weekdays.",
+        widget=forms.TextInput({"class": "mono", "placeholder": "58 8 * * mon-fri", "autofocus": True}),
+    )
+    timezone = forms.CharField(
+        label="Time zone", initial="UTC", widget=forms.TextInput({"list": "zones", "data-own-zone": True})
+    )
+
+    def __init__(self, data: Any, labels: Sequence[Label]) -> None:
+        super().__init__(data)
+        self.fields["label"] = forms.ChoiceField(
+            choices=[(label.name, label.name) for label in labels],
+            help_text="Ondol warms the version that the label is on at the time.",
+        )
+
+
+@team_page
+def template_warming(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    template = get_template(actor, name)
+    labels = production_first(list_labels(actor, name))
+    schedule_form = ScheduleForm(posted(request), labels)
+    if schedule_form.is_valid():
+        with errors_on(schedule_form):
+            cron, zone, label = (schedule_form.cleaned_data[each] for each in ("cron", "timezone", "label"))
+            schedule = schedules.create_schedule(actor, name, cron, zone, label)
+            messages.success(request, f"Scheduled: {schedule.in_words}.")
+            return team_redirect(actor, "template-warming", name)
+    policy = overview.get_policy(actor, name)
+    context = _forecast(request, actor, template, labels) | {
+        "template": template,
+        "labels": labels,
+        "policy": policy,
+        "policy_form": PolicyForm(initial={"keep_alives": policy.keep_alives}),
+        "schedules": schedules.list_schedules(actor, name),
+        "schedule_form": schedule_form,
+        "zones": lambda: sorted(available_timezones()),
+        "calls": budget.warm_log(actor, name)[:CALLS_SHOWN],
+        "outcome": outcomes.recall(request, template),
+    }
+    return render(request, "warming/template.html", context)
+
+
+@require_POST
+@team_page
+def warm_now(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    with errors_on(request):
+        label = get_label(actor, name, request.POST.get("label", ""), Permission.WARM)
+        connection = connection_if_fitting(label.version, label.connection_id)
+        result = warm.warm_version(actor, label.version, connection)
+        heading = f"Warm-up of `{label.name}`, version {label.version.number}"
+        outcomes.remember(request, label.template, heading, result)
+    return team_redirect(actor, "template-warming", name)
+
+
+@require_POST
+@team_page
+def set_policy(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    form = PolicyForm(request.POST)
+    if form.is_valid():
+        overview.set_policy(actor, name, form.cleaned_data["keep_alives"])
+        messages.success(request, "The policy is saved.")
+    else:
+        messages.error(request, f"The cap must be a whole number from 0 to {MOST_KEEP_ALIVES}.")
+    return team_redirect(actor, "template-warming", name)
+
+
+@require_POST
+@team_page
+def delete_schedule(request: HttpRequest, actor: Actor, name: str, schedule_id: int) -> HttpResponse:
+    schedules.delete_schedule(actor, name, schedule_id)
+    messages.success(request, "The schedule is deleted.")
+    return team_redirect(actor, "template-warming", name)
+
+
+def _forecast(request: HttpRequest, actor: Actor, template: Template, labels: list[Label]) -> dict[str, Any]:
+    if not template.latest_number:
+        return {}
+    usual = labels[0].version.number if labels else template.latest_number
+    version = version_of(template, number_in(request.GET, "version") or usual)
+    try:
+        forecast = forecast_of(actor, version, request.GET.get("model", "").strip())
+    except SpecError as error:
+        messages.error(request, error.detail)
+        forecast = forecast_of(actor, version)
+    return {
+        "forecast": forecast,
+        "version": version,
+        "numbers": range(template.latest_number, 0, -1),
+        "models": actor.team.catalog.names,
+    }
+
+
+urlpatterns = [
+    path("", template_warming, name="template-warming"),
+    path("now/", warm_now, name="warm-now"),
+    path("policy/", set_policy, name="warming-policy"),
+    path("schedules/<int:schedule_id>/delete/", delete_schedule, name="schedule-delete"),
+]
