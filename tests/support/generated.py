@@ -88,7 +88,10 @@ class Generator:
                 return "{% raw %}{{ raw }}{% endraw %}{# note #}"
             case "if":
                 other = self.random.choice(["", "{% else %}", f"{{% elif {self._expression()} %}}"])
-                return f"{{%{dash} if {self._expression()} %}}{self._body(depth)}{other}{self._body(depth)}{{% endif %}}"
+                return (
+                    f"{{%{dash} if {self._expression()} %}}"
+                    f"{self._body(depth)}{other}{self._body(depth)}{{% endif %}}"
+                )
             case "for":
                 items = self._pick(["consts"], ["rares"], [], ["posts"])
                 body = f"{{{{ loop.index }}}}{self._body(depth)}{{% else %}}{self._body(depth)}"
@@ -100,11 +103,15 @@ class Generator:
             case "filter":
                 return f"{{% filter lower %}}{self._body(depth)}{{% endfilter %}}"
             case "include":
-                # Stock Jinja hides an outer name from a partial that sets it before reading it at its top level.
+                # Stock Jinja hides an outer name from a partial that sets it before reading it at its top
+                # level.
                 body = "{% set a, b = a, b %}" + self._body(depth)
                 self.partials[f"part-{len(self.partials)}"] = body
                 return f"{{% include 'part-{len(self.partials) - 1}' %}}"
             case _:
                 body = self._body(depth)
                 self._macros.append(f"macro{len(self._macros)}")
-                return f"{{% macro {self._macros[-1]}({local}, c='c') %}}{body}{{{{ {local} }}}}{{{{ c }}}}{{% endmacro %}}"
+                return (
+                    f"{{% macro {self._macros[-1]}({local}, c='c') %}}{body}{{{{ {local} }}}}"
+                    f"{{{{ c }}}}{{% endmacro %}}"
+                )

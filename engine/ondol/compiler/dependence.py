@@ -1,7 +1,7 @@
 """How often each statement's result can change, followed through `set`, `if`, `for`, macros and partials.
 
-A statement is taken whole, as one step, unless only constants decide how it runs. Then the statements inside it
-become the steps, so that a breakpoint can stand among them. No breakpoint ever stands inside a step.
+A statement is taken whole, as one step, unless only constants decide how it runs. Then the statements
+inside it become the steps, so that a breakpoint can stand among them. None ever stands inside a step.
 """
 
 import copy

@@ -65,6 +65,7 @@ def _check_warm_values(spec: Spec, inputs: dict[str, Input]) -> None:
             if name not in inputs or inputs[name].tier != Tier.RARELY:
                 raise SpecError(
                     "invalid_spec",
-                    f"`warm_values` gives `{name}`, which the template does not use as a variable that changes `rarely`.",
+                    f"`warm_values` gives `{name}`, which the template does not use as a variable "
+                    "that changes `rarely`.",
                     attr=f"cache.warm_values.{index}.{name}",
                 )

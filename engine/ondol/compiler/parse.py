@@ -1,12 +1,13 @@
 """Text to syntax tree: one statement for each tag or run of text, partials put in place, limits held."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from functools import cache
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
-from jinja2.lexer import TokenStream
+from jinja2.lexer import Lexer, Token, TokenStream
 from jinja2.parser import Parser
 
 from ondol import limits
@@ -29,8 +30,15 @@ _NO_RANDOMNESS = "random text would break the cache; pass the value as a variabl
 
 
 @cache
-def _syntax(trim_blocks: bool, lstrip_blocks: bool) -> Environment:
-    return Environment(trim_blocks=trim_blocks, lstrip_blocks=lstrip_blocks, keep_trailing_newline=True)
+def _lexer(trim_blocks: bool, lstrip_blocks: bool) -> Lexer:
+    lexer = Lexer(
+        Environment(trim_blocks=trim_blocks, lstrip_blocks=lstrip_blocks, keep_trailing_newline=True)
+    )
+    # Jinja tries for a tag at every character of text. Trying only at braces is the same, and far faster.
+    next_tag = lexer.rules["root"][0]
+    pattern = next_tag.pattern.pattern.replace("(.*?)", r"([^{]*+(?:\{[^{]*+)*?)", 1)
+    lexer.rules["root"][0] = next_tag._replace(pattern=re.compile(pattern, next_tag.pattern.flags))
+    return lexer
 
 
 class SpecParser:
@@ -39,7 +47,7 @@ class SpecParser:
     def __init__(self, options: JinjaOptions, find_partial: PartialLookup) -> None:
         self.sources = Sources()
         self.partials: dict[str, str] = {}
-        self.syntax = _syntax(options.trim_blocks, options.lstrip_blocks)
+        self.lexer = _lexer(options.trim_blocks, options.lstrip_blocks)
         self.symbols = 0
         self._find_partial = find_partial
 
@@ -111,7 +119,7 @@ def _suggestion(name: str, names: list[str]) -> str:
 
 class _Parser(Parser):
     def __init__(self, spec: SpecParser, source: Source, includers: tuple[str, ...]) -> None:
-        super().__init__(spec.syntax, "")
+        super().__init__(SANDBOX, "")
         self._spec = spec
         self._source = source
         self._includers = includers
@@ -120,9 +128,9 @@ class _Parser(Parser):
         self._tag_ends: list[int] = []
         self.stream = TokenStream(self._tokens(), None, None)
 
-    def _tokens(self) -> Iterator[object]:
+    def _tokens(self) -> Iterator[Token]:
         try:
-            yield from self.environment.lexer.wrap(self._located_tokens())
+            yield from self._spec.lexer.wrap(self._located_tokens())
         except TemplateSyntaxError as error:
             raise TemplateSyntaxError((error.message or "").partition(" at ")[0], self._offset) from None
         except ValueError:
@@ -130,7 +138,7 @@ class _Parser(Parser):
 
     def _located_tokens(self) -> Iterator[tuple[int, str, str]]:
         text, base, index, opened_at = self._source.text, self._source.base, 0, 0
-        for _, kind, value in self.environment.lexer.tokeniter(text, None):
+        for _, kind, value in self._spec.lexer.tokeniter(text, None):
             # The lexer skips nothing but white space that a tag strips.
             index = text.index(value, index)
             start = base + index
@@ -171,12 +179,10 @@ class _Parser(Parser):
                 body.append(statement)
                 continue
             for child in statement.nodes:
-                is_text = isinstance(child, nodes.TemplateData)
-                span = (
-                    Span(child.lineno, child.lineno + len(child.data))
-                    if is_text
-                    else self._tag_at(child.lineno)
-                )  # type: ignore[attr-defined]
+                if isinstance(child, nodes.TemplateData):
+                    span = Span(child.lineno, child.lineno + len(child.data))
+                else:
+                    span = self._tag_at(child.lineno)
                 body.append(self._place(nodes.Output([child]), span))
         return body
 
@@ -198,7 +204,7 @@ class _Parser(Parser):
         self.fail("`print` is not supported: write `{{ value }}`")
 
     def _included(self, tag: nodes.Include, span: Span) -> nodes.With:
-        """A partial sees the names around its tag and keeps its own to itself, just as a `with` block does."""
+        """A partial sees the names around its tag and keeps its own to itself, as `with` does."""
         if not (
             isinstance(tag.template, nodes.Const) and isinstance(tag.template.value, str) and tag.with_context
         ):

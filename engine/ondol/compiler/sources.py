@@ -1,7 +1,7 @@
 """Where in the author's text a piece of the syntax tree came from.
 
-Jinja's nodes know a line but no column. So every text of a spec, each inclusion of a partial too, gets a range of
-offsets of its own, and the parser stores an offset in each node's `lineno`.
+Jinja's nodes know a line but no column. So every text of a spec, each inclusion of a partial too, gets a
+range of offsets of its own, and the parser stores an offset in each node's `lineno`.
 """
 
 import re
@@ -58,7 +58,7 @@ class Sources:
         if self._bytes > limits.SOURCE_BYTES:
             raise SpecError(
                 "limit_exceeded",
-                f"The messages and their partials are over the limit of {limits.SOURCE_BYTES // limits.MB} MB.",
+                f"Messages and partials are over the limit of {limits.SOURCE_BYTES // limits.MB} MB.",
                 attr="messages",
             )
         # As Jinja does, so that a file saved on Windows makes the same prompt.

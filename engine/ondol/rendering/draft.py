@@ -43,7 +43,7 @@ class Draft:
     def __init__(self, dialect: Dialect, model: Model, marks_tools: bool = False) -> None:
         self.cells: list[Cell] = []
         self.ends: list[tuple[int, Tier]] = [(TOOLS, Tier.FIXED)] if marks_tools else []
-        """The last cell of each prefix. The fixed one ends with the tools until some fixed text follows them."""
+        """The last cell of each prefix. The fixed one ends with the tools until fixed text follows."""
         self._dialect = dialect
         self._model = model
 
@@ -65,7 +65,7 @@ class Draft:
         self.ends.append((end, tier))
 
     def _mark_previous_history(self, start: int, end: int) -> None:
-        """This provider reads only at a request's own markers, so mark again where the last request's history ended."""
+        """For a provider that reads only at a request's own markers: mark the last request's end too."""
         reply = next((at for at in range(end, start - 1, -1) if self.cells[at].role == "assistant"), start)
         previous = self._last_markable(start, reply)
         if previous is not None:
@@ -105,7 +105,7 @@ class Draft:
         return tuple(points)
 
     def turns(self, points: tuple[Breakpoint, ...]) -> list[Turn | Native]:
-        """A block ends at a marker or at its message's end. Blank text goes with the text after it, if any."""
+        """A block ends at a marker or at its message's end. Blank text joins what follows, if anything."""
         ttls = {end: point.ttl for (end, _), point in zip(self.ends, points, strict=True)}
         turns: list[Turn | Native] = []
         cells, last = self.cells, len(self.cells) - 1

@@ -74,7 +74,7 @@ class Renderer:
     def warm(
         self, variables: Mapping[str, Any] | None = None, ttls: Mapping[str, str] = _NO_CHOICE
     ) -> Rendered | None:
-        """The call that caches the prefix as far as `variables` reach, or None if there is nothing to cache."""
+        """The call that caches the prefix as far as `variables` reach, if there is anything to cache."""
         variables, warnings = variables or {}, self._warnings.copy()
         slow = self.slow_inputs()
         depth = max((slow[name].tier for name in variables if name in slow), default=Tier.FIXED)
@@ -193,7 +193,7 @@ class Renderer:
 
 
 def nearest_ttl(wanted: str, offered: tuple[str, ...]) -> str:
-    """The lifetime wanted, or the model's nearest: a version keeps caching when it is sent to another model."""
+    """The lifetime wanted, or the model's nearest, so that a retargeted version keeps caching."""
     if wanted in offered:
         return wanted
     return min(offered, key=lambda ttl: abs(ttl_seconds(ttl) - ttl_seconds(wanted)))

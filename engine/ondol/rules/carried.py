@@ -15,7 +15,7 @@ _SHRINKING |= {"reject", "rejectattr", "select", "selectattr"}
 
 
 class CarriedText:
-    """Counts what one call can pay for: the longest branch, one turn of a loop, and no entry picked from a table."""
+    """Counts what one call can pay for: the longest branch, one turn of a loop, no entry of a table."""
 
     def __init__(self, body: list[nodes.Node], constants: Mapping[str, Any]) -> None:
         self._constants = constants

@@ -92,7 +92,8 @@ def _cached(plan: Plan, model: Model) -> Iterator[_Cached]:
 
 
 def _stand_in(plan: Plan, hole: Hole, logic: int) -> str:
-    return f"\0{hole.statement!r} {plan.inputs[hole.variable].declared.default!r} {0 if hole.is_bare else logic}\0"
+    default = plan.inputs[hole.variable].declared.default
+    return f"\0{hole.statement!r} {default!r} {0 if hole.is_bare else logic}\0"
 
 
 def _logic_of(plan: Plan, message: CompiledMessage) -> str:
@@ -110,7 +111,8 @@ def _text_change(old: Plan, new: Plan, model: Model) -> Iterator[Change]:
             break
         text, old_text = "".join(after.texts), "".join(before.texts) if before else ""
         is_same_role = before is not None and before.role == after.role
-        position = _position(new, after, len(commonprefix([text, old_text])) if is_same_role else 0)
+        shared = commonprefix([text, old_text]) if is_same_role else ""  # noqa: RUF071
+        position = _position(new, after, len(shared))
         if not is_same_role or text != old_text:
             break
     else:

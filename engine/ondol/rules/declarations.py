@@ -10,7 +10,8 @@ from ondol.rules.survey import Survey
 from ondol.tiers import Tier
 
 _NEW_EACH_REQUEST = re.compile(
-    r"(^|_)(now|(current|local|utc|request)_?time|date_?time|time_?stamp|nonce|uuid|(request|trace|message|span)_?id)$|^time$"
+    r"(^|_)(now|(current|local|utc|request)_?time|date_?time|time_?stamp|nonce|uuid"
+    r"|(request|trace|message|span)_?id)$|^time$"
 )
 _NEW_EACH_SESSION = re.compile(r"(^|_)(session|conversation|thread|chat|user)_?id$")
 _CLOCK_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*")
@@ -36,7 +37,8 @@ def unstable_variable(survey: Survey) -> Iterator[Finding]:
             after = prefix[next(at for at, other in enumerate(prefix) if other is item) :]
             yield Finding(
                 code="unstable_variable",
-                message=f"`{name}` is declared `{item.tier}`, but looks like a time or an id. Each new value writes "
+                message=f"`{name}` is declared `{item.tier}`, but looks like a time or an id. "
+                "Each new value writes "
                 "a cache entry that is seldom read, which costs more than no cache.",
                 tokens=sum(map(survey.size_of, after)),
                 position=survey.position(item),

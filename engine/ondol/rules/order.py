@@ -23,7 +23,8 @@ def variables_at_end(survey: Survey) -> Iterator[Finding]:
     first = survey.tail[0]
     is_error = stranded > settings.stranded_tokens and survey.all_fixed_tokens >= settings.cacheable_tokens
     message = (
-        f"{_name(survey, first)} {'changes' if first.piece else 'grows'} with each request, so the {stranded:,} "
+        f"{_name(survey, first)} {'changes' if first.piece else 'grows'} with each request, "
+        f"so the {stranded:,} "
         f"fixed tokens after it are paid in full on every call. Put variables at the end"
     )
     yield Finding(
@@ -45,7 +46,8 @@ def slow_after_fast(survey: Survey) -> Iterator[Finding]:
         elif Tier.FIXED < item.tier < fastest.tier and item.variable not in reported:
             yield Finding(
                 code="slow_after_fast",
-                message=f"{_name(survey, item)} {_HOW_OFTEN[item.tier]}, but stands after `{fastest.variable}`, "
+                message=f"{_name(survey, item)} {_HOW_OFTEN[item.tier]}, "
+                f"but stands after `{fastest.variable}`, "
                 "which changes faster, so it gets no breakpoint of its own.",
                 tokens=survey.size_of(item) or None,
                 position=survey.position(item),

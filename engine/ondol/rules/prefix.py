@@ -49,7 +49,8 @@ def variable_in_system(survey: Survey) -> Iterator[Finding]:
         if item.tier > Tier.RARELY and getattr(item.stretch.message, "role", None) == "system":
             yield Finding(
                 code="variable_in_system",
-                message=f"An explicit cache on {survey.model.id} holds all of the system text, so `{item.variable}` "
+                message=f"An explicit cache on {survey.model.id} holds all of the system text, "
+                f"so `{item.variable}` "
                 "there rules one out, and the full request is sent. Move it to a user message.",
                 tokens=survey.cacheable_tokens,
                 position=survey.position(item),

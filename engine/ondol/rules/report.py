@@ -17,7 +17,7 @@ class RuleSettings:
     stranded_tokens: int = 128
     """How much fixed text may follow the first per-request variable."""
     cacheable_tokens: int = 512
-    """With less fixed text than this in all, no hosted model would cache it, so more stranded text is no error."""
+    """No hosted model caches less fixed text than this, so below it stranded text is no error."""
 
     @property
     def long_run(self) -> int:

@@ -31,7 +31,8 @@ def system_moved(survey: Survey) -> Iterator[Finding]:
         if index != place:
             yield Finding(
                 code="system_moved",
-                message=f"The {survey.model.dialect} dialect sends all system text first, so this message is read "
+                message=f"The {survey.model.dialect} dialect sends all system text first, "
+                "so this message is read "
                 "before the ones above it.",
                 position=Position(index),
             )
@@ -42,7 +43,8 @@ def unknown_model(survey: Survey) -> Iterator[Finding]:
     if not survey.model.known:
         yield Finding(
             code="unknown_model",
-            message=f"`{survey.model.name}` is not in the catalog, so it has no price and gets its dialect's safest "
+            message=f"`{survey.model.name}` is not in the catalog, "
+            "so it has no price and gets its dialect's safest "
             "request. An admin can say which model it behaves like.",
             attr="model",
         )

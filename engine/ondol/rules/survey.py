@@ -160,7 +160,8 @@ class Survey:
         # A loop meets the same text again, and all of a partial lies at its tag.
         tokens: dict[tuple[int, Span | None, SpanKind, str | None], tuple[Item, int | None]] = {}
         for item in self.items:
-            span = item.piece and (self.plan.sources.at(item.piece.span.start).included_at or item.piece.span)
+            span = item.piece.span if item.piece else None
+            span = span and (self.plan.sources.at(span.start).included_at or span)
             key = (item.stretch.index, span, item.kind, item.variable)
             is_sized = not item.variable or item.variable in self.example_tokens
             first, before = tokens.get(key, (item, 0))

@@ -23,7 +23,7 @@ class LimitExceeded(Exception):
 class Budget:
     """Costly operations ask before they run, and are charged for what they made afterwards.
 
-    No value may outweigh a whole render, so an operation that is linear in its input needs no check of its own.
+    No value may outweigh a whole render, so an operation that is linear in its input needs no check.
     """
 
     def __init__(self) -> None:
@@ -33,17 +33,26 @@ class Budget:
         self._free_bytes = limits.WORKING_BYTES
         self._weights: dict[int, tuple[object, int]] = {}
         self._next_check = time.monotonic() + _CLOCK_INTERVAL_S
-        self._cpu_deadline: float | None = None
+        self._cpu_left_s = limits.RENDER_CPU_SECONDS
+        self._cpu_read: float | None = None
 
     def tick(self) -> None:
-        # CPU time, so that a busy machine refuses no sound template. It is dear to read, so the wall clock gates it.
+        # CPU time, so that a busy machine refuses no sound template. It is dear to read, so the wall clock
+        # gates it.
         if time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + _CLOCK_INTERVAL_S
-        if self._cpu_deadline is None:
-            self._cpu_deadline = time.thread_time() + limits.RENDER_CPU_SECONDS
-        elif time.thread_time() > self._cpu_deadline:
+        now = time.thread_time()
+        self._cpu_left_s -= now - (self._cpu_read or now)
+        self._cpu_read = now
+        if self._cpu_left_s < 0:
             raise LimitExceeded(f"it computes for longer than the limit of {limits.RENDER_CPU_SECONDS:g} s")
+
+    def pause(self) -> None:
+        """Compiling the next message is not this template's own computing."""
+        if self._cpu_read:
+            self._cpu_left_s -= time.thread_time() - self._cpu_read
+            self._cpu_read, self._next_check = None, 0.0
 
     def step(self) -> None:
         self._steps += 1
@@ -85,7 +94,7 @@ class Budget:
         return self.made(items)
 
     def weigh(self, value: object) -> int:
-        """Roughly its printed length. A list that holds one list twice weighs double, though it takes no room."""
+        """Roughly its printed length. A list that holds one list twice weighs double, in no more room."""
         if isinstance(value, str):
             return len(value)
         if isinstance(value, int):

@@ -41,8 +41,8 @@ class Sandbox(SandboxedEnvironment):
     def __init__(self) -> None:
         # The optimizer would run the template's expressions while compiling it.
         super().__init__(optimized=False)
-        self.filters = bounded_filters()
-        self.tests = bounded_tests()
+        self.filters = dict(bounded_filters())
+        self.tests = dict(bounded_tests())
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, dict) and attribute in obj:
@@ -53,7 +53,10 @@ class Sandbox(SandboxedEnvironment):
         if found is not missing:
             return found
         if attribute in CHANGING_METHODS and hasattr(obj, attribute):
-            hint = f"lists and objects are read-only, so there is no `{attribute}`; keep state in a `namespace()`"
+            hint = (
+                f"lists and objects are read-only, so there is no `{attribute}`; keep state "
+                "in a `namespace()`"
+            )
             return self.undefined(hint)
         return self.undefined(obj=obj, name=attribute)
 

@@ -66,7 +66,7 @@ _OWN: dict[str, Filter] = {
 
 
 def settle(result: Any) -> Any:
-    """Charge for a result, as plain data: a lazy sequence can be read only once, and `Markup` escapes its neighbours."""
+    """Charge for a result, made plain: a lazy sequence reads only once, and `Markup` escapes others."""
     budget = current_budget.get()
     if isinstance(result, str):
         return budget.made(str(result))
@@ -81,7 +81,7 @@ def settle(result: Any) -> Any:
 
 
 def _bounded(name: str, estimate: costs.Estimate) -> Filter:
-    original: Filter = _OWN.get(name) or FILTERS[name]  # type: ignore[assignment]
+    original: Filter = _OWN.get(name) or FILTERS[name]
     # Jinja hands some filters its context ahead of the value.
     value_at = 1 if hasattr(original, "jinja_pass_arg") else 0
 

@@ -25,7 +25,7 @@ _TEMPLATE_FAULTS = (
 
 
 class ProgramError(Exception):
-    """`offset` is the `lineno` of the statement at fault, which the parser sets to its place in the source."""
+    """`offset` is the `lineno` of the statement at fault, where the parser stores its place."""
 
     def __init__(self, code: str, reason: str, offset: int) -> None:
         self.code, self.reason, self.offset = code, reason, offset
@@ -38,7 +38,8 @@ def signal(number: int) -> nodes.Stmt:
 
 class Program:
     def __init__(self, body: list[nodes.Node], outer_names: Iterable[str]) -> None:
-        # Jinja looks a name up outside only if it is read before it is set, and the reading part may be left out.
+        # Jinja looks a name up outside only if it is read before it is set, and the reading part may be left
+        # out.
         reads = nodes.If(nodes.Const(False), [_read(name) for name in outer_names], [], [])
         tree = nodes.Template([reads, *body]).set_environment(SANDBOX)
         generator = _Generator(SANDBOX, None, None, optimized=False)
@@ -75,6 +76,7 @@ class Program:
         except _TEMPLATE_FAULTS as error:
             raise self._failure("template_failed", str(error)[:300], error) from None
         finally:
+            budget.pause()
             current_budget.reset(token)
         return [(number, "".join(texts)) for number, texts in sections]
 

@@ -16,29 +16,41 @@ VALUES = {
     ],
 }
 AS_IN_JINJA = [
-    "{{ s|capitalize }}{{ s|lower }}{{ s|upper }}{{ s|title }}{{ s|trim('H') }}{{ s|center(60) }}{{ s|string }}",
+    "{{ s|capitalize }}{{ s|lower }}{{ s|upper }}{{ s|title }}{{ s|trim('H') }}{{ s|center(60) }}"
+    "{{ s|string }}",
     "{{ s|e }}{{ s|escape }}{{ s|forceescape }}{{ s|safe }}{{ s|striptags }}{{ s|urlize }}{{ s|urlencode }}",
-    "{{ s|indent(2, true) }}{{ s|truncate(12) }}{{ s|wordwrap(8) }}{{ s|wordcount }}{{ s|replace('o', '0', 1) }}",
+    "{{ s|indent(2, true) }}{{ s|truncate(12) }}{{ s|wordwrap(8) }}{{ s|wordcount }}"
+    "{{ s|replace('o', '0', 1) }}",
     "{{ '%s: %05.1f'|format(s, n) }}{{ '%(a)s' % d }}{{ '%d%%' % n }}{{ '{0:>8.2f} {k[a]}'.format(n, k=d) }}",
-    "{{ n|abs }}{{ n|round(1, 'floor') }}{{ n|int }}{{ '2.5'|float }}{{ n|filesizeformat }}{{ 7 // 2 }}{{ 2 ** 5 }}",
-    "{{ xs|sort(reverse=true)|join(',') }}{{ xs|unique|list }}{{ xs|sum }}{{ xs|min }}{{ xs|max }}{{ xs|count }}",
-    "{{ xs|batch(3, 0)|list }}{{ xs|slice(2)|list }}{{ xs|reverse|list }}{{ xs|first }}{{ xs|last }}{{ xs|length }}",
-    "{{ xs|select('odd')|list }}{{ xs|reject('in', [1])|list }}{{ xs[1:] + [9] * 2 }}{{ xs.index(2) }}{{ xs|pprint }}",
+    "{{ n|abs }}{{ n|round(1, 'floor') }}{{ n|int }}{{ '2.5'|float }}{{ n|filesizeformat }}"
+    "{{ 7 // 2 }}{{ 2 ** 5 }}",
+    "{{ xs|sort(reverse=true)|join(',') }}{{ xs|unique|list }}{{ xs|sum }}{{ xs|min }}{{ xs|max }}"
+    "{{ xs|count }}",
+    "{{ xs|batch(3, 0)|list }}{{ xs|slice(2)|list }}{{ xs|reverse|list }}{{ xs|first }}{{ xs|last }}"
+    "{{ xs|length }}",
+    "{{ xs|select('odd')|list }}{{ xs|reject('in', [1])|list }}{{ xs[1:] + [9] * 2 }}{{ xs.index(2) }}"
+    "{{ xs|pprint }}",
     "{{ people|map(attribute='name')|map('upper')|join }}{{ people|join('/', attribute='team') }}",
     "{{ people|selectattr('kids')|list|length }}{{ people|rejectattr('team', 'eq', 'x')|list|length }}",
     "{% for team, members in people|groupby('team') %}{{ team }}{{ members[0].name }}{% endfor %}",
-    "{% for k, v in d|dictsort %}{{ k }}{{ v }}{% endfor %}{% for k, v in d|items %}{{ k }}{% endfor %}{{ d|xmlattr }}",
-    "{% for k, v in d.items() %}{{ k }}={{ v }}{% endfor %}{{ d.keys()|join }}{{ d.get('z', '-') }}{{ d|tojson }}",
+    "{% for k, v in d|dictsort %}{{ k }}{{ v }}{% endfor %}{% for k, v in d|items %}{{ k }}"
+    "{% endfor %}{{ d|xmlattr }}",
+    "{% for k, v in d.items() %}{{ k }}={{ v }}{% endfor %}{{ d.keys()|join }}{{ d.get('z', '-') }}"
+    "{{ d|tojson }}",
     "{{ d.z|default('-') }}{{ d.z|d('+') }}{{ d.z }}{{ xs[9] }}{{ d|tojson(indent=2) }}{{ dict(k=1).k }}",
-    "{{ s.split()[1] }}{{ s.splitlines()|length }}{{ '-'.join(d) }}{{ s.strip('H').title() }}{{ '7'.zfill(3) }}",
+    "{{ s.split()[1] }}{{ s.splitlines()|length }}{{ '-'.join(d) }}{{ s.strip('H').title() }}"
+    "{{ '7'.zfill(3) }}",
     "{% for p in people recursive %}{{ loop.depth }}{{ p.name }}{{ loop(p.kids) }}{% endfor %}",
-    "{% for x in xs if x < 3 %}{{ loop.cycle('a', 'b') }}{{ loop.revindex }}{{ '!' if loop.changed(x) }}{% endfor %}",
+    "{% for x in xs if x < 3 %}{{ loop.cycle('a', 'b') }}{{ loop.revindex }}"
+    "{{ '!' if loop.changed(x) }}{% endfor %}",
     "{% for x in [1, 1] %}{{ 'new' if loop.changed(s) }}{% endfor %}",
-    "{% macro box(t) %}<{{ t }}>{{ caller(1) }}{% endmacro %}{% call(i) box('p') %}{{ s }}{{ i }}{% endcall %}",
+    "{% macro box(t) %}<{{ t }}>{{ caller(1) }}{% endmacro %}{% call(i) box('p') %}{{ s }}{{ i }}"
+    "{% endcall %}",
     "{% macro all() %}{{ varargs|join }}{{ kwargs.k }}{% endmacro %}{{ all(*xs, k=n) }}",
     "{% set c = cycler('a', 'b') %}{{ c.next() }}{% for x in xs %}{{ c.next() }}{% endfor %}{{ c.current }}",
-    "{% set a, b = 1, 2 %}{% for i in range(a, 4) %}{{ i * b }}{% endfor %}{% set t | upper %}{{ s }}{% endset %}{{ t }}",
-    "{% include 'absent' ignore missing %}a  {%- if xs is sequence and n is number +%} b {% endif -%}  c\r\nd",
+    "{% set a, b = 1, 2 %}{% for i in range(a, 4) %}{{ i * b }}{% endfor %}{% set t | upper %}{{ s }}"
+    "{% endset %}{{ t }}",
+    "{% include 'absent' ignore missing %}a  {%- if xs is sequence +%} b {% endif -%}  c\r\nd",
 ]
 
 

@@ -57,7 +57,8 @@ def test_no_block_is_blank(model):
         "{% set text = 'Fixed ' %}{{ text }}{% set text = q %}{{ text }}",
         "{% set ns = namespace(text='Fixed ') %}{{ ns.text }}{% set ns.text = q %}{{ ns.text }}",
         "Fixed {% if q %}x{% endif %}",
-        "{% macro late() %}{{ text }}{% endmacro %}{% set text = 'Fixed ' %}{{ late() }}{% set text = q %}{{ late() }}",
+        "{% macro late() %}{{ text }}{% endmacro %}{% set text = 'Fixed ' %}{{ late() }}"
+        "{% set text = q %}{{ late() }}",
     ],
 )
 def test_the_breakpoint_stands_directly_before_the_first_text_that_varies(source):

@@ -91,7 +91,8 @@ from ondol.spec import Spec
 content = "{{ table }}{{ ['b', 'a', 'b'] | unique | join }}{{ rules | tojson }}{{ post }}"
 spec = Spec.parse({"model": "openai:gpt-6-sol", "messages": [{"role": "user", "content": content}],
     "variables": {"table": {"value": {"z": 1, "y": 2}}, "rules": {"changes": "rarely"}}})
-rendered = Renderer(compile_spec(spec), Catalog().model(spec.model), b"key").render({"rules": {"b": 1}, "post": "x"})
+renderer = Renderer(compile_spec(spec), Catalog().model(spec.model), b"key")
+rendered = renderer.render({"rules": {"b": 1}, "post": "x"})
 print(rendered.request, rendered.breakpoints)
 """
     runs = {

@@ -1,4 +1,4 @@
-"""Each runaway template is refused with the limit that it met, in a process that cannot take more than 300 MB."""
+"""Each runaway template is refused with the limit that it met, in a process capped at 300 MB."""
 
 import json
 import subprocess
@@ -9,7 +9,10 @@ import pytest
 from ondol.errors import SpecError
 from tests.support.engine import plan_of, text_of
 
-DOUBLING = "{% set ns = namespace(v=SEED) %}{% for i in range(ONE * 60) %}{% set ns.v = STEP %}{% endfor %}{{ ns.v }}"
+DOUBLING = (
+    "{% set ns = namespace(v=SEED) %}{% for i in range(ONE * 60) %}{% set ns.v = STEP %}"
+    "{% endfor %}{{ ns.v }}"
+)
 BIG = "{% set s = 'ab ' * ONE * 5000000 %}"
 RUNAWAYS = [
     "{% for a in range(ONE * 1000) %}{% for b in range(1000) %}{% endfor %}{% endfor %}",
@@ -61,7 +64,8 @@ RUNAWAYS = [
         ]
     ),
     "{% macro again(n) %}{{ again(n) }}{% endmacro %}{{ again(ONE) }}",
-    "{% macro fork(n) %}{% if n %}{{ fork(n - 1) }}{{ fork(n - 1) }}{% endif %}{% endmacro %}{{ fork(ONE * 40) }}",
+    "{% macro fork(n) %}{% if n %}{{ fork(n - 1) }}{{ fork(n - 1) }}{% endif %}{% endmacro %}"
+    "{{ fork(ONE * 40) }}",
     "{% for x in [ONE] recursive %}{{ loop([x]) }}{% endfor %}",
 ]
 PROBE = """
@@ -117,7 +121,10 @@ def test_a_source_past_a_limit_is_refused(source, limit):
 
 def test_large_honest_work_stays_within_the_limits():
     rows = [{"id": n, "name": f"row {n}"} for n in range(20_000)]
-    source = "{% for row in rows|sort(attribute='name') %}{{ row.id }}: {{ row.name|upper }}\n{% endfor %}{{ doc|trim }}"
+    source = (
+        "{% for row in rows|sort(attribute='name') %}"
+        "{{ row.id }}: {{ row.name|upper }}\n{% endfor %}{{ doc|trim }}"
+    )
     text = text_of(source, {"rows": rows, "doc": "word " * 2_000_000})
     assert text.count("\n") == 20_000
     assert len(text) > 10_000_000

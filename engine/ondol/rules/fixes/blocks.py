@@ -40,7 +40,7 @@ class Blocks:
             yield borders[bisect_right(borders, bounds[0]) - 1], borders[bisect_left(borders, bounds[1])]
 
     def labelled_block(self, bounds: Bounds, statement: nodes.Node, movable: set[int]) -> Bounds | None:
-        """None for a variable in a sentence, or one that nothing nearby explains. `movable` holds tags' starts."""
+        """None for a variable in a sentence, or with no label. `movable` holds the starts of tags."""
         for start, end in self._around(bounds):
             first, last = bisect_left(self._tag_starts, start), bisect_left(self._tag_starts, end)
             if last - first > 32 or not movable.issuperset(self._tag_starts[first:last]):

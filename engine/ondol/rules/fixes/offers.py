@@ -48,9 +48,9 @@ def _rearrangements(survey: Survey) -> Iterator[Fix | None]:
         else min(attempts, key=lambda each: max(each.after.stranded_tokens, allowed))
     )
     yield _rearrangement(survey, best.after, best.declared, best.change)
-    if best.change and best.change.moved and (change := rearranged(best.units, by_reference=True)):
-        if change.spec != best.change.spec:
-            yield _rearrangement(survey, _surveyed(survey, change.spec), best.declared, change)
+    change = rearranged(best.units, by_reference=True) if best.change and best.change.moved else None
+    if change and change != best.change:
+        yield _rearrangement(survey, _surveyed(survey, change.spec), best.declared, change)
 
 
 def _attempts(survey: Survey) -> Iterator[_Attempt]:
@@ -105,7 +105,7 @@ def _declaration_title(names: list[str]) -> str:
 
 
 def _gates(survey: Survey) -> tuple[list[str], list[str]]:
-    """The variables that decide whether long text appears, which no move can help; and those that do nothing else."""
+    """The variables that turn long text on or off, which no move helps; and those that do nothing else."""
     long = [item.piece for item in survey.tail if item.tokens > survey.settings.long_run]
     tested = {
         name.name for name in _tested_names([hole.statement for hole in long if isinstance(hole, Hole)])

@@ -60,7 +60,7 @@ class Unit:
 
     @cached_property
     def nested_prints(self) -> list[nodes.Output]:
-        """Its `{{ … }}` tags of per-request variables, if they can stand alone and nothing else in it is as fast."""
+        """Its `{{ … }}` tags of per-request variables, if they can stand alone and are its only ones."""
         if self.statement is None or isinstance(self.statement, nodes.Output):
             return []
         plan = self.survey.plan
@@ -86,7 +86,7 @@ class Units:
         self.survey = survey
         self.all: list[Unit] = []
         for item in survey.items:
-            index, statement = item.stretch.index, item.piece and item.piece.origin
+            index, statement = item.stretch.index, item.piece.origin if item.piece else None
             if not self.all or self.all[-1].index != index or self.all[-1].statement is not statement:
                 self.all.append(Unit(survey, index, statement))
             self.all[-1].items.append(item)
