@@ -1,6 +1,7 @@
 """Beat's ticks find what is due in the database. Each task is harmless when it runs twice."""
 
 import logging
+import random
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 # A later tick hands the work out again, so a backlog is of no use.
 EXPIRES_S = 30
+# Pings share the queue, and cannot wait behind a whole team's templates.
+PLANS_PER_TICK = 20
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +45,9 @@ def hand_out_due() -> None:
 
 @shared_task
 def hand_out_planning() -> None:
-    for template_id in planning.stale_ids():
+    stale = planning.stale_ids()
+    # At random, so that a template whose planning fails holds up no other.
+    for template_id in random.sample(stale, min(len(stale), PLANS_PER_TICK)):
         hurry(plan, template_id)
 
 
