@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -119,9 +120,21 @@ def ondol_server(**env: str) -> Iterator[Server]:
 
 
 def publish(server: Server, name: str, spec: object) -> None:
-    server.call("POST", "/api/v1/templates", {"name": name})
-    number = server.call("POST", f"/api/v1/templates/{name}/versions", {"spec": spec})["number"]
-    server.call("PUT", f"/api/v1/templates/{name}/labels/production", {"version": number, "warm": False})
+    publish_all(server, {name: spec})
+
+
+def publish_all(server: Server, specs: Mapping[str, object]) -> None:
+    """New templates, each with its spec in production."""
+    for name, spec in specs.items():
+        server.call("POST", "/api/v1/templates", {"name": name})
+        server.call("POST", f"/api/v1/templates/{name}/versions", {"spec": spec})
+
+    def promote(name: str) -> None:
+        server.call("PUT", f"/api/v1/templates/{name}/labels/production", {"version": 1, "warm": False})
+
+    # Each move waits out a lease.
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(promote, specs))
 
 
 def load(server: Server, paths: Sequence[str], body: object = None, seconds: int = 3) -> Load:

@@ -5,7 +5,6 @@ One worker on one core, wrk on another, 16 connections. The servers take turns a
 
 import argparse
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -19,6 +18,7 @@ from benchmarks.harness import (
     ondol_server,
     print_table,
     publish,
+    publish_all,
     running,
 )
 from ondol_site.processes import web
@@ -93,12 +93,9 @@ def shapes(server: Server) -> list[Case]:
 
 
 def rotation(server: Server) -> Case:
-    def one(n: int) -> str:
-        return render("", server, f"many.{n}", workload.spec(f"Desk {n}. {workload.INSTRUCTION}")).paths[0]
-
-    with ThreadPoolExecutor(32) as pool:
-        paths = list(pool.map(one, range(ROTATION)))
-    # Each label move ended the lease on those before it.
+    specs = {f"many.{n}": workload.spec(f"Desk {n}. {workload.INSTRUCTION}") for n in range(ROTATION)}
+    publish_all(server, specs)
+    paths = [f"/api/v1/templates/{name}/render" for name in specs]
     body = {"variables": workload.VARIABLES}
     for path in paths:
         server.call("POST", path, body)

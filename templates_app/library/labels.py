@@ -1,5 +1,6 @@
 """Labels: movable names for versions. `serving.promote` warms the cache and then moves them with these."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from django.db import transaction
@@ -121,16 +122,26 @@ def protect_label(actor: Actor, name: str, label: str, protected: bool) -> Label
 
 def rollback_target(template: Template, label: str) -> tuple[Version, int | None] | None:
     """The version and connection before the label's present ones. Each rollback goes one further back."""
-    held: list[tuple[int, int | None]] = []
-    moves = template.moves.filter(label=label).order_by("id")
-    for kind, number, connection_id in moves.values_list("kind", "version__number", "connection_id"):
+    before = _before_the_last_move(template.moves.filter(label=label)).get(label)
+    return (version_of(template, before[0]), before[1]) if before else None
+
+
+def rollback_numbers(template: Template) -> dict[str, int]:
+    """The version that a rollback would give each label that has one, in one query."""
+    return {label: number for label, (number, _) in _before_the_last_move(template.moves.all()).items()}
+
+
+def _before_the_last_move(moves: QuerySet[LabelMove]) -> dict[str, tuple[int, int | None]]:
+    held: dict[str, list[tuple[int, int | None]]] = defaultdict(list)
+    rows = moves.order_by("id").values_list("label", "kind", "version__number", "connection_id")
+    for label, kind, number, connection_id in rows:
         if kind == LabelMove.Kind.REMOVE:
-            held.clear()
+            held[label].clear()
         elif kind == LabelMove.Kind.ROLLBACK:
-            held.pop()
+            held[label].pop()
         else:
-            held.append((number, connection_id))
-    return (version_of(template, held[-2][0]), held[-2][1]) if len(held) > 1 else None
+            held[label].append((number, connection_id))
+    return {label: states[-2] for label, states in held.items() if len(states) > 1}
 
 
 def _unmoved(actor: Actor, seen: Seen) -> Label | None:

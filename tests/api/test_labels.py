@@ -1,6 +1,8 @@
 import pytest
 
 from templates_app.connections.connections import create_connection
+from templates_app.library.labels import rollback_numbers
+from templates_app.library.templates import get_template
 from templates_app.serving import promote
 from tests.support.library import LONG, call, prose, publish, refusal, spec_of
 
@@ -97,6 +99,8 @@ def test_a_move_from_a_state_that_the_caller_did_not_see_is_refused(editor):
 def test_each_rollback_goes_one_further_back_and_warms_nothing(editor):
     for number in (1, 2, 2, 3):
         move(editor, number)
+    call(editor, "PUT", "templates/topics/labels/beta", {"version": 1, "warm": False})
+    assert rollback_numbers(get_template(editor.actor, "topics")) == {"production": 2}
     answers = [call(editor, "POST", f"{LABEL}/rollback") for _ in range(2)]
     assert [(answer["version"], answer["warm"]) for answer in answers] == [(2, None), (1, None)]
     assert refusal(editor, "POST", f"{LABEL}/rollback", None, 409)["code"] == "nothing_to_roll_back"
