@@ -1,6 +1,7 @@
 """The links around a page, and what every template may read."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -8,6 +9,7 @@ from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
 from django.utils.functional import SimpleLazyObject
 
+from templates_app.alerts.alerts import list_alerts
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.teams import memberships_of
 
@@ -41,6 +43,7 @@ SETTINGS = (
     Section("keys", "API keys", permission=Permission.MANAGE_TEAM),
     Section("connections", "Connections"),
     Section("models", "Models"),
+    Section("alert-channels", "Alert channels"),
     Section("audit", "Audit log", permission=Permission.READ_AUDIT),
 )
 
@@ -80,6 +83,7 @@ def context(request: HttpRequest) -> dict[str, Any]:
         "actor": actor,
         "team": actor.team,
         "can": {permission.name: actor.can(permission) for permission in Permission},
+        "open_alerts": cache(lambda: list_alerts(actor, "open").count()),
         "main_links": lambda: links(MAIN, actor, request.path),
         "settings_links": lambda: links(SETTINGS, actor, request.path),
     }

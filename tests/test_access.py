@@ -46,6 +46,7 @@ EVENT = {
     "usage": {"input_tokens": 9, "output_tokens": 1},
 }
 CONNECTION = {"name": "new", "api_key": "key"}
+TRIAL = {"version": 1, "values": {"post": '"Hi"'}}
 
 ROWS = [
     # The server
@@ -127,7 +128,7 @@ ROWS = [
     api(ADMIN, "POST templates/topics/versions/3/waiver", {"reason": "Needed"}),
     api(VIEWER, "GET templates/topics/compare?old=1&new=2"),
     api(VIEWER, "POST lint", {"spec": SPEC}),
-    # The editors
+    # The editors and the playground
     page(VIEWER, "GET templates/topics/edit/"),
     page(VIEWER, "POST templates/topics/edit/lint/", {"content": SPEC}, as_json=True),
     page(VIEWER, "POST templates/topics/edit/fixes/", {"content": SPEC}, as_json=True),
@@ -151,6 +152,10 @@ ROWS = [
     page(VIEWER, "GET templates/topics/versions/3/"),
     page(ADMIN, "POST templates/topics/versions/3/", {"reason": "Needed"}),
     page(EDITOR, "POST templates/topics/versions/1/restore/"),
+    page(VIEWER, "GET templates/topics/playground/"),
+    page(VIEWER, "POST templates/topics/playground/preview/", TRIAL, as_json=True),
+    page(EDITOR, "POST templates/topics/playground/run/", TRIAL, as_json=True, logged=False),
+    page(EDITOR, "POST templates/topics/playground/probe/", TRIAL, as_json=True, logged=False),
     # Partials
     page(VIEWER, "GET partials/"),
     page(EDITOR, "POST partials/", {"name": "new"}),
@@ -223,7 +228,23 @@ ROWS = [
     page(EDITOR, "POST templates/topics/warming/now/", {"label": "production"}, logged=False),
     page(ADMIN, "POST templates/topics/warming/policy/", {"keep_alives": 1}),
     page(ADMIN, "POST templates/topics/warming/schedules/{schedule}/delete/"),
+    # Hit rates
+    page(VIEWER, "GET overview/"),
+    page(VIEWER, "GET overview/templates.csv"),
+    page(VIEWER, "GET templates/topics/stats/"),
+    page(VIEWER, "GET templates/topics/stats/compare/"),
+    page(VIEWER, "GET templates/topics/stats/totals.csv"),
+    page(VIEWER, "GET templates/topics/stats/timeline.csv"),
+    page(VIEWER, "GET templates/topics/stats/misses.csv"),
     # Alerts
+    page(VIEWER, "GET alerts/"),
+    page(EDITOR, "POST alerts/{alert}/close/"),
+    page(VIEWER, "GET settings/alerts/"),
+    page(ADMIN, "POST settings/alerts/", {"name": "New", "kind": "webhook", "target": "{provider_url}"}),
+    page(ADMIN, "GET settings/alerts/{channel}/edit/"),
+    page(ADMIN, "POST settings/alerts/{channel}/edit/", {"name": "New"}),
+    page(ADMIN, "POST settings/alerts/{channel}/test/", logged=False),
+    page(ADMIN, "POST settings/alerts/{channel}/delete/"),
     api(VIEWER, "GET alerts"),
     api(VIEWER, "GET alerts/{alert}"),
     api(EDITOR, "POST alerts/{alert}/close"),

@@ -60,6 +60,11 @@ def usd(amount: float) -> str:
     return f"{sign}${digits}"
 
 
+@_figure
+def milliseconds(value: float) -> str:
+    return f"{number(value)} ms"
+
+
 @register.filter
 def per_million(per_token: float | str | None) -> float | None:
     return None if per_token is None or per_token == "" else round(float(per_token) * 1_000_000, 9)

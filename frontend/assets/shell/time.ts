@@ -25,6 +25,9 @@ function localize(selector: string): void {
   }
 }
 
+// The server cuts statistics into days and hours of this zone.
+document.cookie = `zone=${formats.date.resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+
 const localizeNew = () => localize("time[data-style]:not([title])");
 localizeNew();
 new MutationObserver(localizeNew).observe(document.body, { childList: true, subtree: true });

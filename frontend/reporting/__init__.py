@@ -1,0 +1,1 @@
+"""What the hit-rate pages make of usage: time ranges, plots, comparisons and spreadsheets."""

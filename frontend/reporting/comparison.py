@@ -1,0 +1,120 @@
+"""Two versions' figures side by side, and whether there is enough traffic to tell them apart."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from frontend.templatetags.formats import DASH, milliseconds, number, percent, usd
+from templates_app.alerts.checks import FEWEST
+from templates_app.usage.figures import Figures
+
+
+class Line(NamedTuple):
+    title: str
+    old: str
+    new: str
+    change: str
+    tone: str
+
+
+class Verdict(NamedTuple):
+    tone: str
+    headline: str
+    detail: str
+
+
+def _points(old: float, new: float) -> str:
+    return f"{(new - old) * 100:+.1f} points".replace("-", "−") if abs(new - old) >= 0.0005 else "Same"
+
+
+def _factor(old: float, new: float) -> str:
+    if old <= 0 or new < 0:
+        return "Same" if old == new else DASH
+    if new >= old * 2:
+        return f"{new / old:.1f}×"
+    return f"{new / old - 1:+.0%}".replace("-", "−") if abs(new / old - 1) >= 0.005 else "Same"
+
+
+def _per_request(total: float | None, figures: Figures) -> float | None:
+    return total / figures.requests if total is not None and figures.requests else None
+
+
+class _Measure(NamedTuple):
+    title: str
+    read: Callable[[Figures], float | None]
+    write: Callable[[float | None], str]
+    change: Callable[[float, float], str] | None = None
+    better: int = 0
+    """1 where more is better, and -1 where less is."""
+    follows_ceiling: bool = False
+
+
+_MEASURES = (
+    _Measure("Requests", lambda f: f.requests, number),
+    _Measure("Hit rate", lambda f: f.token_hit_rate, percent, _points, 1),
+    _Measure("Ceiling", lambda f: f.ceiling, percent, _points, follows_ceiling=True),
+    _Measure("Break-even", lambda f: f.break_even, percent, _points, follows_ceiling=True),
+    _Measure("Requests that hit", lambda f: f.request_hit_rate, percent, _points, 1),
+    _Measure("Input tokens per request", lambda f: _per_request(f.input_tokens, f), number, _factor),
+    _Measure("Cost per request", lambda f: f.cost_per_request_usd, usd, _factor, -1),
+    _Measure("Cost per request with no cache", lambda f: _per_request(f.uncached_cost_usd, f), usd, _factor),
+    _Measure("Net saving", lambda f: f.net_saving_usd, usd),
+    _Measure("Wasted", lambda f: f.wasted_usd, usd),
+    _Measure("Latency of a hit", lambda f: f.hit_latency_ms, milliseconds, _factor),
+    _Measure("Latency of a miss", lambda f: f.miss_latency_ms, milliseconds, _factor),
+)
+
+
+def lines_of(old: Figures, new: Figures) -> list[Line]:
+    """A change is coloured only where the traffic bears it out."""
+    clear = _differ(old, new)
+    lines = []
+    for measure in _MEASURES:
+        before, after = measure.read(old), measure.read(new)
+        change = tone = ""
+        if measure.change:
+            change = DASH if before is None or after is None else measure.change(before, after)
+        if clear and measure.better and before is not None and after is not None and change != "Same":
+            tone = "success" if (after - before) * measure.better > 0 else "danger"
+        lines.append(Line(measure.title, _written(measure, old), _written(measure, new), change, tone))
+    return lines
+
+
+def verdict_on(old_name: str, old: Figures, new_name: str, new: Figures) -> Verdict:
+    if min(_counted(old), _counted(new)) < FEWEST:
+        return Verdict(
+            "warning",
+            "Too little traffic to tell.",
+            f"Each version needs at least {FEWEST} requests with cache counts. In this range {old_name} has "
+            f"{_counted(old):,} and {new_name} has {_counted(new):,}.",
+        )
+    rates = f"{percent(new.token_hit_rate)} against {percent(old.token_hit_rate)}"
+    cost = ""
+    if old.cost_per_request_usd and new.cost_per_request_usd:
+        cost = f" A request costs {usd(new.cost_per_request_usd)} against {usd(old.cost_per_request_usd)}."
+    if not _differ(old, new):
+        detail = f"At this much traffic, {rates} may be chance.{cost}"
+        return Verdict("info", "The hit rates are too close to tell apart.", detail)
+    better = (new.token_hit_rate or 0) > (old.token_hit_rate or 0)
+    headline = f"{new_name} caches {'better' if better else 'worse'} than {old_name}."
+    return Verdict("success" if better else "danger", headline, f"Its hit rate is {rates}.{cost}")
+
+
+def _written(measure: _Measure, figures: Figures) -> str:
+    value = measure.read(figures)
+    estimated = measure.follows_ceiling and figures.ceiling_estimated and value is not None
+    return f"{measure.write(value)}{' (estimated)' if estimated else ''}"
+
+
+def _counted(figures: Figures) -> int:
+    return figures.requests - figures.unreported_requests
+
+
+def _differ(old: Figures, new: Figures) -> bool:
+    """By two standard errors, at the most that rates from 0 to 1 can scatter."""
+    counts = _counted(old), _counted(new)
+    if min(counts) < FEWEST or old.token_hit_rate is None or new.token_hit_rate is None:
+        return False
+    common = (old.token_hit_rate * counts[0] + new.token_hit_rate * counts[1]) / sum(counts)
+    error = math.sqrt(common * (1 - common) * (1 / counts[0] + 1 / counts[1]))
+    return abs(new.token_hit_rate - old.token_hit_rate) > 2 * error

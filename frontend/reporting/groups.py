@@ -1,0 +1,36 @@
+"""How a template's calls are split for a table or a chart, and the name and colour of each part."""
+
+from typing import NamedTuple
+
+from django.http import HttpRequest
+
+from templates_app.usage.stats import GROUPS, Key, Row, TemplateStats
+
+COLOURS = 6
+"""As many as stats.css defines, and as many groups as a chart can tell apart."""
+
+
+class Group(NamedTuple):
+    name: str
+    row: Row
+    colour: str
+    """Empty for a group that the charts leave out."""
+
+
+def grouping_of(request: HttpRequest) -> str:
+    by = request.GET.get("by", "")
+    return by if by in GROUPS else "version"
+
+
+def name_of(key: Key) -> str:
+    return f"v{key}" if isinstance(key, int) else key or "No label"
+
+
+def groups_of(stats: TemplateStats, by: str) -> list[Group]:
+    """The newest version first, or else the busiest group."""
+    rows = stats.rows(by)[::-1]
+    if by != "version":
+        rows.sort(key=lambda row: -row.figures.requests)
+    drawn = [row.key for row in rows if row.figures.requests][:COLOURS]
+    colours = {key: f"series-{place}" for place, key in enumerate(drawn, 1)}
+    return [Group(name_of(row.key), row, colours.get(row.key, "")) for row in rows]

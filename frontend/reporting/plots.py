@@ -1,0 +1,115 @@
+"""The data of each chart, in the shape that assets/charts/plot.ts describes."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from itertools import groupby
+
+from django.utils import timezone
+
+from frontend.reporting.groups import Group
+from frontend.reporting.marks import Mark
+from frontend.reporting.ranges import Range, first_call
+from frontend.templatetags.formats import number, percent, usd
+from ondol.jsontext import Json
+from templates_app.library.models import Template
+from templates_app.teams.access import Actor
+from templates_app.usage.figures import Figures
+from templates_app.usage.periods import BUCKETS, Period
+from templates_app.usage.stats import TemplateStats
+from templates_app.usage.times import to_ms
+
+MOST_BUCKETS = 180
+SHORTEST = timedelta(minutes=15)
+Write = Callable[[float | None], str]
+
+
+class Timeline:
+    """Leaves out the future, and the time before the first call, so a first hour is not lost in a week."""
+
+    def __init__(self, actor: Actor, template: Template, shown: Range, by: str) -> None:
+        asked, zone = shown.period, shown.zone
+        until = min(asked.until, timezone.now())
+        first = min(first_call(actor.team, template) or until, until - SHORTEST)
+        # A little earlier, since the promotion and the warm call come just before the first call.
+        since = max(asked.since, first - (until - first) / 50)
+        self.period = Period(since, max(since, until), asked.open_ended)
+        self.bucket = self.period.fitting_bucket(MOST_BUCKETS)
+        self.starts = self.period.bucket_starts(self.bucket, zone)
+        self.points = TemplateStats(actor, template, self.period).over_time(self.bucket, zone, by)
+        # By number, since the two like hours of a change of the clocks compare as equal.
+        self._starts_ms = [to_ms(start) for start in self.starts]
+
+    def plots(self, groups: Sequence[Group], marks: Sequence[Mark]) -> dict[str, Json]:
+        figures = {(point.key, to_ms(point.start)): point.figures for point in self.points}
+        rates, each, costs = [], [], []
+        for group in reversed([group for group in groups if group.colour]):
+            own = [figures.get((group.row.key, start)) for start in self._starts_ms]
+            name, colour = group.name, group.colour
+            rates += [
+                _series(name, colour, "line", own, "token_hit_rate", percent),
+                _series(f"{name} ceiling", colour, "ceiling", own, "ceiling", percent),
+                _series(f"{name} break-even", "danger", "break-even", own, "break_even", percent),
+            ]
+            each.append(_series(name, colour, "line", own, "cost_per_request_usd", usd))
+            costs.append(_series(name, colour, "bar", own, "cost_usd", usd))
+        if any(warming := self._summed("warm_cost_usd")):
+            costs.append(_values("Warming", "line-strong", "bar", warming, usd))
+        costs.append(_values("With no cache", "muted", "ceiling", self._summed("uncached_cost_usd"), usd))
+        shared = {
+            "bucket": self.bucket,
+            "starts": [start.replace(tzinfo=None).isoformat() for start in self.starts],
+            "notes": [f"Requests: {number(count or 0)}" for count in self._summed("requests")],
+            "marks": [
+                {"at": self._place(mark.at), "tone": mark.tone, "short": mark.short, "text": mark.text}
+                for mark in marks
+                if self.starts and mark.at >= self.starts[0]
+            ],
+        }
+        return {
+            "rate": shared | {"unit": "rate", "series": rates},
+            "each": shared | {"unit": "usd", "series": each},
+            "cost": shared | {"unit": "usd", "series": costs},
+        }
+
+    def _summed(self, figure: str) -> list[float | None]:
+        """Over every group. A sum with an unknown part is unknown."""
+        sums = {}
+        for start, points in groupby(self.points, lambda point: to_ms(point.start)):
+            parts = [getattr(point.figures, figure) for point in points]
+            sums[start] = None if None in parts else sum(parts)
+        return [sums.get(start) for start in self._starts_ms]
+
+    def _place(self, at: datetime) -> float:
+        """In buckets from the left edge."""
+        index = bisect_right(self._starts_ms, to_ms(at)) - 1
+        return index + min((to_ms(at) - self._starts_ms[index]) / BUCKETS[self.bucket], 0.999)
+
+
+def ranking(groups: Sequence[Group]) -> Json:
+    """Each group's hit rate, against its ceiling and its break-even line."""
+    drawn = [group for group in groups if group.colour]
+    figures = [group.row.figures for group in drawn]
+    return {
+        "names": [group.name for group in drawn],
+        "colours": [group.colour for group in drawn],
+        "rate": _series("Hit rate", "", "bar", figures, "token_hit_rate", percent),
+        "ceiling": _series("Ceiling", "", "ceiling", figures, "ceiling", percent),
+        "breakEven": _series("Break-even", "", "break-even", figures, "break_even", percent),
+    }
+
+
+def _series(
+    name: str, colour: str, look: str, figures: Sequence[Figures | None], figure: str, write: Write
+) -> Json:
+    series = _values(name, colour, look, [one and getattr(one, figure) for one in figures], write)
+    if figure in ("ceiling", "break_even"):
+        for index, one in enumerate(figures):
+            if one and one.ceiling_estimated and series["texts"][index]:
+                series["texts"][index] += " (estimated)"
+    return series
+
+
+def _values(name: str, colour: str, look: str, values: Sequence[float | None], write: Write) -> Json:
+    texts = ["" if value is None else write(value) for value in values]
+    return {"name": name, "colour": colour, "look": look, "values": values, "texts": texts}

@@ -1,0 +1,43 @@
+"""Tags for the hit-rate pages."""
+
+from django import template
+
+from templates_app.usage.causes import UNAVOIDABLE
+from templates_app.usage.figures import Figures
+from templates_app.usage.misses import TITLES
+
+NEAR_CEILING = 0.9
+
+register = template.Library()
+
+
+@register.filter
+def health(figures: Figures) -> str:
+    """The tone of a hit rate. A ceiling that is only an estimate does not make it a warning."""
+    rate, ceiling = figures.token_hit_rate, figures.ceiling
+    if rate is None or not ceiling:
+        return ""
+    if figures.break_even and rate < figures.break_even:
+        return "danger"
+    if rate >= ceiling * NEAR_CEILING:
+        return "success"
+    return "" if figures.ceiling_estimated and rate >= ceiling / 2 else "warning"
+
+
+@register.filter
+def cause_title(cause: str) -> str:
+    return next((title for known, title in TITLES.items() if known == cause), cause)
+
+
+@register.filter
+def is_avoidable(cause: str) -> bool:
+    return cause not in UNAVOIDABLE
+
+
+@register.simple_tag(takes_context=True)
+def same_range(context: template.Context) -> str:
+    """The query that carries the reader's time range to another page."""
+    query = context["request"].GET.copy()
+    for key in set(query) - {"range", "since", "until"}:
+        del query[key]
+    return f"?{query.urlencode()}" if query else ""

@@ -1,0 +1,33 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from frontend.pages import paginate, team_page, team_redirect
+from frontend.reporting.ranges import first_call
+from templates_app.alerts import alerts
+from templates_app.teams.access import Actor
+
+
+@team_page
+def alert_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    state = "closed" if request.GET.get("state") == "closed" else "open"
+    page = paginate(request, alerts.list_alerts(actor, state), per_page=20)
+    return render(
+        request, "alerts/list.html", {"state": state, "page": page, "reporting": first_call(actor.team)}
+    )
+
+
+@require_POST
+@team_page
+def close(request: HttpRequest, actor: Actor, alert_id: int) -> HttpResponse:
+    alert = alerts.accept_alert(actor, alert_id)
+    messages.success(request, f"The alert on {alert.template} v{alert.number} is closed.")
+    return team_redirect(actor, "alerts")
+
+
+urlpatterns = [
+    path("", alert_list, name="alerts"),
+    path("<int:alert_id>/close/", close, name="alert-close"),
+]
