@@ -25,7 +25,7 @@ from templates_app.usage.calls import Report
 class EventsField(serializers.ListField):
     """Checks only that it is a list: a bad event is rejected alone, by its index."""
 
-    def run_child_validation(self, data: list[object]) -> list[object]:
+    def run_child_validation(self, data: list[Any]) -> list[Any]:
         return data
 
 

@@ -29,7 +29,7 @@ WEEK = timedelta(days=7)
 QUERIES = {
     "Statistics of 7 days": "/api/v1/templates/big/stats",
     "The same by hour": "/api/v1/templates/big/stats?bucket=hour",
-    "By model and by day in Kathmandu": "/api/v1/templates/big/stats?bucket=day&group_by=model&tz=Asia/Kathmandu",
+    "By day in Kathmandu": "/api/v1/templates/big/stats?bucket=day&tz=Asia/Kathmandu",
     "The team's templates": "/api/v1/stats",
     "Prometheus metrics": "/api/v1/metrics",
 }
@@ -84,7 +84,7 @@ def copy_seed_until(count: int) -> None:
     from templates_app.usage.models import Event, Series
 
     moved = {"id": "NULL", "key": "randomblob(16)", "at_ms": "at_ms - abs(random() %% 60000)"}
-    columns = [field.column for field in Event._meta.concrete_fields]
+    columns = [field.attname for field in Event._meta.concrete_fields]
     copy = f"""INSERT INTO usage_event ({", ".join(columns)})
         SELECT {", ".join(moved.get(name, name) for name in columns)} FROM usage_event WHERE id <= %s"""
     series = list(Series.objects.values_list("pk", flat=True))

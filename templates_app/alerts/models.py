@@ -72,6 +72,7 @@ class Watch(models.Model):
     version = models.ForeignKey(Version, models.CASCADE, related_name="+", db_index=False)
     model = models.CharField(max_length=220)
     requests = models.BigIntegerField(default=0)
+    checked_at = models.DateTimeField(default=timezone.now)
     checked_ms = models.BigIntegerField(default=0, help_text="The newest call at the last check.")
     settled_ms = models.BigIntegerField(default=0, help_text="Calls up to here belong to a closed alert.")
 

@@ -1,11 +1,20 @@
+import threading
+
 from celery import shared_task
 
 from templates_app.alerts import delivery, watch
 
+# Checks that overlap are harmless, but a slow one must not gather a crowd.
+_checking = threading.Lock()
+
 
 @shared_task
 def check_alerts() -> None:
-    watch.check()
+    if _checking.acquire(blocking=False):
+        try:
+            watch.check()
+        finally:
+            _checking.release()
     for delivery_id in list(delivery.due().values_list("pk", flat=True)):
         deliver_notice.delay(delivery_id)
 

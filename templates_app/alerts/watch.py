@@ -1,10 +1,10 @@
 """Opens and closes alerts. Each change commits together with its deliveries, so a crash loses neither."""
 
 import logging
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Max, Sum
+from django.db.models import Max, Q, Sum
 from django.utils import timezone
 
 from templates_app.alerts import delivery
@@ -17,19 +17,19 @@ from templates_app.usage.lineage import Lineage
 from templates_app.usage.models import Series
 from templates_app.usage.times import from_ms, to_ms
 
+# Fewer new calls than this wait a little for company, or a large library would be checked without pause.
+FEW_CALLS = 10
+PATIENCE = timedelta(seconds=40)
+
 logger = logging.getLogger(__name__)
 
 
 def check(team: Team | None = None, now: datetime | None = None) -> None:
     """Looks at whatever has new calls or an open alert. `team` and `now` serve to replay a history."""
-    scope = {"team": team} if team else {}
-    totals = Series.objects.filter(requests__gt=0, **scope).values_list("version", "model")
-    watched = set(Watch.objects.values_list("version", "model", "requests"))
-    due = {row[:2] for row in totals.annotate(total=Sum("requests")) if row not in watched}
-    due.update(Alert.objects.filter(closed_at=None, **scope).values_list("version", "model"))
-    for version_id, model in sorted(due):
+    now = now or timezone.now()
+    for version_id, model in sorted(_due(Q(team=team) if team else Q(), now)):
         try:
-            _check_one(version_id, model, now or timezone.now())
+            _check_one(version_id, model, now)
         except Exception:  # One version's fault must not silence the alerts of all others.
             logger.exception("Could not check version %s for alerts", version_id)
 
@@ -48,6 +48,18 @@ def close(alert: Alert, resolution: Resolution, now: datetime) -> None:
             delivery.announce(alert)
 
 
+def _due(scope: Q, now: datetime) -> set[tuple[int, str]]:
+    watches = Watch.objects.values_list("version", "model", "requests", "checked_at")
+    watched = {(version_id, model): (requests, at) for version_id, model, requests, at in watches}
+    due = set(Alert.objects.filter(scope, closed_at=None).values_list("version", "model"))
+    totals = Series.objects.filter(scope).values_list("version", "model").annotate(total=Sum("requests"))
+    for version_id, model, total in totals.filter(total__gte=FEWEST):
+        checked, at = watched.get((version_id, model), (0, now))
+        if total - checked >= FEW_CALLS or (total > checked and abs(now - at) >= PATIENCE):
+            due.add((version_id, model))
+    return due
+
+
 def _check_one(version_id: int, model: str, now: datetime) -> None:
     watch, _ = Watch.objects.get_or_create(version_id=version_id, model=model)
     series = Series.objects.filter(version=version_id, model=model).select_related("team", "template")[0]
@@ -63,7 +75,7 @@ def _check_one(version_id: int, model: str, now: datetime) -> None:
     with transaction.atomic():
         # Of two workers that checked the same calls, only the first gets past this.
         unchanged = Watch.objects.filter(pk=watch.pk, requests=watch.requests, settled_ms=watch.settled_ms)
-        if not unchanged.update(requests=requests, checked_ms=checks.last_ms):
+        if not unchanged.update(requests=requests, checked_ms=checks.last_ms, checked_at=now):
             return
         if opened and requests != watch.requests:
             opened.save()

@@ -16,7 +16,7 @@ from templates_app.library.models import LABEL_LENGTH, NAME_LENGTH
 from templates_app.usage.models import Outcome
 from templates_app.usage.times import to_ms
 
-MAX_USAGE_BYTES = 16 * 1024
+MAX_USAGE_CHARACTERS = 16_000
 MAX_NAME = 220
 
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
@@ -98,19 +98,20 @@ def read_answer(
     usage = dialect.usage(usage_object)
     served_model, tier = reply.served_model or "", reply.tier or dialect.tier(usage_object) or ""
     try:
-        kept = orjson.dumps([reply.id, served_model, tier, usage_object])
+        raw_usage = orjson.dumps(usage_object).decode()
+        names = orjson.dumps([reply.id, served_model, tier]).decode()
     except orjson.JSONEncodeError as error:
         raise UsageError("invalid_usage", f"The usage object is not valid JSON data ({error}).") from None
-    if len(kept) > MAX_USAGE_BYTES:
+    if len(raw_usage) + len(names) > MAX_USAGE_CHARACTERS:
         raise UsageError(
-            "invalid_usage", f"The usage object is above the limit of {MAX_USAGE_BYTES:,} bytes."
+            "invalid_usage", f"The usage object is over the limit of {MAX_USAGE_CHARACTERS:,} characters."
         )
-    if b"\\u0000" in kept:
+    if "\\u0000" in raw_usage or "\\u0000" in names:
         raise UsageError("invalid_usage", "The usage object, or the response's id or model, holds U+0000.")
-    raw_usage = orjson.dumps(usage_object).decode()
     return Call(reply.id or "", origin, at_ms, breakpoints, usage, raw_usage, served_model, tier)
 
 
+@lru_cache(maxsize=1024)
 def encode_breakpoints(breakpoints: tuple[Breakpoint, ...] | None) -> str:
     return orjson.dumps(breakpoints, default=tuple).decode()
 

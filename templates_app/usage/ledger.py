@@ -5,14 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 
 from django.db import connection, transaction
-from django.db.models import Max
 
 from ondol.tiers import Tier
 from templates_app.library.models import Version
 from templates_app.teams.models import Team
 from templates_app.usage import rollups, timeline
 from templates_app.usage.calls import Call, Origin, encode_breakpoints
-from templates_app.usage.models import Event, Series
+from templates_app.usage.models import Series
 from templates_app.usage.outcomes import Judge, breakpoints_of
 from templates_app.usage.pricing import Price, lock_accounts, price_of
 from templates_app.usage.times import now_ms
@@ -78,7 +77,9 @@ def _append(
 
 
 def newest_event_id() -> int:
-    return int(Event.objects.aggregate(newest=Max("id"))["newest"] or 0)
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT MAX(id) FROM usage_event")
+        return int(cursor.fetchone()[0] or 0)
 
 
 def _key(team: Team, call: Call) -> bytes:
@@ -96,14 +97,17 @@ def _stored(keys: Collection[bytes]) -> list[bytes]:
 def _series_for(team: Team, version_ids: Mapping[Origin, int]) -> dict[Origin, Series]:
     existing = Series.objects.filter(version__in=set(version_ids.values()))
     known = {(one.version_id, one.model, one.label): one for one in existing}
+    found = {origin: known.get((pk, origin.model, origin.label)) for origin, pk in version_ids.items()}
+    versions = Version.objects.defer("spec_text").in_bulk(
+        {version_ids[origin] for origin, series in found.items() if series is None}
+    )
     return {
-        origin: known.get((version_id, origin.model, origin.label)) or _new_series(team, origin, version_id)
-        for origin, version_id in version_ids.items()
+        origin: series or _new_series(team, origin, versions[version_ids[origin]])
+        for origin, series in found.items()
     }
 
 
-def _new_series(team: Team, origin: Origin, version_id: int) -> Series:
-    version = Version.objects.defer("spec_text").get(pk=version_id)
+def _new_series(team: Team, origin: Origin, version: Version) -> Series:
     factor = team.catalog.model(origin.model).token_factor or 1
     return Series.objects.create(
         team=team,

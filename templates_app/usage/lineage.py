@@ -18,6 +18,7 @@ class Lineage:
         self.series = {one.pk: one for one in series}
         self._by_template: dict[int, list[Series]] = defaultdict(list)
         self._by_pair: dict[tuple[int, str], list[Series]] = defaultdict(list)
+        self._before: dict[int, Series | None] = {}
         for one in self.series.values():
             self._by_template[one.template_id].append(one)
             self._by_pair[one.version_id, one.model].append(one)
@@ -38,6 +39,11 @@ class Lineage:
 
     def before(self, series: Series) -> Series | None:
         """The other version or model that was in use when this one began, under its label if possible."""
+        if series.pk not in self._before:
+            self._before[series.pk] = self._find_before(series)
+        return self._before[series.pk]
+
+    def _find_before(self, series: Series) -> Series | None:
         began = series.first_ms or 0
         earlier = [
             other

@@ -94,7 +94,11 @@ class Judge:
         last = self.timelines.get(marks[-1].fingerprint)
         tail = call.usage.input_tokens - cached
         whole_prompt = series.has_tail and tail <= CLOSING_TOKENS and not call.warming
-        if written and not call.warming and _overran(cached, last and last.tokens, whole_prompt, tail):
+        if (
+            written
+            and not call.warming
+            and _overran(cached, last.tokens if last else None, whole_prompt, tail)
+        ):
             return Outcome.OVERRUN
         if last:
             last.tokens = min(cached, last.tokens or cached) if whole_prompt else cached

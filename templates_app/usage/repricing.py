@@ -1,6 +1,7 @@
 """Prices raw events again after a team's overrides or the stock prices have changed."""
 
 import time
+from functools import partial
 
 import orjson
 from django.db import connection, transaction
@@ -9,6 +10,7 @@ from ondol.errors import UsageError
 from templates_app.teams.models import Team
 from templates_app.usage import rollups
 from templates_app.usage.calls import Origin, decode_breakpoints, read_answer
+from templates_app.usage.chores import work_until
 from templates_app.usage.models import Event, Outcome, PriceList, Series
 from templates_app.usage.pricing import Price, edition_of, lock_accounts, price_of
 
@@ -21,9 +23,8 @@ def catch_up(seconds: float) -> None:
     """Works for about so long at most. Progress is stored, so the next run goes on from there."""
     deadline = time.monotonic() + seconds
     for prices in PriceList.objects.select_related("team"):
-        behind = prices.resume_after is not None or prices.edition != edition_of(prices.team)
-        while behind and time.monotonic() < deadline:
-            behind = _step(prices.team_id)
+        if prices.resume_after is not None or prices.edition != edition_of(prices.team):
+            work_until(deadline, partial(_step, prices.team_id))
 
 
 @transaction.atomic
@@ -47,9 +48,9 @@ def _step(team_id: int) -> bool:
         with connection.cursor() as cursor:
             cursor.executemany(_UPDATE, changes)
         rollups.add_events(models, prices.resume_after, events[-1].pk)
-    prices.resume_after = events[-1].pk if events else None
+    prices.resume_after = events[-1].pk if len(events) == IDS_AT_ONCE else None
     prices.save()
-    return bool(events)
+    return prices.resume_after is not None
 
 
 def _price_stored(event: Event) -> Price:

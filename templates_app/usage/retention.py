@@ -1,11 +1,15 @@
 """Deletes raw events once they are too old. Roll-ups of a quarter of an hour and wider stay for good."""
 
 import time
+from functools import partial
+from typing import Any
 
+from django.db.models import QuerySet
+
+from templates_app.usage.chores import work_until
 from templates_app.usage.models import Event, Prefix, Rollup, Series
 from templates_app.usage.times import DAY, HOUR, MINUTE, horizon_ms, now_ms
 
-# Small deletes, so that reporters never wait long for SQLite's one write lock.
 ROWS_AT_ONCE = 2_000
 # After this long out of the cache, a prefix counts as new again.
 PREFIX_KEPT_MS = 35 * DAY
@@ -22,7 +26,11 @@ def expire(seconds: float) -> None:
         Rollup.objects.filter(series__in=series, width_ms=MINUTE, start_ms__lt=oldest_ms),
         Prefix.objects.filter(until_ms__lt=now_ms() - PREFIX_KEPT_MS),
     ):
-        while time.monotonic() < deadline and (
-            ids := list(stale.values_list("pk", flat=True)[:ROWS_AT_ONCE])
-        ):
-            stale.filter(pk__in=ids).delete()
+        work_until(deadline, partial(_delete_some, stale))
+
+
+def _delete_some(stale: QuerySet[Any]) -> bool:
+    ids = list(stale.values_list("pk", flat=True)[:ROWS_AT_ONCE])
+    if ids:
+        stale.model.objects.filter(pk__in=ids).delete()
+    return len(ids) == ROWS_AT_ONCE

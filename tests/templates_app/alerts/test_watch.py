@@ -110,6 +110,12 @@ def test_one_version_under_two_labels_has_one_alert_which_closes_when_it_falls_i
     assert Alert.objects.get().resolution == "idle"
 
 
+def test_a_trickle_of_calls_is_checked_within_a_minute(feed):
+    assert feed([HIT] * 100 + [DROPPED] * 4) == feed([DROPPED]) == []
+    watch.check(now=feed.at + timedelta(seconds=45))
+    assert Alert.objects.get().cause == "marker_dropped"
+
+
 def test_a_crash_while_opening_loses_no_alert(feed, monkeypatch):
     feed([HIT] * 100)
     with monkeypatch.context() as patch:
