@@ -13,7 +13,12 @@ from ondol.jsontext import Json
 from templates_app.text import storable
 
 # Faults of the connection itself, which an admin must mend.
-LASTING = frozenset({"bad_key", "forbidden", "spend_limit", "address_refused", "missing_extra"})
+_LASTING_ANSWERS = {
+    "bad_key": "it does not accept the key",
+    "forbidden": "it does not permit the call",
+    "spend_limit": "the account has reached a spend limit or has no credit",
+}
+LASTING = frozenset({*_LASTING_ANSWERS, "address_refused", "missing_extra"})
 
 _SPEND_LIMIT_SIGNS = (
     "insufficient_quota",
@@ -52,6 +57,13 @@ class ProviderError(Exception):
         self.retry_after_s = retry_after_s
         self.maybe_billed = maybe_billed
         self.body = body or {}
+
+    @property
+    def lasting_note(self) -> str:
+        """A lasting fault in our own words, fit to store: the provider's may quote a caller's values."""
+        if self.status is None:
+            return self.detail
+        return f"The provider answered {self.status}: {_LASTING_ANSWERS[self.code]}."
 
 
 def from_answer(status: int, headers: Mapping[str, str], text: str, *, names_cache: bool) -> ProviderError:

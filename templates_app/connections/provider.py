@@ -18,7 +18,16 @@ from templates_app.connections.encryption import Unreadable
 from templates_app.connections.failures import ProviderError
 from templates_app.connections.models import Connection
 
-__all__ = ["Answer", "Event", "ProviderError", "Stream", "call", "stream"]
+__all__ = [
+    "Answer",
+    "Event",
+    "ProviderError",
+    "Stream",
+    "call",
+    "give_back_database_connection",
+    "note_error",
+    "stream",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +127,7 @@ def _open(
     connection: Connection, method: str, path: str, body: Json | None, timeout_s: float, *, streaming: bool
 ) -> sender.Response:
     deadline = time.monotonic() + timeout_s
-    _give_back_database_connection()
+    give_back_database_connection()
     url, headers, content = _signed_request(connection, method, path, body, timeout_s, streaming)
     left_s = round(deadline - time.monotonic(), 1) or timeout_s
     response = sender.stream(method, url, headers=headers, body=content, timeout_s=left_s)
@@ -130,7 +139,7 @@ def _open(
         names_cache = "cachedContents/" in path or "cachedContent" in (body or {})
         raise failures.from_answer(response.status, response.headers, text, names_cache=names_cache)
     note_error(connection, "")
-    _give_back_database_connection()
+    give_back_database_connection()
     return response
 
 
@@ -153,7 +162,7 @@ def _signed_request(
     return url, headers, content
 
 
-def _give_back_database_connection() -> None:
+def give_back_database_connection() -> None:
     """A call can take minutes, and fifty of them must not empty the pool that renders need."""
     if db.connection.vendor == "postgresql" and not db.connection.in_atomic_block:
         db.connection.close()
@@ -175,5 +184,5 @@ def _failures_noted(connection: Connection) -> Iterator[None]:
             ) from None
     except ProviderError as error:
         if error.code in failures.LASTING:
-            note_error(connection, error.detail)
+            note_error(connection, error.lasting_note)
         raise

@@ -76,12 +76,12 @@ def test_retry_after_is_read_in_each_form(connect, endpoint):
         assert failure(connection).retry_after_s == seconds
 
 
-def test_a_bad_key_shows_on_the_connection_without_the_key_until_a_call_works(connect, endpoint):
+def test_a_bad_key_shows_on_the_connection_in_our_own_words_until_a_call_works(connect, endpoint):
     connection = connect()
     endpoint.answers(401, said(f"Incorrect key: {KEY}"))
     assert KEY not in repr(vars(failure(connection)))
     connection.refresh_from_db()
-    assert connection.last_error == "The provider answered 401: Incorrect key: [key]"
+    assert connection.last_error == "The provider answered 401: it does not accept the key."
     endpoint.answers(200, {"id": "msg_1"})
     assert provider.call(connection, "/v1/messages", {}).body == {"id": "msg_1"}
     connection.refresh_from_db()
