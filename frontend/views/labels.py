@@ -29,12 +29,12 @@ class LabelRow(NamedTuple):
 
 def label_rows(actor: Actor, template: Template) -> list[LabelRow]:
     connections = promote.connection_names(actor)
+    back_to = labels.rollback_numbers(template)
     rows = []
     for label in production_first(labels.list_labels(actor, template.name)):
-        target = labels.rollback_target(template, label.name)
         may_move = actor.can(Permission.APPROVE if label.protected else Permission.PROMOTE)
         connection = connections.get(label.connection_id or 0)
-        rows.append(LabelRow(label, connection, target[0].number if target else None, may_move))
+        rows.append(LabelRow(label, connection, back_to.get(label.name), may_move))
     return rows
 
 

@@ -24,6 +24,8 @@ class Row(NamedTuple):
     labels: list[Label]
     figures: Figures | None
     """Of the first label's version."""
+    is_behind: bool
+    """It has labels, and none is on the newest version."""
 
 
 def name_field(example: str, help_text: str) -> forms.CharField:
@@ -68,7 +70,9 @@ def template_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     rows = []
     for template in page:
         labels = production_first(template.labels.all())
-        rows.append(Row(template, labels, figures.get(labels[0].version_id) if labels else None))
+        newest = max((label.version.number for label in labels), default=template.latest_number)
+        own = figures.get(labels[0].version_id) if labels else None
+        rows.append(Row(template, labels, own, is_behind=newest < template.latest_number))
     parts = folder.split(".", NAME_LENGTH) if folder else []
     context = {
         "form": form,

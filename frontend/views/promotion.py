@@ -45,8 +45,7 @@ class MoveForm(forms.Form):
             data, initial={"expected": review.old.number if review.old else 0, "connection": own}
         )
         self.fields["connection"] = forms.ChoiceField(
-            choices=[("", "None"), *((name, name) for name in connections)],
-            required=False,
+            choices=[("", "Choose one"), *((name, name) for name in connections)],
             help_text="Ondol warms this label's cache through it.",
         )
         wanted = {

@@ -1,6 +1,7 @@
 """One template's warming: the policy and its reasons, the forecast, warming now and at set times."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -17,6 +18,7 @@ from frontend.review import forecast_of
 from frontend.templatetags.library import production_first
 from frontend.version_numbers import number_in
 from frontend.views.warming import CALLS_SHOWN
+from ondol.economics.forecast import Forecast, Projection
 from ondol.economics.policy import MOST_KEEP_ALIVES
 from ondol.errors import SpecError
 from templates_app.library.labels import get_label, list_labels
@@ -42,7 +44,7 @@ class PolicyForm(forms.Form):
 class ScheduleForm(forms.Form):
     cron = forms.CharField(
         label="When",
-        help_text="Minute, hour, day, month and weekday, as in cron. `58 8 * * mon-fri` is 08:58 on weekdays.",
+        help_text="As in cron: minute, hour, day, month, weekday. `58 8 * * mon-fri` is 08:58 on weekdays.",
         widget=forms.TextInput({"class": "mono", "placeholder": "58 8 * * mon-fri", "autofocus": True}),
     )
     timezone = forms.CharField(
@@ -127,10 +129,22 @@ def _forecast(request: HttpRequest, actor: Actor, template: Template, labels: li
         forecast = forecast_of(actor, version)
     return {
         "forecast": forecast,
+        "policies": _worth_showing(forecast) if forecast else [],
         "version": version,
         "numbers": range(template.latest_number, 0, -1),
         "models": actor.team.catalog.names,
     }
+
+
+def _worth_showing(forecast: Forecast) -> list[Projection]:
+    """Each TTL with no keep-alive, and with the number of them that saves the most."""
+    shown = []
+    for _, same_ttl in groupby(forecast.policies, key=lambda each: each.ttl):
+        plain, *others = same_ttl
+        pinging = [each for each in others if each.pings]
+        best = max(pinging, key=lambda each: each.saving_usd or 0, default=plain)
+        shown += [each for each in (plain, *others) if each in (plain, best, forecast.recommended)]
+    return shown
 
 
 urlpatterns = [

@@ -1,0 +1,58 @@
+from playwright.sync_api import expect
+
+from templates_app.library import templates
+from templates_app.warming import tasks, warm_ups
+from templates_app.warming.models import WarmUp
+from tests.support.browser import assert_accessible, assert_sound, sign_in
+from tests.support.library import publish, spec_of
+from tests.support.shelf import stock
+
+AWKWARD = "<img src=x>" + "wide" * 10
+TOPICS = "/t/acme/templates/topics/"
+
+
+def test_full_pages_are_sound_and_users_markup_stays_text(page, site, admin, editor):
+    wish = stock(site, editor, AWKWARD)
+    sign_in(page, admin)
+    paths = ["templates/", f"requests/{wish.pk}/", "requests/", "partials/house-style/", "warming/"]
+    paths += [
+        f"templates/topics/{rest}" for rest in ("versions/", "versions/3/", "versions/4/promote/", "warming/")
+    ]
+    for path in paths:
+        assert page.goto(f"/t/acme/{path}").ok
+        expect(page.locator("main img")).to_have_count(0)
+        assert_sound(page)
+
+
+def test_the_list_searches_as_you_type_and_keeps_the_search_under_a_tag(page, editor):
+    sign_in(page, editor)
+    page.goto("/t/acme/templates/")
+    assert_sound(page)
+    for name in ("triage", "trips", "topics"):
+        templates.create_template(editor.actor, name, tags=["old" if name == "trips" else "new"])
+    page.reload()
+    page.get_by_label("Search templates").press_sequentially("tri")
+    expect(page.get_by_role("rowheader")).to_contain_text(["triage", "trips"])
+    expect(page.get_by_role("rowheader")).to_have_count(2)
+    expect(page.get_by_label("Search templates")).to_be_focused()
+    page.locator("summary", has_text="All tags").click()
+    page.get_by_role("link", name="new 2").click()
+    expect(page.get_by_role("rowheader")).to_have_count(1)
+
+    page.locator("summary", has_text="More for triage").click()
+    assert_accessible(page)
+    page.get_by_role("button", name="Archive").click()
+    page.get_by_role("dialog").get_by_role("button", name="Archive").click()
+    expect(page.locator(".toast")).to_contain_text("triage is archived")
+
+
+def test_the_page_follows_a_warm_until_a_worker_has_done_it(page, site, editor, monkeypatch):
+    monkeypatch.setattr(tasks, "hurry", lambda task, job_id: True)
+    site.connect()
+    publish(editor, "topics", spec_of())
+    sign_in(page, editor)
+    page.goto(TOPICS + "warming/")
+    page.get_by_role("button", name="Warm now").click()
+    expect(page.locator(".outcome")).to_contain_text("Waiting for a worker.")
+    warm_ups.work_on(WarmUp.objects.get().pk)
+    expect(page.locator(".outcome")).to_contain_text("tokens were written to the cache", timeout=15_000)
