@@ -98,25 +98,27 @@ def read(series_ids: Collection[int], borders_ms: Sequence[int]) -> list[Cell]:
     # Where events and minutes have expired, a border moves back to its quarter.
     borders = [border if border > horizon + MINUTE else border // QUARTER * QUARTER for border in borders_ms]
     spans = [
-        f"({bucket}, {width}, {start}, {end})"
+        (bucket, *span)
         for bucket, (since, until) in enumerate(pairwise(borders))
-        for width, start, end in _cover(since, until, WIDTHS)
+        for span in _cover(since, until, WIDTHS)
     ]
     if not (series_ids and spans):
         return []
-    sql = f"""
-        WITH span (bucket, width, since, until) AS (VALUES {", ".join(spans)})
+    own = f"series_id IN ({_listed(series_ids)})"
+    rolled_up = f"""
+        WITH span (bucket, width, since, until) AS (VALUES {", ".join(map(str, spans))})
         SELECT bucket, series_id, outcome, {", ".join(_ROLLUP_SUMS)} FROM span CROSS JOIN usage_rollup
-        WHERE series_id IN ({_listed(series_ids)})
-            AND width_ms = width AND start_ms >= since AND start_ms < until
-        GROUP BY 1, 2, 3
-        UNION ALL
-        SELECT bucket, series_id, outcome, {", ".join(_EVENT_SUMS)} FROM span CROSS JOIN usage_event
-        WHERE series_id IN ({_listed(series_ids)}) AND width = {_RAW} AND at_ms >= since AND at_ms < until
-        GROUP BY 1, 2, 3
+        WHERE {own} AND width_ms = width AND start_ms >= since AND start_ms < until GROUP BY 1, 2, 3
     """
+    # Only the two ends have odd seconds. As constants, they show PostgreSQL how few events they hold.
+    scraps = [
+        f"""SELECT {bucket}, series_id, outcome, {", ".join(_EVENT_SUMS)} FROM usage_event
+        WHERE {own} AND at_ms >= {since} AND at_ms < {until} GROUP BY 2, 3"""
+        for bucket, width, since, until in spans
+        if width == _RAW
+    ]
     with connection.cursor() as cursor:
-        cursor.execute(sql)
+        cursor.execute(" UNION ALL ".join([rolled_up, *scraps]))
         return [Cell(row[0], row[1], Outcome(row[2]), Sums(*row[3:])) for row in cursor.fetchall()]
 
 
