@@ -17,11 +17,11 @@ export function hide(...names: Name[]): void {
 }
 
 /** Says why a call failed, and that nothing is lost. An ended sign-in also gets its link. */
-export function showFailure(element: HTMLElement, error: unknown): void {
+export function showFailure(element: HTMLElement, error: unknown, comfort = "Your work is still here."): void {
   if (!(error instanceof HttpError)) throw error;
   const isSignedOut = error.status === 401;
   const reason = isSignedOut ? "You are signed out." : error.message.replaceAll("`", "");
-  find("[data-text]", element).textContent = `${reason} Your work is still here.`;
+  find("[data-text]", element).textContent = `${reason} ${comfort}`;
   find("a", element).hidden = !isSignedOut;
   element.hidden = false;
 }

@@ -1,0 +1,71 @@
+// The calls that reach a provider: a streamed run, and the probe.
+import { showFailure } from "../editor/notices";
+import { find } from "../lib/dom";
+import { HttpError, send, sendJson } from "../lib/http";
+
+const result = find("#result");
+const reply = find("#reply");
+const outcome = find("#outcome");
+const failure = find("#failure");
+const BROKE_OFF = new HttpError(0, [{ code: "unreachable", detail: "The reply broke off.", attr: null }]);
+
+async function* linesOf(response: Response): AsyncGenerator<string> {
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop() ?? "";
+    yield* lines;
+  }
+}
+
+async function run(body: unknown, signal: AbortSignal): Promise<string> {
+  const response = await send("run/", body, signal);
+  try {
+    for await (const line of linesOf(response)) {
+      const { text, html } = JSON.parse(line);
+      if (html) return html;
+      reply.append(text);
+    }
+  } catch {
+    // A stream that fails and one that ends early are the same to the reader.
+  }
+  throw BROKE_OFF;
+}
+
+async function probe(body: unknown, signal: AbortSignal): Promise<string> {
+  return (await sendJson<{ html: string }>("probe/", body, signal)).html;
+}
+
+export function offerTrials(body: () => object): void {
+  const stop = find("#stop");
+  const connection = find<HTMLSelectElement>("#connection");
+
+  async function attempt(button: HTMLElement, title: string, call: typeof run): Promise<void> {
+    if (!stop.hidden) return;
+    const stopping = new AbortController();
+    stop.onclick = () => (stopping.abort(), button.focus());
+    stop.hidden = result.hidden = false;
+    failure.hidden = true;
+    button.ariaBusy = "true";
+    find("h2", result).textContent = title;
+    reply.replaceChildren();
+    outcome.innerHTML = '<p class="muted"><span class="spinner"></span> Waiting for the model…</p>';
+    result.scrollIntoView({ block: "nearest" });
+    try {
+      outcome.innerHTML = await call({ ...body(), connection: connection.value }, stopping.signal);
+    } catch (error) {
+      outcome.textContent = stopping.signal.aborted ? "Stopped." : "";
+      result.hidden = !reply.textContent && !stopping.signal.aborted;
+      if (!stopping.signal.aborted) showFailure(failure, error, "");
+    } finally {
+      stop.hidden = true;
+      button.ariaBusy = null;
+    }
+  }
+
+  const form = find<HTMLFormElement>("#inputs");
+  form.onsubmit = (event) => (event.preventDefault(), attempt(find("#run"), "Reply", run));
+  form.onkeydown = (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit());
+  find("#probe").onclick = () => attempt(find("#probe"), "Probe", probe);
+}

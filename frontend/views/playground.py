@@ -1,0 +1,144 @@
+"""Trying a saved version: its request in any dialect, a streamed run, and the probe."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Annotated
+
+import orjson
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.middleware.csrf import get_token
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.urls import path
+from django.views.decorators.http import require_POST, require_safe
+from pydantic import BaseModel, Field
+
+from frontend.editing.calls import answer, body_of
+from frontend.editing.model_choice import models_by_dialect
+from frontend.editing.snippets import snippets
+from frontend.editing.spec_form import json_text, read_json
+from frontend.editing.transcript import transcript
+from frontend.editing.workspace import number_in, storage_key
+from frontend.pages import team_page
+from ondol.compiler import Input
+from ondol.errors import RenderError, SpecError
+from ondol.jsontext import Json
+from ondol.spec import split_model
+from ondol.tiers import Tier
+from templates_app.connections.connections import list_connections
+from templates_app.library.plans import plan_for
+from templates_app.library.templates import get_template
+from templates_app.library.versions import get_version, list_versions, version_of
+from templates_app.serving.probe import probe
+from templates_app.serving.releases import find
+from templates_app.serving.run_playground import Outcome, try_version
+from templates_app.teams.access import Actor
+
+LISTED_VERSIONS = 100
+
+
+class Trial(BaseModel):
+    version: Annotated[int, Field(ge=1)]
+    values: dict[str, str] = Field({}, description="Each as JSON text.")
+    model: str | None = None
+    connection: str | None = None
+
+    @property
+    def variables(self) -> Json:
+        return {name: read_json(text, name) for name, text in self.values.items()}
+
+
+@require_safe
+@team_page
+def playground(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    template = get_template(actor, name)
+    number = number_in(request, "version", template.latest_number)
+    if not number:
+        return render(request, "playground/empty.html", {"template": template})
+    version = version_of(template, number)
+    inputs = list(plan_for(version).inputs.values())
+    dialect = split_model(version.model)[0]
+    versions = list(list_versions(actor, name)[:LISTED_VERSIONS])
+    get_token(request)
+    start = {"key": storage_key(request, template), "number": number, "content": {"model": version.model}}
+    context = {
+        "template": template,
+        "version": version,
+        "versions": versions if version in versions else [*versions, version],
+        "inputs": [(each, _example(each)) for each in inputs],
+        "dialect": dialect,
+        "connections": [each for each in list_connections(actor) if each.dialect == dialect],
+        "models": models_by_dialect(actor),
+        "start": start,
+    }
+    return render(request, "playground/page.html", context)
+
+
+@require_POST
+@team_page
+def preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """Not counted as a render. Values that do not render are ordinary while typing, so no HTTP error."""
+    trial = body_of(request, Trial)
+    own_model = get_version(actor, name, trial.version).model
+    retarget = {"model": trial.model} if trial.model and trial.model != own_model else {}
+    try:
+        served, variables = find(actor, name, None, trial.version, retarget.get("model")), trial.variables
+        rendered = served.release.rendered(served.renderer, variables)
+        sent = served.release.answer(served.renderer, variables)
+    except (RenderError, SpecError) as error:
+        return answer(notes=render_to_string("playground/notes.html", {"error": error}))
+    return answer(
+        notes=render_to_string("playground/notes.html", {"warnings": sent["warnings"]}),
+        prompt=render_to_string("playground/transcript.html", {"turns": transcript(rendered)}),
+        path=sent["path"],
+        request=orjson.dumps(sent["request"], option=orjson.OPT_INDENT_2).decode(),
+        **snippets(request, name, served.model_name, variables, version=trial.version, **retarget),
+    )
+
+
+@require_POST
+@team_page
+def run(request: HttpRequest, actor: Actor, name: str) -> StreamingHttpResponse:
+    """One JSON object a line: pieces of `text`, then the outcome's `html`."""
+    trial = body_of(request, Trial)
+    pieces = try_version(actor, name, trial.version, trial.variables, trial.connection)
+    headers = {"X-Accel-Buffering": "no"}
+    return StreamingHttpResponse(_lines(pieces), content_type="application/x-ndjson", headers=headers)
+
+
+@require_POST
+@team_page
+def run_probe(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    trial = body_of(request, Trial)
+    inputs = plan_for(get_version(actor, name, trial.version)).inputs
+    slow = {
+        key: value
+        for key, value in trial.variables.items()
+        if key in inputs and inputs[key].tier < Tier.HISTORY
+    }
+    result = probe(actor, name, trial.version, trial.connection, slow)
+    return answer(html=render_to_string("playground/probe.html", {"probe": result}))
+
+
+def _example(each: Input) -> str:
+    """As JSON text, or "" for none."""
+    example = each.declared.example
+    return json_text(example) if example is not None else ""
+
+
+def _lines(pieces: Generator[str | Outcome, None, None]) -> Iterator[bytes]:
+    with closing(pieces):
+        for piece in pieces:
+            if isinstance(piece, Outcome):
+                line = {"html": render_to_string("playground/outcome.html", {"outcome": piece})}
+            else:
+                line = {"text": piece}
+            yield orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+urlpatterns = [
+    path("", playground, name="template-playground"),
+    path("preview/", preview),
+    path("run/", run),
+    path("probe/", run_probe),
+]

@@ -1,0 +1,147 @@
+"""What the editor's script gets from the server."""
+
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from frontend.editing.merge import Merge
+from frontend.editing.spec_form import from_form, to_form
+from templates_app.library import partials, templates
+from tests.support.library import LONG, MODEL, prose, publish, spec_of
+
+json_values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("21ab"), inner),
+    max_leaves=8,
+)
+
+
+@pytest.fixture
+def ask(editor):
+    templates.create_template(editor.actor, "topics")
+
+    def ask(call, content, status=200, **more):
+        response = editor.pages.post(
+            f"/t/acme/templates/topics/edit/{call}/",
+            {"content": content, **more},
+            "application/json",
+            headers={"Accept": "application/json"},
+        )
+        assert response.status_code == status, response.content[:400]
+        return response.json()
+
+    return ask
+
+
+def shaded(text, marks):
+    units = text.replace("\r\n", "\n").encode("utf-16-le")
+    return [
+        (each["kind"], units[2 * each["start"] : 2 * each["end"]].decode("utf-16-le"))
+        for each in marks["regions"]
+    ]
+
+
+@given(json_values)
+def test_a_spec_comes_back_from_its_form_byte_for_byte(value):
+    spec = spec_of("Hi", variables={"2": {"example": value}, "1": {}}, response_schema={"x": value}, tools=[])
+    assert orjson.dumps(from_form(orjson.loads(orjson.dumps(to_form(spec))))) == orjson.dumps(spec)
+
+
+def test_offsets_count_as_a_browser_does_and_tags_between_fixed_text_are_shaded(ask):
+    fixed = "{# note #}😀😀 a\r\n{% if true %}😀{% endif %} b "
+    text = fixed + "{{ post }}😀"
+    (marks,) = ask("lint", spec_of(text))["marks"]
+    assert shaded(text, marks) == [
+        ("fixed", fixed.replace("\r", "")),
+        ("variable", "{{ post }}"),
+        ("stranded", "😀"),
+    ]
+    assert [point["at"] for point in marks["breakpoints"]] == [marks["regions"][0]["end"]]
+
+
+def test_a_partial_that_hides_a_variable_is_not_shaded_as_cached(ask, editor):
+    partials.create_partial(editor.actor, "style", "Answer in {{ language }}.")
+    text = "Hello. {% include 'style' %}"
+    assert shaded(text, ask("lint", spec_of(text))["marks"][0])[-1] == ("variable", "{% include 'style' %}")
+
+
+def test_the_cost_falls_only_when_the_prefix_is_cached(ask):
+    assert "<s " in ask("lint", spec_of())["summary"]
+    for uncached in (spec_of("Short {{ post }}"), spec_of(cache={"ttl": "off"})):
+        assert "<s " not in ask("lint", uncached)["summary"]
+    assert "No known price" in ask("lint", spec_of(model="compatible:mine"))["summary"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "attr", "words"),
+    [
+        ({"response_schema": '{\n"a": 1,}'}, "response_schema", "line 2"),
+        ({"params": {"temperature": "warm"}}, "params.temperature", "a number"),
+        ({"params": {"extra": '{"seed": 123456789012345678901234567890}'}}, "params.extra", "exactly"),
+        ({"params": {"extra": "[" * 1000 + "]" * 1000}}, "params.extra", "exactly"),
+        ({"params": {"extra": 5}}, "params.extra", "JSON"),
+        ({"variables": [["post", {"type": "array", "example": "5"}]]}, "variables.post", "not of type"),
+        ({"variables": 5}, None, "pairs"),
+        ({"messages": [5]}, "messages.0", "dictionary"),
+    ],
+)
+def test_a_field_at_fault_is_named(ask, fields, attr, words):
+    feedback = ask("lint", spec_of("{{ post }}") | fields)
+    assert feedback["invalid"] == attr
+    assert words in feedback["findings"]
+
+
+def test_half_a_surrogate_pair_is_refused_in_words(ask):
+    assert "cannot be read" in ask("lint", spec_of("\ud800"), status=400)["errors"][0]["detail"]
+
+
+def test_a_fix_is_a_whole_form_that_lints_clean(ask):
+    fixed = ask("fixes", spec_of("Post: {{ post }}\n\n" + LONG))["contents"][0]
+    assert "Nothing to fix" in ask("lint", fixed)["findings"]
+
+
+def test_the_review_tells_of_a_restart_and_of_a_newer_partial(ask, editor):
+    partials.create_partial(editor.actor, "style", "Be brief.")
+    spec = spec_of("{% include 'style' %}" + LONG + "{{ post }}")
+    publish(editor, "topics", spec, label=None)
+    assert "stays warm" in ask("review", spec, parent=1)["html"]
+    partials.save_partial_version(editor.actor, "style", "Be kind.")
+    html = ask("review", spec, parent=1)["html"]
+    assert "The cache restarts" in html and "<mark>kind</mark>" in html
+
+
+def test_a_save_on_top_of_an_unseen_version_is_refused(ask, editor):
+    publish(editor, "topics", spec_of(), label=None)
+    assert ask("save", spec_of("Mine"), status=409, parent=0)["errors"][0]["code"] == "stale_parent"
+
+
+@pytest.mark.parametrize("number", ["9", "0", "x", "9" * 30])
+def test_a_version_that_does_not_exist_is_not_found(ask, editor, number):
+    assert editor.pages.get(f"/t/acme/templates/topics/edit/?from={number}").status_code == 404
+
+
+def test_changes_in_different_places_are_all_kept():
+    text = prose(200)
+    base = spec_of(text, tools=[{"name": "find"}])
+    mine = spec_of("Mine\n" + text.replace("Rule 4:", "Four:"), tools=[{"name": "find"}], params={"top_p": 1})
+    theirs = spec_of(text.replace("Rule 8:", "Eight:"), "openai:other", params={"max_tokens": 9})
+    merge = Merge(base, mine, theirs)
+    both = "Mine\n" + text.replace("Rule 4:", "Four:").replace("Rule 8:", "Eight:")
+    assert merge.result == spec_of(both, "openai:other", params={"top_p": 1, "max_tokens": 9})
+    assert merge.clashes == 0
+
+
+def test_where_both_changed_a_line_mine_is_kept_and_counted():
+    merge = Merge(spec_of("a\nb\nc"), spec_of("mine\nb\nc"), spec_of("theirs\nb\nC"))
+    assert (merge.result, merge.clashes) == (spec_of("mine\nb\nC", MODEL), 1)
+
+
+@given(*[st.lists(st.sampled_from("abc"), max_size=6)] * 3)
+def test_a_merge_never_loses_a_line_that_i_wrote(base, mine, theirs):
+    merged = Merge(*("\n".join(lines) for lines in (base, [*mine, "new", *mine], theirs))).result
+    assert merged.split("\n").count("new") == 1

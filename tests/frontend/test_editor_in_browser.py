@@ -1,0 +1,259 @@
+import pytest
+from playwright.sync_api import expect
+
+from templates_app.library import partials, templates
+from templates_app.library.versions import get_version, save_version
+from tests.support.access import MARKUP
+from tests.support.browser import assert_accessible, assert_sound, sign_in
+from tests.support.editor import open_page, paste, review, save, settle, text_box, type_at_end
+from tests.support.library import MODEL, prose, publish, spec_of
+
+EDIT = "/t/acme/templates/topics/edit/"
+RULES = prose(700)
+
+
+@pytest.fixture
+def author(page, editor):
+    sign_in(page, editor)
+    templates.create_template(editor.actor, "topics", title=MARKUP)
+    return editor
+
+
+def edit(page, author, spec):
+    publish(author, "topics", spec, label=None)
+    open_page(page, EDIT)
+
+
+def saved(author, number):
+    return get_version(author.actor, "topics", number)
+
+
+def text_of(author, number):
+    return saved(author, number).spec["messages"][0]["content"]
+
+
+def test_a_pasted_prompt_in_the_wrong_order_is_fixed_undone_and_saved(page, author):
+    open_page(page, EDIT)
+    paste(page, f"{MARKUP} 😀 for\n\nCustomer: {{{{ customer }}}}\n\n{RULES}")
+    expect(page.locator(".cm-lintRange-error")).to_have_text(["{{ customer }}"])
+    expect(page.locator(".cm-line.stranded").first).to_be_visible()
+    assert_sound(page)
+
+    page.get_by_role("button", name="Show the fix").click()
+    expect(page.locator("#fix-0 ins").filter(has_text="{{ customer }}")).to_be_visible()
+    assert_accessible(page)
+    page.keyboard.press("Enter")
+    expect(page.locator("#findings")).to_contain_text("Nothing to fix")
+    page.keyboard.press("ControlOrMeta+z")
+    expect(page.locator("#findings")).to_contain_text("comes too early")
+    page.get_by_role("button", name="Redo").click()
+
+    save(page, "First try")
+    version = saved(author, 1)
+    assert (version.message, version.findings) == ("First try", [])
+    expect(page.locator(".breakpoint b").first).to_have_text(f"{version.prefix_tokens:,} cached")
+    assert "/1/" in page.get_by_role("link", name="promote it").get_attribute("href")
+
+
+def test_saving_untouched_gives_the_same_spec_and_edits_keep_keys_and_numbers(page, author):
+    schema = {"type": "object", "properties": {"2": {"maximum": 2**63 - 1}, "1": {"minimum": 1.0}}}
+    spec = {
+        "messages": [{"content": "One\r\ntwo {{ post }}{{ n }}", "role": "user"}, {"placeholder": "history"}],
+        "variables": {
+            "post": {"example": {"2": 1, "1": 2}},
+            "2": {},
+            "1": {"default": None},
+            "n": {"value": "1"},
+        },
+        "model": "compatible:my-own",
+        "tools": [{"name": "find", "description": "a\r\nb", "parameters": schema, "strict": False}],
+        "response_schema": schema,
+        "params": {"temperature": 1.0, "top_p": None, "stop": []},
+        "cache": {},
+    }
+    edit(page, author, spec)
+    expect(page.locator("#discard")).to_be_hidden()
+    save(page)
+    assert saved(author, 2).spec_text == saved(author, 1).spec_text
+
+    page.get_by_role("tab", name="Output").click()
+    page.get_by_label("Response schema").fill('{"9": 9007199254740993, "3": 2.0}')
+    save(page)
+    assert '"response_schema":{"9":9007199254740993,"3":2.0}' in saved(author, 3).spec_text
+
+
+def test_every_part_of_a_spec_can_be_edited(page, author):
+    edit(
+        page,
+        author,
+        {"model": "openai:gpt-5", "messages": [{"role": "user", "content": "{{ city }}{{ tone }}"}]},
+    )
+    page.get_by_label("Role").select_option("system")
+    page.get_by_role("button", name="Add a message").click()
+    page.keyboard.insert_text("{{ post }}")
+    page.get_by_role("button", name="Add chat history").click()
+    city, tone = (page.locator(f"[data-attr='variables.{name}']") for name in ("city", "tone"))
+    city.locator("summary").click()
+    city.get_by_label("Changes").select_option("rarely")
+    city.get_by_label("Example").fill("Seoul")
+    tone.locator("summary").click()
+    tone.get_by_label("Changes").select_option("never")
+    tone.get_by_label("Value").fill('["calm"]')
+    assert_accessible(page)
+    page.get_by_role("tab", name="Model").click()
+    page.locator("#model").select_option(MODEL)
+    page.get_by_label("Longest reply").fill("many")
+    expect(page.locator("input.invalid")).to_have_value("many")
+    page.get_by_label("Longest reply").fill("300")
+    page.get_by_label("Drop the line break").check()
+    page.get_by_role("tab", name="Tools").click()
+    page.get_by_role("button", name="Add a tool").click()
+    page.locator("#tools").get_by_label("Name").fill("find")
+    page.locator("#tools").get_by_label("Parameters").fill('{"type": "object"}')
+    page.get_by_role("tab", name="Cache").click()
+    page.locator("#ttl").select_option("1h")
+    page.get_by_label("Values to warm").fill('[{"city": "Busan"}]')
+    save(page)
+    assert saved(author, 2).spec == {
+        "model": MODEL,
+        "messages": [
+            {"role": "system", "content": "{{ city }}{{ tone }}"},
+            {"placeholder": "history"},
+            {"role": "user", "content": "{{ post }}"},
+        ],
+        "variables": {"city": {"changes": "rarely", "example": "Seoul"}, "tone": {"value": ["calm"]}},
+        "tools": [{"name": "find", "parameters": {"type": "object"}}],
+        "params": {"max_tokens": 300},
+        "jinja": {"trim_blocks": True},
+        "cache": {"ttl": "1h", "warm_values": [{"city": "Busan"}]},
+    }
+
+
+def test_the_bar_jumps_to_a_far_variable_where_names_complete_and_mistakes_are_underlined(page, author):
+    partials.create_partial(author.actor, "house-style", "Be brief.")
+    edit(page, author, spec_of(prose(880 * 16) + "{{ post }}\n"))
+    page.locator(".bar .variable").click()
+    expect(page.locator(".cm-line", has_text="{{ post }}")).to_be_in_viewport()
+    expect(page.locator("#summary")).to_be_in_viewport()
+
+    for typed, name in (("{{ po", "post"), ('{% include "ho', "house-style")):
+        type_at_end(page, typed)
+        page.get_by_role("option", name=name).click()
+    expect(page.locator(".cm-line").last).to_have_text('{{ post }}{% include "house-style" %}')
+    page.keyboard.insert_text("\n{{ post | shout }}")
+    expect(page.locator("#findings")).to_contain_text("no filter named shout")
+    expect(page.locator(".cm-line").last.locator(".cm-lintRange-error").first).to_be_visible()
+    page.keyboard.press("Tab")
+    expect(text_box(page)).not_to_be_focused()
+
+
+def test_shading_moves_with_the_text_and_a_late_answer_is_dropped(page, author):
+    edit(page, author, spec_of("A long line of fixed text. " * 4 + "{{ post }}"))
+    held = []
+    page.route("**/lint/", lambda route: held.append(route))
+    text_box(page).focus()
+    with page.expect_request("**/lint/"):
+        page.keyboard.type("One ")
+    page.keyboard.type("and two more ")
+    with page.expect_request("**/lint/"):
+        held[0].continue_()
+    expect(page.locator("span.shade.variable")).to_have_text("{{ post }}")
+
+
+def test_korean_is_composed_undisturbed_by_the_server_s_answers(page, author):
+    edit(page, author, spec_of("규칙: {{ post }}"))
+    text_box(page).focus()
+    for _ in "규칙: ":
+        page.keyboard.press("ArrowRight")
+    method = page.context.new_cdp_session(page)
+    for steps in ("ㅎ하한", "ㄱ그글"):
+        for step in steps:
+            method.send("Input.imeSetComposition", {"text": step, "selectionStart": 1, "selectionEnd": 1})
+            settle(page)
+        method.send("Input.insertText", {"text": steps[-1]})
+    save(page)
+    assert text_of(author, 2) == "규칙: 한글{{ post }}"
+
+
+def test_a_draft_survives_a_reload_a_failed_save_and_an_ended_sign_in(page, author):
+    edit(page, author, spec_of("Hello"))
+    type_at_end(page, " again")
+    page.reload()
+    expect(text_box(page)).to_have_text("Hello again")
+    expect(page.locator("[data-notice=restored]")).to_be_visible()
+
+    page.route("**/save/", lambda route: route.abort(), times=1)
+    dialog = review(page)
+    page.keyboard.press("Enter")
+    expect(dialog.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.context.clear_cookies(name="sessionid")
+    page.keyboard.press("Enter")
+    expect(dialog.get_by_role("link", name="Sign in")).to_be_visible()
+    page.problems.clear()
+
+    sign_in(page, author)
+    page.keyboard.press("Enter")
+    page.wait_for_selector("[data-notice=saved]")
+    assert text_of(author, 2) == "Hello again"
+    open_page(page, EDIT)
+    expect(page.locator("[data-notice=restored]")).to_be_hidden()
+
+
+def test_an_older_version_opens_beside_the_draft_and_a_discarded_draft_comes_back(page, author):
+    publish(author, "topics", spec_of("Old"), label=None)
+    edit(page, author, spec_of("New"))
+    type_at_end(page, "er")
+    open_page(page, EDIT + "?from=1")
+    type_at_end(page, "er")
+    save(page)
+    assert text_of(author, 3) == "Older"
+    page.get_by_role("link", name="of the newest version").click()
+    expect(text_box(page)).to_have_text("Newer")
+    page.get_by_role("button", name="Discard").click()
+    expect(text_box(page)).to_have_text("Older")
+    page.get_by_role("button", name="Undo").click()
+    expect(text_box(page)).to_have_text("Newer")
+
+
+def test_when_a_teammate_saved_first_both_changes_are_kept(page, author, admin):
+    edit(page, author, spec_of("One\nTwo\nThree"))
+    type_at_end(page, " mine")
+    dialog = review(page)
+    save_version(admin.actor, "topics", spec_of("One theirs\nTwo\nThree"), MARKUP)
+    page.keyboard.press("Enter")
+    expect(dialog).to_contain_text("by admin@example.com")
+    expect(dialog).to_contain_text(MARKUP)
+    expect(dialog.locator("mark")).to_have_text([" theirs", " mine"])
+    page.problems.clear()
+    assert_accessible(page)
+
+    page.keyboard.press("Enter")
+    expect(dialog.get_by_role("button", name="Combine both")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(dialog.locator("mark")).to_have_text([" mine"])
+    dialog.get_by_role("button", name="Save version 3").click()
+    page.wait_for_selector("[data-notice=saved]")
+    assert text_of(author, 3) == "One theirs\nTwo\nThree mine"
+
+
+def test_a_viewer_reads_but_cannot_edit(page, author, viewer):
+    sign_in(page, viewer)
+    edit(page, author, spec_of("Hello {{ post }}"))
+    type_at_end(page, "!")
+    expect(text_box(page)).not_to_contain_text("!")
+    expect(page.locator("#save")).to_be_hidden()
+    expect(page.get_by_label("Role")).to_be_disabled()
+    assert_accessible(page)
+
+
+def test_a_partial_is_checked_kept_as_a_draft_and_saved(page, author):
+    partials.create_partial(author.actor, "style")
+    open_page(page, "/t/acme/partials/style/edit/")
+    paste(page, "Be brief.\n{% if %}")
+    expect(page.get_by_role("button", name="Go to line 2")).to_be_visible()
+    paste(page, "Answer in {{ language }}.")
+    page.reload()
+    expect(page.locator("#findings code")).to_have_text("language")
+    assert_sound(page)
+    save(page)
+    assert partials.get_partial_version(author.actor, "style", 1).content == "Answer in {{ language }}."

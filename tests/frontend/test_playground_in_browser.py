@@ -1,0 +1,78 @@
+import json
+import os
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from ondol.simulator import API_KEY
+from templates_app.connections.connections import create_connection
+from templates_app.library import templates
+from templates_app.serving.render import render
+from tests.support.access import MARKUP
+from tests.support.browser import assert_sound, sign_in
+from tests.support.editor import open_page, settle
+from tests.support.library import LONG, publish, spec_of
+from tests.support.programs import program
+
+PLAYGROUND = "/t/acme/templates/topics/playground/"
+
+
+@pytest.fixture
+def playground(page, admin, editor, simulator):
+    url = simulator.base_url("anthropic")
+    create_connection(admin.actor, "anthropic", name="Main", api_key=API_KEY, base_url=url, allow_run=True)
+    variables = {"post": {"type": "string", "example": MARKUP}, "facts": {"default": "None"}}
+    publish(editor, "topics", spec_of(LONG + "{{ post }} {{ facts | tojson }}", variables=variables))
+    sign_in(page, editor)
+    open_page(page, PLAYGROUND)
+
+
+def test_the_request_is_the_api_s_in_any_dialect_and_the_copied_curl_gives_it_too(page, playground, editor):
+    expect(page.get_by_label("post")).to_have_value(MARKUP)
+    expect(page.locator(".passage.variable")).to_contain_text(MARKUP)
+    variables = {"post": "It's $HOME `id`", "facts": {"2": 9007199254740993, "1": 1.0}}
+    page.get_by_label("post").fill(variables["post"])
+    page.get_by_label("facts").fill(json.dumps(variables["facts"]))
+    open_page(page, PLAYGROUND)
+    page.get_by_label("Show for").select_option("gemini:gemini-2.5-pro")
+    settle(page)
+
+    expected = render(editor.actor, "topics", variables, model="gemini:gemini-2.5-pro")["request"]
+    assert json.loads(page.locator("#request [data-copy]").get_attribute("data-copy")) == expected
+    compile(page.locator("#python pre").text_content(), "copied.py", "exec")
+    program("curl")
+    environment = {"PATH": os.environ["PATH"], "ONDOL_API_KEY": editor.key}
+    printed = subprocess.check_output(page.locator("#curl pre").text_content(), shell=True, env=environment)
+    assert json.loads(printed)["request"] == expected
+
+
+def test_a_run_streams_its_reply_the_second_reads_the_cache_and_the_probe_agrees(page, playground, simulator):
+    page.get_by_label("post").press("ControlOrMeta+Enter")
+    expect(page.locator("#outcome")).to_contain_text("Run again to read it")
+    expect(page.locator("#reply")).not_to_be_empty()
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#outcome")).to_contain_text(f"{simulator.calls[0].write_tokens:,} of")
+    assert_sound(page)
+    page.get_by_role("button", name="Probe the cache").click()
+    expect(page.locator("#outcome")).to_contain_text("This version caches")
+
+    simulator.fail("broken_stream")
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#outcome .callout.danger")).to_be_visible()
+    simulator.fail("rate_limit")
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#failure")).to_contain_text("rate")
+    page.problems.clear()
+
+
+def test_the_playground_says_what_it_lacks(editor):
+    def text(response):
+        return response.content.decode()
+
+    templates.create_template(editor.actor, "topics")
+    assert "Nothing to try yet" in text(editor.pages.get(PLAYGROUND))
+    publish(editor, "topics", spec_of("{{ post }}" + LONG), label=None)
+    assert "needs a connection" in text(editor.pages.get(PLAYGROUND))
+    preview = editor.pages.post(PLAYGROUND + "preview/", {"version": 1}, "application/json")
+    assert "Put variables at the end" in preview.json()["notes"]
