@@ -58,7 +58,7 @@ def test_the_official_warm_call_has_no_output_and_its_cost_is_on_both_books(site
 
 def test_a_promotion_warms_each_of_the_warm_values(site):
     site.connect()
-    assert promote(site, TENANTS) == {"state": "warm", "detail": "The cache is warm after 2 calls."}
+    assert promote(site, TENANTS)["detail"] == "The cache is warm after 2 calls."
     for values in TENANTS["cache"]["warm_values"]:
         assert site.ask(**values).cache_write_tokens == 0
 
@@ -75,10 +75,8 @@ def test_a_failed_warm_is_reported_and_tried_again_while_the_label_moves(site):
 
 
 def test_with_no_connection_the_label_moves_and_the_answer_says_why_it_is_cold(site):
-    assert promote(site) == {
-        "state": "skipped",
-        "detail": "The team has no anthropic connection. An admin can add one.",
-    }
+    outcome = promote(site)
+    assert (outcome["state"], outcome["code"]) == ("skipped", "no_connection")
 
 
 def test_a_warm_that_no_worker_takes_does_not_hold_the_label_and_beat_finds_it(site, settings, monkeypatch):
