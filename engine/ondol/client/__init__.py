@@ -1,0 +1,1 @@
+"""The Python client: local renders, usage reports, and the calls that need the server."""
