@@ -5,6 +5,7 @@ from django.urls import include, path
 urlpatterns = [
     path("", include("frontend.views.home")),
     path("", include("frontend.views.joining")),
+    path("", include("frontend.views.demo")),
     path("accounts/", include("frontend.views.accounts")),
     path("t/<slug:team>/templates/<str:name>/edit/", include("frontend.views.editor")),
     path("t/<slug:team>/templates/<str:name>/playground/", include("frontend.views.playground")),

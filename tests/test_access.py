@@ -229,6 +229,7 @@ ROWS = [
     page(ADMIN, "POST templates/topics/warming/policy/", {"keep_alives": 1}),
     page(ADMIN, "POST templates/topics/warming/schedules/{schedule}/delete/"),
     # Hit rates
+    page(ANY_USER, "POST /demo/"),
     page(VIEWER, "GET overview/"),
     page(VIEWER, "GET overview/templates.csv"),
     page(VIEWER, "GET templates/topics/stats/"),

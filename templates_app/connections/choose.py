@@ -6,7 +6,7 @@ from templates_app.text import storable
 
 def choose_connection(team: Team, dialect: str, named: str | int | None = None) -> Connection:
     """The connection with this name or id, else the team's only one for the dialect."""
-    connections = Connection.objects.filter(team=team)
+    connections = team.connections.all()
     if named is None or named == "":
         return _only(list(connections.filter(dialect=dialect).order_by("name")), dialect)
     if isinstance(named, int):

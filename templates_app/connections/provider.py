@@ -13,7 +13,7 @@ from django.utils import timezone
 from ondol.dialects import DIALECTS
 from ondol.errors import OndolError
 from ondol.jsontext import Json
-from templates_app.connections import failures, sender, signing
+from templates_app.connections import failures, sender, signing, simulated
 from templates_app.connections.encryption import Unreadable
 from templates_app.connections.failures import ProviderError
 from templates_app.connections.models import Connection
@@ -126,11 +126,10 @@ def note_error(connection: Connection, detail: str) -> None:
 def _open(
     connection: Connection, method: str, path: str, body: Json | None, timeout_s: float, *, streaming: bool
 ) -> sender.Response:
-    deadline = time.monotonic() + timeout_s
-    give_back_database_connection()
-    url, headers, content = _signed_request(connection, method, path, body, timeout_s, streaming)
-    left_s = round(deadline - time.monotonic(), 1) or timeout_s
-    response = sender.stream(method, url, headers=headers, body=content, timeout_s=left_s)
+    if connection.team.simulated:
+        response = simulated.answer(connection, method, path, body, streaming)
+    else:
+        response = _send(connection, method, path, body, timeout_s, streaming)
     if response.status >= 300:
         text = response.read().decode(errors="replace")
         # Some servers quote the key that they refuse.
@@ -141,6 +140,16 @@ def _open(
     note_error(connection, "")
     give_back_database_connection()
     return response
+
+
+def _send(
+    connection: Connection, method: str, path: str, body: Json | None, timeout_s: float, streaming: bool
+) -> sender.Response:
+    deadline = time.monotonic() + timeout_s
+    give_back_database_connection()
+    url, headers, content = _signed_request(connection, method, path, body, timeout_s, streaming)
+    left_s = round(deadline - time.monotonic(), 1) or timeout_s
+    return sender.stream(method, url, headers=headers, body=content, timeout_s=left_s)
 
 
 def _signed_request(

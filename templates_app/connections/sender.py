@@ -115,6 +115,12 @@ def stream(
         return Response(_pool().handle_request(request), call)
 
 
+def ready(host: str, status: int, headers: Mapping[str, str], body: bytes) -> Response:
+    """An answer that came from no network."""
+    raw = httpcore2.Response(status, headers=list(headers.items()), content=body)
+    return Response(raw, _Call(host, CONNECT_SECONDS, RESPONSE_BYTES))
+
+
 class _Call:
     def __init__(self, host: str, timeout_s: float, max_bytes: int) -> None:
         self.host = host

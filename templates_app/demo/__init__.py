@@ -1,0 +1,1 @@
+"""A team with simulated history, for newcomers who have no provider key."""

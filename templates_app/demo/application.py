@@ -1,0 +1,88 @@
+"""Plays the demo team's application: it renders, calls the simulator on a clock of its own, and reports."""
+
+import random
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from django.db import transaction
+
+from ondol.jsontext import Json
+from ondol.simulator import Call, Clock, Simulator
+from templates_app.alerts import watch
+from templates_app.demo.story import HOURS, Chapter, Story
+from templates_app.serving.releases import find
+from templates_app.teams.access import Actor
+from templates_app.usage import ingest
+from templates_app.usage.models import RenderCount
+from templates_app.usage.times import QUARTER, to_ms
+
+# Checking for alerts is the slow part, so it is done this seldom, and soon after each promotion.
+CHECK_EVERY_HOURS = 7
+FIRST_CHECK_HOURS = 1.5
+
+
+class Application:
+    def __init__(self, actor: Actor, start: datetime) -> None:
+        self._actor = actor
+        self._start = start
+        self._random = random.Random(1)
+        self._events: list[Json] = []
+        self._renders: Counter[tuple[int, int]] = Counter()
+        self._checks = {start + timedelta(hours=hour) for hour in range(0, HOURS, CHECK_EVERY_HOURS)}
+
+    def send(self, story: Story, chapter: Chapter) -> None:
+        """A version's calls, by the label that points at it now. Nothing is stored until `report`."""
+        served = find(self._actor, story.name, chapter.label)
+        simulator = Simulator(clock=Clock(frozen=True), log_size=1, implicit_hit_rate=0.92)
+        renderer = served.renderer
+        self._checks.add(self._start + timedelta(hours=chapter.hours[0] + FIRST_CHECK_HOURS))
+        for at in self._arrivals(chapter):
+            values = {name: self._text(sentences) for name, sentences in story.sentences.items()}
+            render = served.release.answer(renderer, values)
+            request = _without_markers(render["request"]) if chapter.drops_markers else render["request"]
+            simulator.clock.set(at.timestamp())
+            answer = simulator.handle(render["path"], request)
+            latency_ms = self._latency_ms(simulator.calls[-1])
+            self._events.append(
+                {"render_id": render["render_id"], "usage": answer.json, "at": at, "latency_ms": latency_ms}
+            )
+            self._renders[served.version.pk, to_ms(at) // QUARTER * QUARTER] += 1
+
+    @transaction.atomic
+    def report(self) -> None:
+        """In one transaction, so that no worker judges half a history by the real clock."""
+        self._events.sort(key=itemgetter("at"))
+        checks = sorted(self._checks)
+        for _, batch in groupby(self._events, lambda event: bisect(checks, event["at"])):
+            events = list(batch)
+            ingest.record(self._actor, events)
+            watch.check(self._actor.team, now=events[-1]["at"])
+        RenderCount.objects.bulk_create(
+            RenderCount(version_id=version_id, start_ms=start_ms, renders=count)
+            for (version_id, start_ms), count in self._renders.items()
+        )
+
+    def _arrivals(self, chapter: Chapter) -> Iterator[datetime]:
+        hour, last = chapter.hours
+        while (hour := hour + self._random.uniform(0.2, 1.8) / chapter.calls_per_hour) < last:
+            yield self._start + timedelta(hours=hour)
+
+    def _text(self, sentences: list[str]) -> str:
+        body = " ".join(self._random.choices(sentences, k=self._random.randint(4, 12)))
+        return f"No. {self._random.randrange(10**6)}: {body}"
+
+    def _latency_ms(self, call: Call) -> int:
+        """The simulator answers at once, so this is made up: it grows with the tokens that were not read."""
+        return round((400 + (call.input_tokens - call.read_tokens) / 8) * self._random.uniform(0.8, 1.2))
+
+
+def _without_markers(value: Any) -> Any:
+    """What a gateway that knows nothing of caching makes of a request."""
+    if isinstance(value, dict):
+        return {key: _without_markers(item) for key, item in value.items() if "cache" not in key}
+    return list(map(_without_markers, value)) if isinstance(value, list) else value

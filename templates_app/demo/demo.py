@@ -1,0 +1,77 @@
+"""Makes a user's demo team."""
+
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from ondol.simulator import API_KEY
+from templates_app.connections.models import Connection
+from templates_app.demo import story
+from templates_app.demo.application import Application
+from templates_app.demo.story import Story
+from templates_app.library import labels, partials, templates, versions
+from templates_app.library.models import Label, Version
+from templates_app.teams import lease, teams
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.models import Team
+from templates_app.warming.overview import set_policy
+
+NAME = "Demo"
+DIALECTS = ("anthropic", "gemini", "openai")
+
+
+def ensure_demo(user: User) -> Team:
+    """The demo team that the user is in, made if there is none."""
+    with transaction.atomic():
+        # Two requests of one user take turns here.
+        User.objects.filter(pk=user.pk).update(is_active=F("is_active"))
+        if team := Team.objects.filter(simulated=True, memberships__user=user).order_by("pk").first():
+            return team
+        actor = teams.create_team(user, NAME, simulated=True)
+    try:
+        _fill(Actor.system(actor.team, NAME))
+    except BaseException:
+        Team.objects.filter(pk=actor.team.pk).delete()
+        raise
+    return actor.team
+
+
+def _fill(actor: Actor) -> None:
+    start = timezone.now() - timedelta(hours=story.HOURS)
+    application = Application(actor, start)
+    Connection.objects.bulk_create(
+        Connection(team=actor.team, name=f"Simulated {name}", dialect=name, api_key=API_KEY, allow_run=True)
+        for name in DIALECTS
+    )
+    partials.create_partial(actor, story.PARTIAL, story.partial_text())
+    for one in story.stories():
+        _play(actor, one, application, start)
+    application.report()
+
+
+def _play(actor: Actor, one: Story, application: Application, start: datetime) -> None:
+    templates.create_template(actor, one.name, one.title, one.tags)
+    # No calls will follow the history, so pings would only add to its cost.
+    set_policy(actor, one.name, keep_alives=0)
+    for chapter in one.versions:
+        at = start + timedelta(hours=chapter.hours[0])
+        version = versions.save_version(actor, one.name, one.spec | chapter.changes, chapter.message)
+        Version.objects.filter(pk=version.pk).update(created_at=at)
+        if chapter.label:
+            _promote(actor, version, chapter.label, at)
+            application.send(one, chapter)
+
+
+def _promote(actor: Actor, version: Version, label: str, at: datetime) -> None:
+    """No other process serves this team yet, so there is no lease to wait out."""
+    seen = labels.see_label(actor, version.template.name, label, Permission.PROMOTE)
+    labels.check_fit(seen, version, force=False)
+    with transaction.atomic():
+        lease.mark_changed(actor.team)
+        moved = labels.set_label(actor, seen, version, None)
+        Label.objects.filter(pk=moved.pk).update(moved_at=at)
+        version.moves.update(moved_at=at)
+    lease.forget(actor.team.pk)

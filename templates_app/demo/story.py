@@ -1,0 +1,52 @@
+"""The demo's templates, and what happened to each version. They are read from `data/`."""
+
+import tomllib
+from importlib.resources import files
+
+from pydantic import BaseModel, ConfigDict
+
+from ondol.jsontext import Json
+
+HOURS = 72
+PARTIAL = "house-style"
+
+_DATA = files(__package__) / "data"
+
+
+class Chapter(BaseModel):
+    """One version. With no label, it is only saved."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    message: str
+    changes: Json = {}
+    """Fields that replace those of the template's spec."""
+    label: str | None = None
+    hours: tuple[float, float] = (HOURS, HOURS)
+    """From when until when it has calls."""
+    calls_per_hour: float = 0
+    drops_markers: bool = False
+
+
+class Story(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    title: str
+    tags: list[str]
+    spec: Json
+    versions: list[Chapter]
+    sentences: dict[str, list[str]] = {}
+    """For each variable, what its values are made of."""
+
+
+def stories() -> list[Story]:
+    return [
+        Story(name=file.name.removesuffix(".toml"), **tomllib.loads(file.read_text("utf-8")))
+        for file in sorted(_DATA.iterdir(), key=lambda file: file.name)
+        if file.name.endswith(".toml")
+    ]
+
+
+def partial_text() -> str:
+    return (_DATA / f"{PARTIAL}.txt").read_text("utf-8")
