@@ -150,6 +150,8 @@ def load(server: Server, paths: Sequence[str], body: object = None, seconds: int
         output = subprocess.check_output([*_on_core(-1), *wrk, *headers, server.url], cwd=folder, text=True)
         cpu = server.cpu_seconds() - cpu_before
     requests, failures, duration_us, p50_us, p99_us = map(float, output.splitlines()[-1].split())
+    if not (failures or requests) and seconds < 30:
+        return load(server, paths, body, seconds * 4)
     if failures or not requests:
         raise SystemExit(f"Requests to {paths[0]} failed:\n{output}")
     return Load(requests / duration_us * 1e6, p50_us / 1000, p99_us / 1000, cpu / requests * 1e6)
