@@ -82,6 +82,7 @@ def faults_of(row, client, people, world):
         with transaction.atomic():
             entries = AuditEntry.objects.count()
             _identify(client, row, people.get(name), people["admin"])
+            connection.queries_log.clear()  # Once it is full, a capture finds nothing.
             with CaptureQueriesContext(connection) as queries:
                 response = _call(row, path, client, world)
             wrote = any(_CHANGE.match(query["sql"]) for query in queries)
