@@ -38,9 +38,11 @@ format: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.render
+	$(BIN)/python -m benchmarks.run
 	$(BIN)/python -m benchmarks.usage
 	$(BIN)/python -m benchmarks.warming $(ARRIVALS)
 	$(BIN)/python -m benchmarks.lint
+	$(BIN)/python -m benchmarks.editor
 
 # Run it after changing dependencies. ARGS=--upgrade also moves the pins forward.
 lock: .venv/.dev

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,7 +22,8 @@ from templates_app.errors import Conflict
 from templates_app.serving import run_capacity
 from templates_app.serving.releases import Served, find
 from templates_app.serving.run_errors import failure_in, provider_errors_passed_on
-from templates_app.serving.run_gate import Gate, one_at_a_time
+from templates_app.serving.run_gate import Gate
+from templates_app.serving.run_memory import ExpiringKeys, one_at_a_time
 from templates_app.serving.run_prefixes import shared_prefixes
 from templates_app.teams.access import Actor, Permission
 from templates_app.usage import ingest, renders
@@ -33,10 +34,13 @@ TIMEOUT_S = 600
 READ_ON_AFTER_HANG_UP_S = 30.0
 # Every dialect has its usage in a stream's first or last few events.
 KEPT_EVENTS = 16
+# Asking for an explicit cache that cannot be had, being too short or over the budget, takes writes.
+ASK_AGAIN_FOR_A_CACHE = timedelta(seconds=10)
 # These come before the provider has read the prompt.
 _PREAMBLE = frozenset({"ping", "keepalive", "response.queued", "response.created", "response.in_progress"})
 
 logger = logging.getLogger(__name__)
+_without_cache = ExpiringKeys()
 
 Opened = TypeVar("Opened")
 
@@ -80,7 +84,6 @@ class Run:
         self.facts = served.release.describe(self.rendered)
         del self.facts["path"], self.facts["request"]
         self.recorded = False
-        self.started = time.monotonic()
 
     def answer(self) -> Json:
         """The render's facts, and the provider's `response`."""
@@ -153,8 +156,13 @@ class Run:
     def _naming_a_cache(self) -> Json | None:
         if not (self.renderer.model.explicit_cache and self.rendered.breakpoints):
             return None
-        with one_at_a_time(("cache", self.connection.pk, self.rendered.breakpoints[0].fingerprint)):
+        key = (self.connection.pk, self.served.version.pk, self.rendered.breakpoints[0].fingerprint)
+        with one_at_a_time(key):
+            if key in _without_cache:
+                return None
             usable = caches.caches_for_run(self.served.version, self.renderer, self.connection, self.rendered)
+            if not usable:
+                _without_cache.add(key, timezone.now() + ASK_AGAIN_FOR_A_CACHE)
         release = self.served.release.model_copy(update={"caches": usable})
         return release.naming_a_cache(self.renderer, self.rendered, self.variables)
 

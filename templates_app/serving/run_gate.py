@@ -4,13 +4,11 @@ A provider's entry is readable only once the first response has begun, so parall
 the write. The gate only saves money: when in doubt, or cut off from the database, it lets calls through.
 """
 
-import threading
 import time
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
-from datetime import datetime
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import takewhile
 from typing import Self
-from weakref import WeakValueDictionary
 
 from django import db
 from django.db import transaction
@@ -18,18 +16,17 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from templates_app.connections.models import Connection
+from templates_app.connections.provider import give_back_database_connection
 from templates_app.serving.models import PrefixClaim
+from templates_app.serving.run_memory import ExpiringKeys, one_at_a_time
 from templates_app.serving.run_prefixes import Shared
 from templates_app.usage import traffic
 from templates_app.warming.models import WarmCall
 
 POLL_S = 0.05
-REMEMBERED_PREFIXES = 50_000
 _WARMED = (WarmCall.State.READ, WarmCall.State.WRITTEN, WarmCall.State.SENT)
 
-_warm_until: dict[tuple[int, str], datetime] = {}
-_queues: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
-_lock = threading.Lock()
+_known_warm = ExpiringKeys()
 
 
 class Gate:
@@ -41,11 +38,11 @@ class Gate:
         self._claims: list[QuerySet[PrefixClaim]] = []
 
     def __enter__(self) -> Self:
-        if cold := self._beyond({each for each in self._prefixes if self._is_remembered(each)}):
+        if cold := _beyond(self._prefixes, lambda prefix: self._key(prefix) in _known_warm):
             # Time for a second caller to try, should the first one fail.
             deadline = time.monotonic() + 2 * cold[0].patience.total_seconds()
             with suppress(db.Error):
-                for prefix in self._beyond(self._used_lately(cold), cold):
+                for prefix in _beyond(cold, self._was_used_lately):
                     if self._claims:
                         self._claim(prefix)
                     else:
@@ -55,13 +52,8 @@ class Gate:
 
     def open(self) -> None:
         """The provider has read the prompt."""
-        with _lock:
-            for prefix in self._prefixes:
-                key = (self._connection.pk, prefix.fingerprint)
-                _warm_until.pop(key, None)
-                _warm_until[key] = self._sent_at + prefix.lifetime
-            while len(_warm_until) > REMEMBERED_PREFIXES:
-                del _warm_until[next(iter(_warm_until))]
+        for prefix in self._prefixes:
+            _known_warm.add(self._key(prefix), self._sent_at + prefix.lifetime)
         claims, self._claims, self._prefixes = self._claims, [], []
         if claims:
             with suppress(db.Error), transaction.atomic():
@@ -74,33 +66,24 @@ class Gate:
             for claim in reversed(self._claims):
                 claim.delete()
 
-    def _beyond(self, warm: set[Shared], prefixes: list[Shared] | None = None) -> list[Shared]:
-        """A call reads its longest warm prefix, so those before it do not matter."""
-        prefixes = prefixes or self._prefixes
-        return prefixes[max((prefixes.index(each) + 1 for each in warm), default=0) :]
+    def _key(self, prefix: Shared) -> tuple[int, str]:
+        return self._connection.pk, prefix.fingerprint
 
-    def _is_remembered(self, prefix: Shared) -> bool:
-        until = _warm_until.get((self._connection.pk, prefix.fingerprint))
-        return until is not None and until > timezone.now()
-
-    def _used_lately(self, prefixes: list[Shared]) -> set[Shared]:
+    def _was_used_lately(self, prefix: Shared) -> bool:
         """By other processes, by applications that call the provider themselves, or by warming."""
-        used = traffic.last_used(self._connection.team_id, [each.fingerprint for each in prefixes])
-        warmed = WarmCall.objects.filter(connection=self._connection, state__in=_WARMED)
-
-        def is_warm(prefix: Shared) -> bool:
-            since, name = timezone.now() - prefix.lifetime, prefix.fingerprint
-            covering = Q(fingerprint=name) | Q(first_fingerprint=name)
-            return used.get(name, since) > since or warmed.filter(covering, at__gt=since).exists()
-
-        return set(filter(is_warm, prefixes))
+        since, name = timezone.now() - prefix.lifetime, prefix.fingerprint
+        if traffic.last_used(self._connection.team_id, [name]).get(name, since) > since:
+            return True
+        warmed = WarmCall.objects.filter(connection=self._connection, state__in=_WARMED, at__gt=since)
+        return warmed.filter(Q(fingerprint=name) | Q(first_fingerprint=name)).exists()
 
     def _wait_or_claim(self, prefix: Shared, deadline: float) -> None:
-        with one_at_a_time((self._connection.pk, prefix.fingerprint)):
-            while not self._is_remembered(prefix) and time.monotonic() < deadline:
+        with one_at_a_time(self._key(prefix)):
+            while self._key(prefix) not in _known_warm and time.monotonic() < deadline:
                 live = self._row(prefix).filter(expires_at__gt=timezone.now())
                 readable_at = live.values_list("readable_at", flat=True).first()
-                if readable_at <= timezone.now() if readable_at else self._claim(prefix):
+                may_go = readable_at <= timezone.now() if readable_at else self._claim(prefix)
+                if may_go:
                     return
                 give_back_database_connection()
                 time.sleep(POLL_S)
@@ -126,16 +109,6 @@ class Gate:
         return PrefixClaim.objects.filter(connection=self._connection, fingerprint=prefix.fingerprint)
 
 
-@contextmanager
-def one_at_a_time(key: Hashable) -> Iterator[None]:
-    """Within this process. The threads in line hold no database connection, and only the first one polls."""
-    with _lock:
-        queue = _queues.setdefault(key, threading.Lock())
-    give_back_database_connection()
-    with queue:
-        yield
-
-
-def give_back_database_connection() -> None:
-    if db.connection.vendor == "postgresql" and not db.connection.in_atomic_block:
-        db.connection.close()
+def _beyond(prefixes: list[Shared], is_warm: Callable[[Shared], bool]) -> list[Shared]:
+    """A call reads its longest warm prefix, so those before it do not matter."""
+    return list(takewhile(lambda prefix: not is_warm(prefix), reversed(prefixes)))[::-1]

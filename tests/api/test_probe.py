@@ -1,11 +1,9 @@
-import json
-
 import pytest
 
 from templates_app.warming import budget
 from templates_app.warming.models import WarmCall
 from tests.support.library import call, prose, publish, refusal, spec_of
-from tests.support.runs import CLAUDE, GEMINI, GPT, LLAMA, MODELS, ask, chat_spec, figures, ready
+from tests.support.runs import CLAUDE, GEMINI, GPT, LLAMA, MODELS, ask, chat_spec, figures, ready, relay
 from tests.support.sdk_types import assert_valid
 
 PROBE = "templates/topics/versions/1/probe"
@@ -14,19 +12,6 @@ DOCUMENT = {"document": {"changes": "session"}}
 
 def probe(person, **body):
     return call(person, "POST", PROBE, body)
-
-
-def relay(endpoint, simulator, change):
-    """A gateway in front of the simulator, which changes each body on its way."""
-
-    def script(request):
-        body = json.loads(request.body)
-        change(body)
-        answer = simulator.handle(request.path, body)
-        request.answer(answer.status, answer.json)
-
-    endpoint.script = script
-    return endpoint.url
 
 
 @pytest.mark.parametrize("model", MODELS)

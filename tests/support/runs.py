@@ -47,6 +47,43 @@ def events_of(chunks):
     return ServerSentEvents().feed(b"".join(chunks))
 
 
+def relay(endpoint, simulator, change=lambda body: None):
+    """A gateway in front of the simulator, which shows each body to `change` on its way."""
+
+    def script(request):
+        body = orjson.loads(request.body)
+        change(body)
+        answer = simulator.handle(request.path, body)
+        request.answer(answer.status, answer.json)
+
+    endpoint.script = script
+    return endpoint.url
+
+
+def streams(endpoint, *steps):
+    """Has the endpoint send these events. A function among them is called when its turn comes."""
+
+    def script(request):
+        request.send_response(200)
+        request.send_header("Content-Type", "text/event-stream")
+        request.end_headers()
+        for step in steps:
+            if callable(step):
+                step()
+            else:
+                request.wfile.write(b"data: %s\n\n" % orjson.dumps(step))
+
+    endpoint.script = script
+    return endpoint.url
+
+
+def chunk(text):
+    return {"choices": [{"index": 0, "delta": {"content": text}}]}
+
+
+LAST_CHUNK = {"choices": [], "usage": {"prompt_tokens": 6000, "completion_tokens": 77}}
+
+
 def figures(admin):
     (row,) = call(admin, "GET", "templates/topics/stats")["versions"]
     return row
