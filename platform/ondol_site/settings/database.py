@@ -19,7 +19,8 @@ if _database["ENGINE"].endswith("sqlite3"):
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
         # FULL: what we have acknowledged survives a power cut.
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        # A batch of usage touches some 500 pages, so the default 1,000 would checkpoint every other one.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=8000",
     }
 else:
     _database["CONN_HEALTH_CHECKS"] = True
