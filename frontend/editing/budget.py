@@ -78,4 +78,4 @@ class Budget:
         usage = Usage(round(self.total * self.factor), round((read_tokens or 0) * self.factor))
         rates = self.catalog.rates(self.spec.model, time.time(), usage.input_tokens)
         each = uncached_cost_usd(usage, rates) if read_tokens is None else cost_usd(usage, rates)
-        return None if each is None else each * CALLS
+        return None if each is None else round(each * CALLS, 2 if each * CALLS >= 0.1 else 4)

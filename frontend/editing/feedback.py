@@ -27,6 +27,11 @@ _TITLES = {
     "refused_setting": "The model does not take this",
     "syntax_error": "The template has a mistake",
 }
+_PLAIN_WORDS = {
+    "'end of print statement'": "`}}`",
+    "'end of statement block'": "`%}`",
+    "end of template": "end of the text",
+}
 _SHARED_BY = {
     "fixed": "every call",
     "rarely": "calls with the same values",
@@ -67,7 +72,7 @@ def feedback_on(draft: Draft, catalog: Catalog) -> Json:
 
 def feedback_on_error(error: OndolError, contents: list[str]) -> Json:
     marks = [Marks() for _ in contents]
-    findings = _list_and_underline([finding_of(error)], list(map(Text, contents)), marks)
+    findings = _list_and_underline([_finding_of(error)], list(map(Text, contents)), marks)
     return {"findings": findings, "marks": marks, "invalid": error.attr}
 
 
@@ -77,9 +82,11 @@ def variables_of(draft: Draft) -> list[Json]:
     return [{"name": name, "is_placeholder": is_placeholder} for name, is_placeholder in inputs + constants]
 
 
-def finding_of(error: OndolError) -> Finding:
+def _finding_of(error: OndolError) -> Finding:
     at = error.position
     reason = error.detail.removeprefix(f"{str(at).capitalize()}: ")
+    for jargon, plain in _PLAIN_WORDS.items():
+        reason = reason.replace(jargon, plain)
     if at:
         inside = f"In the partial `{at.partial}`, line {at.partial_line}: " if at.partial else ""
         reason = inside + reason if inside else reason[:1].upper() + reason[1:]

@@ -5,7 +5,7 @@ from templates_app.library import partials, templates
 from templates_app.library.versions import get_version, save_version
 from tests.support.access import MARKUP
 from tests.support.browser import assert_accessible, assert_sound, sign_in
-from tests.support.editor import open_page, paste, review, save, settle, text_box, type_at_end
+from tests.support.editor import open_page, paste, review, save, settle, text_box, type_at_end, type_over
 from tests.support.library import MODEL, prose, publish, spec_of
 
 EDIT = "/t/acme/templates/topics/edit/"
@@ -51,7 +51,8 @@ def test_a_pasted_prompt_in_the_wrong_order_is_fixed_undone_and_saved(page, auth
     save(page, "First try")
     version = saved(author, 1)
     assert (version.message, version.findings) == ("First try", [])
-    expect(page.locator(".breakpoint b").first).to_have_text(f"{version.prefix_tokens:,} cached")
+    page.get_by_role("button", name="Variable ?").click()
+    expect(page.locator(f".breakpoint [data-label='{version.prefix_tokens:,} cached']")).to_be_visible()
     assert "/1/" in page.get_by_role("link", name="promote it").get_attribute("href")
 
 
@@ -77,7 +78,7 @@ def test_saving_untouched_gives_the_same_spec_and_edits_keep_keys_and_numbers(pa
     assert saved(author, 2).spec_text == saved(author, 1).spec_text
 
     page.get_by_role("tab", name="Output").click()
-    page.get_by_label("Response schema").fill('{"9": 9007199254740993, "3": 2.0}')
+    type_over(page.get_by_label("Response schema"), '{"9": 9007199254740993, "3": 2.0}')
     save(page)
     assert '"response_schema":{"9":9007199254740993,"3":2.0}' in saved(author, 3).spec_text
 
@@ -109,10 +110,10 @@ def test_every_part_of_a_spec_can_be_edited(page, author):
     page.get_by_role("tab", name="Tools").click()
     page.get_by_role("button", name="Add a tool").click()
     page.locator("#tools").get_by_label("Name").fill("find")
-    page.locator("#tools").get_by_label("Parameters").fill('{"type": "object"}')
+    type_over(page.locator("#tools").get_by_label("Parameters"), '{"type": "object"}')
     page.get_by_role("tab", name="Cache").click()
     page.locator("#ttl").select_option("1h")
-    page.get_by_label("Values to warm").fill('[{"city": "Busan"}]')
+    type_over(page.get_by_label("Values to warm"), '[{"city": "Busan"}]')
     save(page)
     assert saved(author, 2).spec == {
         "model": MODEL,
@@ -139,10 +140,10 @@ def test_the_bar_jumps_to_a_far_variable_where_names_complete_and_mistakes_are_u
     for typed, name in (("{{ po", "post"), ('{% include "ho', "house-style")):
         type_at_end(page, typed)
         page.get_by_role("option", name=name).click()
-    expect(page.locator(".cm-line").last).to_have_text('{{ post }}{% include "house-style" %}')
+    expect(text_box(page).locator(".cm-line").last).to_have_text('{{ post }}{% include "house-style" %}')
     page.keyboard.insert_text("\n{{ post | shout }}")
     expect(page.locator("#findings")).to_contain_text("no filter named shout")
-    expect(page.locator(".cm-line").last.locator(".cm-lintRange-error").first).to_be_visible()
+    expect(text_box(page).locator(".cm-line").last.locator(".cm-lintRange-error").first).to_be_visible()
     page.keyboard.press("Tab")
     expect(text_box(page)).not_to_be_focused()
 
@@ -160,8 +161,9 @@ def test_shading_moves_with_the_text_and_a_late_answer_is_dropped(page, author):
     expect(page.locator("span.shade.variable")).to_have_text("{{ post }}")
 
 
-def test_korean_is_composed_undisturbed_by_the_server_s_answers(page, author):
-    edit(page, author, spec_of("규칙: {{ post }}"))
+@pytest.mark.parametrize("rest", ["{{ post }}", ""])
+def test_korean_is_composed_at_a_breakpoint_undisturbed_by_the_server_s_answers(page, author, rest):
+    edit(page, author, spec_of("규칙: " + rest))
     text_box(page).focus()
     for _ in "규칙: ":
         page.keyboard.press("ArrowRight")
@@ -172,7 +174,7 @@ def test_korean_is_composed_undisturbed_by_the_server_s_answers(page, author):
             settle(page)
         method.send("Input.insertText", {"text": steps[-1]})
     save(page)
-    assert text_of(author, 2) == "규칙: 한글{{ post }}"
+    assert text_of(author, 2) == "규칙: 한글" + rest
 
 
 def test_a_draft_survives_a_reload_a_failed_save_and_an_ended_sign_in(page, author):
@@ -207,12 +209,27 @@ def test_an_older_version_opens_beside_the_draft_and_a_discarded_draft_comes_bac
     type_at_end(page, "er")
     save(page)
     assert text_of(author, 3) == "Older"
-    page.get_by_role("link", name="of the newest version").click()
+    page.get_by_role("link", name="another unsaved draft").click()
     expect(text_box(page)).to_have_text("Newer")
     page.get_by_role("button", name="Discard").click()
     expect(text_box(page)).to_have_text("Older")
     page.get_by_role("button", name="Undo").click()
     expect(text_box(page)).to_have_text("Newer")
+
+
+def test_two_tabs_keep_a_draft_each(page, author):
+    edit(page, author, spec_of("Hello"))
+    other = page.context.new_page()
+    open_page(other, EDIT)
+    type_at_end(other, " there")
+    expect(other.locator("#discard")).to_be_visible()
+    other.close()
+    type_at_end(page, " here")
+    page.wait_for_url("**/?draft=*")
+    open_page(page, EDIT)
+    expect(text_box(page)).to_have_text("Hello there")
+    page.get_by_role("link", name="another unsaved draft").click()
+    expect(text_box(page)).to_have_text("Hello here")
 
 
 def test_when_a_teammate_saved_first_both_changes_are_kept(page, author, admin):

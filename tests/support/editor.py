@@ -32,6 +32,11 @@ def paste(page, text, message=0):
     settle(page)
 
 
+def type_over(box, text):
+    box.press("ControlOrMeta+a")
+    box.page.keyboard.insert_text(text)
+
+
 def type_at_end(page, text, message=0):
     text_box(page, message).focus()
     page.keyboard.press("ControlOrMeta+End")

@@ -24,6 +24,17 @@ const highlighting = HighlightStyle.define([
   { tag: tags.comment, class: "code-comment" },
 ]);
 
+// Left to type over a selection by itself, Chrome adds a style attribute, which the page's policy reports.
+const typingOver = EditorView.domEventHandlers({
+  beforeinput(event, view) {
+    const { state } = view;
+    const isReplacing = !state.selection.main.empty || !state.doc.length;
+    if (event.inputType !== "insertText" || !event.cancelable || !event.data || !isReplacing || state.readOnly) return false;
+    view.dispatch(state.replaceSelection(event.data), { userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
+});
+
 /** Puts an editor in `parent`, in place of any that is there. */
 export function codeEditor(parent: HTMLElement, options: CodeOptions, extensions: Extension): EditorView {
   destroyEditors(parent);
@@ -37,6 +48,7 @@ export function codeEditor(parent: HTMLElement, options: CodeOptions, extensions
       EditorView.updateListener.of((update) => update.docChanged && options.onChange?.(update.view)),
       EditorState.readOnly.of(options.readOnly ?? false),
       options.example && !options.readOnly ? placeholder(options.example) : [],
+      typingOver,
       history(),
       search(),
       highlightSpecialChars(),

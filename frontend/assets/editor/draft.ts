@@ -1,10 +1,12 @@
 // The author's unsaved work: kept in this browser until it is saved or discarded.
+// A draft belongs to the page's address, query included, so `?from=2` cannot replace the usual draft.
 import { find } from "../lib/dom";
 import { hide, tell } from "./notices";
 import { start } from "./page";
 import { keep, keysUnder, recall } from "./storage";
 
-const KEEP_AFTER_MS = 400;
+const KEEP_EVERY_MS = 400;
+const PREFIX = `${start.key}draft/`;
 
 /** What is being edited: a template's spec or a partial's text. */
 export interface Subject<Content> {
@@ -23,44 +25,41 @@ export class Draft<Content> {
   parent = start.newest;
   private version = start.number;
   private saved = JSON.stringify(start.content);
-  // Going back to an older version is a draft of its own, so that it cannot replace the usual one.
-  private slot = new URLSearchParams(location.search).has("from") && start.number !== start.newest ? String(start.number) : "";
+  private kept: Kept | undefined;
+  /** Addresses that hold a draft which is not this page's own, such as another tab's. */
+  private readonly taken = new Set<string>();
+  private readonly tabs = new BroadcastChannel(PREFIX);
   private timer = 0;
-  private isKept = false;
   private hasFailed = false;
 
-  constructor(private readonly subject: Subject<Content>) {
-    addEventListener("pagehide", () => this.keep());
-    document.addEventListener("visibilitychange", () => document.hidden && this.keep());
-    addEventListener("beforeunload", (event) => {
-      this.keep();
-      if (this.hasFailed && this.isDirty) event.preventDefault();
-    });
-  }
-
-  get isDirty(): boolean {
-    return JSON.stringify(this.subject.read()) !== this.saved;
-  }
+  constructor(private readonly subject: Subject<Content>) {}
 
   async open(): Promise<void> {
-    const prefix = `${start.key}draft/`;
-    const kept = start.readOnly ? undefined : await recall<Kept>(this.key);
-    const isRestored = kept !== undefined && kept.json !== this.saved;
-    this.subject.load(JSON.parse(kept?.json ?? this.saved));
-    this.isKept = kept !== undefined;
-    if (isRestored) {
-      this.parent = kept.parent;
-      tell("restored", new Date(kept.at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }));
+    if (start.readOnly) return this.subject.load(JSON.parse(this.saved));
+    this.tabs.onmessage = ({ data: [query, isKept] }) => void (isKept ? this.taken.add(query) : this.taken.delete(query));
+    this.kept = await recall<Kept>(PREFIX + location.search);
+    this.subject.load(JSON.parse(this.kept?.json ?? this.saved));
+    if (this.kept && this.kept.json !== this.saved) {
+      this.parent = this.kept.parent;
+      tell("restored", new Date(this.kept.at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }));
     }
-    this.showState(isRestored);
-    const other = (await keysUnder(prefix)).find((key) => key !== this.key)?.slice(prefix.length);
-    if (other === undefined || start.readOnly) return;
-    const link = find<HTMLAnchorElement>("a", tell("elsewhere", other ? `from version ${other}` : "of the newest version"));
-    link.href = other ? `?from=${other}` : location.pathname;
+    this.keep();
+    document.addEventListener("visibilitychange", () => this.keep());
+    addEventListener("beforeunload", (event) => {
+      this.keep();
+      if (this.hasFailed) event.preventDefault();
+    });
+
+    for (const key of await keysUnder(PREFIX)) {
+      const query = key.slice(PREFIX.length);
+      if (query === location.search) continue;
+      this.taken.add(query);
+      find<HTMLAnchorElement>("a", tell("elsewhere")).href = location.pathname + query;
+    }
   }
 
   keepSoon(): void {
-    this.timer ||= setTimeout(() => this.keep(), KEEP_AFTER_MS);
+    this.timer ||= setTimeout(() => this.keep(), KEEP_EVERY_MS);
   }
 
   discard(): void {
@@ -72,35 +71,44 @@ export class Draft<Content> {
   wasSaved(json: string, number: number): void {
     this.saved = json;
     this.parent = this.version = number;
+    this.store(undefined);
+    history.replaceState(null, "", location.pathname);
     this.keep();
-    if (this.slot && !this.isKept) history.replaceState(null, "", location.pathname);
-    if (!this.isKept) this.slot = "";
-  }
-
-  private get key(): string {
-    return `${start.key}draft/${this.slot}`;
   }
 
   private keep(): void {
     clearTimeout(this.timer);
     this.timer = 0;
-    if (start.readOnly || !document.body.dataset.loaded) return;
     const json = JSON.stringify(this.subject.read());
     const isDirty = json !== this.saved;
     this.showState(isDirty);
-    // A tab with no changes must not erase the draft of another tab.
-    if (!isDirty && !this.isKept) return;
-    this.isKept = isDirty;
-    keep(this.key, isDirty ? { json, parent: this.parent, at: Date.now() } : undefined).then(
-      () => ((this.hasFailed = false), hide("unkept")),
-      () => (this.hasFailed = isDirty) && tell("unkept"),
+    if (!isDirty) this.store(undefined);
+    else if (json !== this.kept?.json || this.parent !== this.kept.parent || this.hasFailed) {
+      if (this.taken.has(location.search)) history.replaceState(null, "", `?draft=${Date.now()}`);
+      this.store({ json, parent: this.parent, at: Date.now() });
+    }
+  }
+
+  private store(kept: Kept | undefined): void {
+    const isOwn = (kept ?? this.kept) && !this.taken.has(location.search);
+    this.kept = kept;
+    if (!isOwn) return;
+    this.tabs.postMessage([location.search, Boolean(kept)]);
+    keep(PREFIX + location.search, kept).then(
+      () => this.showFailed(false),
+      () => this.showFailed(Boolean(kept)),
     );
   }
 
+  private showFailed(hasFailed: boolean): void {
+    this.hasFailed = hasFailed;
+    if (hasFailed) tell("unkept");
+    else hide("unkept");
+  }
+
   private showState(isDirty: boolean): void {
-    const origin = this.version < this.parent && this.slot ? `version ${this.version} of ${this.parent}` : `version ${this.parent}`;
-    const clean = this.parent ? `Showing ${origin}` : "Not saved yet";
-    find("#draft-state").textContent = isDirty ? "Draft, kept in this browser" : clean;
+    const version = `Version ${this.version}${this.version < this.parent ? ` of ${this.parent}` : ""}`;
+    find("#draft-state").textContent = isDirty ? "Draft, kept in this browser" : this.version ? version : "Not saved yet";
     find("#draft-state").classList.toggle("dirty", isDirty);
     find("#discard").hidden = !isDirty;
   }

@@ -51,7 +51,8 @@ function fieldFor(attr: string): HTMLElement | null {
 
 function attach(element: HTMLElement, value: unknown, set: (value: string | boolean) => void): void {
   if (element.matches(".code")) {
-    const { label = "", example } = element.dataset;
+    const { label = "" } = element.dataset;
+    const example = element.dataset.example && `e.g. ${element.dataset.example}`;
     const text = value === "null" ? "" : String(value);
     jsonEditor(element, { text, label, example, readOnly: start.readOnly, onChange: (view) => set(view.state.doc.toString()) });
   } else if (element.matches("[data-picker]")) {

@@ -48,13 +48,19 @@ export class Prompt {
     const diagnostics = marks.underlines.map(
       (each): Diagnostic => ({
         from: each.start,
-        to: each.end,
+        to: each.end > each.start ? each.end : this.endOfToken(each.start),
         severity: each.severity,
         message: each.message.replaceAll("`", ""),
         actions: each.is_fixable ? [showFixes] : [],
       }),
     );
     this.view.dispatch(setDiagnostics(this.view.state, diagnostics), { effects: shade.of(marks) });
+  }
+
+  /** A syntax error comes as a point, which would be easy to miss. */
+  private endOfToken(offset: number): number {
+    const rest = this.view.state.sliceDoc(offset, offset + 40);
+    return offset + (/^ ?\S+/u.exec(rest)?.[0].length ?? 0);
   }
 
   goTo(offset: number): void {

@@ -23,7 +23,8 @@ class Region extends RangeValue {
 export function breakpointElement(point: Breakpoint, shape: "above" | "below" | "step"): HTMLElement {
   const element = document.createElement("span");
   element.className = `breakpoint ${shape} ${point.is_cached ? "" : "cold"}`;
-  const label = Object.assign(document.createElement("b"), { textContent: point.label, title: point.title });
+  const label = Object.assign(document.createElement("b"), { title: point.title });
+  label.dataset.label = point.label;
   element.append(document.createElement("i"), label);
   return element;
 }

@@ -48,18 +48,19 @@ export class Workspace<Content> {
   }
 
   /** For a step that an editor's own history does not cover. It can be undone until the next change. */
-  undoable(what: string, step: () => void): void {
+  undoable(what: string, step: () => void, isUndoing = false): void {
     const [content, parent] = [structuredClone(this.subject.read()), this.draft.parent];
     step();
     this.changed();
     this.lint.request(0);
     const button = find("button", tell("undo", what));
-    button.onclick = () =>
-      this.undoable("Undone.", () => {
-        this.subject.load(content);
-        this.draft.parent = parent;
-      });
-    button.lastChild!.textContent = what === "Undone." ? " Redo" : " Undo";
+    const goBack = () => {
+      this.subject.load(content);
+      this.draft.parent = parent;
+    };
+    button.onclick = () => this.undoable(isUndoing ? "Redone." : "Undone.", goBack, !isUndoing);
+    button.toggleAttribute("data-undoes", !isUndoing);
+    find("span", button).textContent = isUndoing ? "Redo" : "Undo";
     button.focus();
   }
 
@@ -89,6 +90,7 @@ export class Workspace<Content> {
   private wasSaved(content: Content, number: number): void {
     this.draft.wasSaved(JSON.stringify(content), number);
     hide("undo", "restored", "teammate", "trouble");
+    document.querySelector("#guide")?.remove();
     const link = tell("saved", `Saved as version ${number}.`).querySelector<HTMLAnchorElement>("[data-numbered]");
     link?.setAttribute("href", link.dataset.numbered?.replace(/\/0\/(?!.*\/0\/)/, `/${number}/`) ?? "");
     this.lint.request(0);
@@ -99,14 +101,14 @@ export class Workspace<Content> {
     // With a Korean or Cyrillic layout, `key` is not the Latin letter.
     const letter = /^[a-z]$/i.test(event.key) ? event.key.toLowerCase() : event.code.replace("Key", "").toLowerCase();
     const isFree = !start.readOnly && !document.querySelector("dialog[open]");
-    const undo = notice("undo");
+    const undo = document.querySelector<HTMLElement>("[data-notice]:not([hidden]) [data-undoes]");
     if (letter === "s") {
       event.preventDefault();
       if (isFree) void this.review.open();
-    } else if (letter === "z" && isFree && !undo.hidden && undo.textContent?.includes("Undone.") === false) {
+    } else if (letter === "z" && isFree && undo) {
       event.preventDefault();
       event.stopPropagation();
-      find("button", undo).click();
+      undo.click();
     }
   }
 }
