@@ -1,9 +1,10 @@
 """What a reader weighs before going from one version to another."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from frontend.diffs import Section, spec_diff
-from ondol.economics.forecast import Forecast
+from ondol.economics.forecast import Forecast, Projection
 from ondol.release import Ruling
 from ondol.rules import Comparison
 from templates_app.errors import Conflict
@@ -31,6 +32,14 @@ class Review:
         return self.comparison.newly_required if self.comparison else []
 
 
+class Outlook(NamedTuple):
+    """What a version would have made of the template's recent calls."""
+
+    forecast: Forecast
+    expected: Projection
+    reason: str
+
+
 def review_of(old: Version | None, new: Version) -> Review:
     old_spec, old_partials = (old.spec, plan_for(old).partials) if old else (None, None)
     errors = errors_of(new)
@@ -52,3 +61,18 @@ def forecast_of(actor: Actor, version: Version, model_name: str | None = None) -
         if error.code != "no_traffic":
             raise
         return None
+
+
+def outlook_of(actor: Actor, version: Version) -> Outlook | None:
+    """Under the TTL that the spec sets, or else the best policy."""
+    forecast = forecast_of(actor, version)
+    if forecast is None:
+        return None
+    ttl = plan_for(version).spec.cache.ttl
+    if ttl == "auto":
+        return Outlook(forecast, forecast.recommended, forecast.reason)
+    for policy in forecast.policies:
+        if (policy.ttl, policy.keep_alives) == (ttl, 0):
+            return Outlook(forecast, policy, f"The spec sets `cache.ttl` to `{ttl}`.")
+    reason = f"The spec's `cache.ttl` of `{ttl}` cannot be replayed, so this is the model's default."
+    return Outlook(forecast, forecast.policies[0], reason)

@@ -60,7 +60,7 @@ def template_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     filters: dict[str, Any] = {name: request.GET.get(name, "") for name in ("search", "folder", "tag")}
     filters["archived"] = "archived" in request.GET
     folder = filters["folder"].rstrip(".")
-    form = NewTemplateForm(posted(request), initial={"name": f"{folder}." if folder else ""})
+    form = NewTemplateForm(posted(request))
     if form.is_valid():
         with errors_on(form):
             created = templates.create_template(actor, **form.cleaned_data)

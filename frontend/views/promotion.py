@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from frontend import outcomes
 from frontend.pages import errors_on, paginate, posted, team_page, team_redirect
-from frontend.review import Review, forecast_of, review_of
+from frontend.review import Review, outlook_of, review_of
 from frontend.templatetags.library import PRODUCTION
 from ondol.spec import split_model
 from templates_app.connections.connections import list_connections
@@ -149,8 +149,8 @@ def _weighing(actor: Actor, review: Review, label_name: str, label: Label | None
         "review": review,
         "label": label,
         "label_name": label_name,
-        "forecast": forecast_of(actor, review.new),
-        "present": forecast_of(actor, review.old) if review.old else None,
+        "outlook": outlook_of(actor, review.new),
+        "present": outlook_of(actor, review.old) if review.old else None,
         "has_connection": bool(_connections(actor, review.new)),
     }
 

@@ -130,6 +130,7 @@ def _forecast(request: HttpRequest, actor: Actor, template: Template, labels: li
     return {
         "forecast": forecast,
         "policies": _worth_showing(forecast) if forecast else [],
+        "is_ranked": forecast and forecast.uncached_cost_usd and len(forecast.policies) > 1,
         "version": version,
         "numbers": range(template.latest_number, 0, -1),
         "models": actor.team.catalog.names,

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import pytest
@@ -88,6 +89,12 @@ def test_a_promotion_shows_the_forecast_then_how_the_warm_went(site, editor):
     assert "tokens were written to the cache" in outcome
     assert site.ask().cache_read_tokens > 4000
     assert "now serves" not in read(editor, VERSIONS)
+
+
+def test_the_forecast_keeps_to_a_ttl_that_the_spec_sets(site, editor):
+    site.ask_every(10, 4)
+    publish(editor, "topics", spec_of(cache={"ttl": "off"}), label=None)
+    assert re.search(r"Hit rate ?7\d\.\d% ?0%", read(editor, VERSIONS + "2/promote/"))
 
 
 def test_a_failed_warm_is_reported_and_the_label_moves(site, editor):
