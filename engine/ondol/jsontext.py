@@ -1,6 +1,6 @@
 """JSON values as the engine accepts and prints them."""
 
-from collections.abc import Iterable
+import gc
 from typing import Any
 
 import orjson
@@ -10,22 +10,20 @@ from ondol import limits
 Json = dict[str, Any]
 
 
-def nests_too_deep(value: object) -> bool:
-    level: Iterable[object] = (value,)
-    for _ in range(limits.NESTING + 1):
-        containers = [item for item in level if isinstance(item, (dict, list, tuple))]
-        if not containers:
+def nests_too_deep(decoded: object) -> bool:
+    """For decoded JSON only: there, what the collector can reach from a value is just its items."""
+    level = [decoded]
+    for _ in range(limits.NESTING):
+        level = gc.get_referents(*level)
+        if not level:
             return False
-        level = [child for box in containers for child in (box.values() if isinstance(box, dict) else box)]
-    return True
+    return any(isinstance(item, (dict, list)) for item in level)
 
 
 def why_not_json(value: object) -> str | None:
     """Say what keeps a Python value from travelling as JSON, if anything does."""
-    if nests_too_deep(value):
-        return f"nests deeper than the limit of {limits.NESTING} levels"
+    too_deep = f"nests deeper than the limit of {limits.NESTING} levels"
     try:
-        orjson.dumps(value)
+        return too_deep if nests_too_deep(orjson.loads(orjson.dumps(value))) else None
     except orjson.JSONEncodeError as error:
-        return f"is not valid JSON data ({error})"
-    return None
+        return too_deep if "Recursion" in str(error) else f"is not valid JSON data ({error})"

@@ -64,7 +64,7 @@ def _as_json_data(name: str, value: Any) -> Any:
     if type(value) is str:
         return value
     data = orjson.loads(encoded)
-    if encoded.count(b"[") + encoded.count(b"{") > limits.NESTING and nests_too_deep(data):
+    if nests_too_deep(data):
         detail = f"`{name}` nests deeper than the limit of {limits.NESTING} levels."
         raise RenderError("limit_exceeded", detail, attr=f"variables.{name}")
     return data

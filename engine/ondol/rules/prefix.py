@@ -37,7 +37,7 @@ def below_minimum(survey: Survey) -> Iterator[Finding]:
             code="below_minimum",
             message=f"The prefix has about {own_tokens:,} tokens, and {model.id} caches none "
             f"under {model.min_tokens:,}. It will be billed in full, with no error.",
-            tokens=tokens,
+            tokens=own_tokens,
             position=survey.end_of(items),
         )
 

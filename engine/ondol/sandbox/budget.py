@@ -66,7 +66,8 @@ class Budget:
 
     def print(self, text: str) -> str:
         self._printed += len(text)
-        check_rendered_size(self._printed)
+        if self._printed > limits.RENDERED_CHARACTERS:
+            check_rendered_size(self._printed)
         return text
 
     def afford(self, characters: int) -> None:

@@ -107,7 +107,8 @@ class Sandbox(SandboxedEnvironment):
 
     def print(self, value: object) -> str:
         budget = current_budget.get()
-        return budget.print(value if isinstance(value, str) else budget.made(to_text(value)))
+        text = value if isinstance(value, str) else to_text(value)
+        return budget.print(budget.made(text) if isinstance(value, (list, tuple, dict)) else text)
 
     def concatenate(self, *values: object) -> str:
         return self.made(join(self.made(values)))  # type: ignore[no-any-return]

@@ -17,6 +17,8 @@ _PERCENT_FIELD = re.compile(r"%(?:\(.*?\))?([-#+ *.\d]*)", re.DOTALL)
 def to_text(value: object) -> str:
     if isinstance(value, str):
         return value
+    if type(value) is int:
+        return str(value)
     if value is None or isinstance(value, Undefined):
         return ""
     return to_json(value)
