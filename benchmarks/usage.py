@@ -32,6 +32,10 @@ QUERIES = {
     "By day in Kathmandu": "/api/v1/templates/big/stats?bucket=day&tz=Asia/Kathmandu",
     "The team's templates": "/api/v1/stats",
     "Prometheus metrics": "/api/v1/metrics",
+    "Page: hit rate": "/t/bench/templates/big/stats/",
+    "Page: hit rate of all time": "/t/bench/templates/big/stats/?range=all",
+    "Page: two versions": "/t/bench/templates/big/stats/compare/",
+    "Page: overview": "/t/bench/overview/",
 }
 
 
@@ -98,6 +102,20 @@ def copy_seed_until(count: int) -> None:
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
+def sign_in(server: Server) -> None:
+    from django.conf import settings
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    from templates_app.teams.models import Membership, Role, Team
+
+    user, browser = User.objects.create_user("viewer@example.com", "viewer@example.com"), Client()
+    Membership.objects.create(team=Team.objects.get(), user=user, role=Role.VIEWER)
+    browser.force_login(user)
+    session = browser.cookies[settings.SESSION_COOKIE_NAME]
+    server.headers["Cookie"] = f"{session.key}={session.value}; zone=Asia/Kathmandu"
+
+
 def milliseconds(server: Server, path: str) -> float:
     with httpx2.Client(base_url=server.url, headers=server.headers, trust_env=False) as client:
         return median(client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(15)) * 1000
@@ -121,6 +139,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, ondol_server(ONDOL_HOME=home) as server:
         os.environ.update(ONDOL_HOME=home, DATABASE_URL="", DJANGO_SETTINGS_MODULE="ondol_site.settings")
         django.setup()
+        sign_in(server)
         ids, since = render_ids(server), datetime.now(UTC) - WEEK
         shares = [number / SEED_EVENTS for number in range(SEED_EVENTS)]
         store(server, [event(ids[int(share * VERSIONS)], since + WEEK * share) for share in shares])

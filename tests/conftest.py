@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.simulator",
     "tests.support.browser",
     "tests.support.cast",
+    "tests.support.charts",
     "tests.support.usage",
     "tests.support.endpoint",
     "tests.support.server",

@@ -259,7 +259,7 @@ ROWS = [
 
 
 @pytest.fixture
-def world(admin, simulator):
+def world(admin, simulator, brief_demo):
     """One of everything, in the team `acme`. Version 3 of `topics` breaks the rule."""
     actor, member = admin.actor, join(admin.team, "editor", "member")
     settings.update_settings(actor, name=MARKUP)

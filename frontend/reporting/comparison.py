@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from frontend.templatetags.figures import dollars
 from frontend.templatetags.formats import DASH, milliseconds, number, percent, usd
 from templates_app.alerts.checks import FEWEST
 from templates_app.usage.figures import Figures
@@ -58,8 +59,8 @@ _MEASURES = (
     _Measure("Input tokens per request", lambda f: _per_request(f.input_tokens, f), number, _factor),
     _Measure("Cost per request", lambda f: f.cost_per_request_usd, usd, _factor, -1),
     _Measure("Cost per request with no cache", lambda f: _per_request(f.uncached_cost_usd, f), usd, _factor),
-    _Measure("Net saving", lambda f: f.net_saving_usd, usd),
-    _Measure("Wasted", lambda f: f.wasted_usd, usd),
+    _Measure("Net saving", lambda f: f.net_saving_usd if f.requests else None, dollars),
+    _Measure("Wasted", lambda f: f.wasted_usd if _counted(f) else None, dollars, follows_ceiling=True),
     _Measure("Latency of a hit", lambda f: f.hit_latency_ms, milliseconds, _factor),
     _Measure("Latency of a miss", lambda f: f.miss_latency_ms, milliseconds, _factor),
 )
@@ -102,7 +103,7 @@ def verdict_on(old_name: str, old: Figures, new_name: str, new: Figures) -> Verd
 
 def _written(measure: _Measure, figures: Figures) -> str:
     value = measure.read(figures)
-    estimated = measure.follows_ceiling and figures.ceiling_estimated and value is not None
+    estimated = measure.follows_ceiling and figures.ceiling_estimated and value
     return f"{measure.write(value)}{' (estimated)' if estimated else ''}"
 
 

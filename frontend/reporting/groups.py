@@ -1,10 +1,12 @@
 """How a template's calls are split for a table or a chart, and the name and colour of each part."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 from django.http import HttpRequest
 
-from templates_app.usage.stats import GROUPS, Key, Row, TemplateStats
+from templates_app.usage.models import Series
+from templates_app.usage.stats import GROUPS, Key, Row, TemplateStats, grouped
 
 COLOURS = 6
 """As many as stats.css defines, and as many groups as a chart can tell apart."""
@@ -15,6 +17,8 @@ class Group(NamedTuple):
     row: Row
     colour: str
     """Empty for a group that the charts leave out."""
+    models: tuple[str, ...] = ()
+    """Those that a version's calls went to."""
 
 
 def grouping_of(request: HttpRequest) -> str:
@@ -33,4 +37,13 @@ def groups_of(stats: TemplateStats, by: str) -> list[Group]:
         rows.sort(key=lambda row: -row.figures.requests)
     drawn = [row.key for row in rows if row.figures.requests][:COLOURS]
     colours = {key: f"series-{place}" for place, key in enumerate(drawn, 1)}
-    return [Group(name_of(row.key), row, colours.get(row.key, "")) for row in rows]
+    models = _models_by_version(stats) if by == "version" else {}
+    return [Group(name_of(row.key), row, colours.get(row.key, ""), models.get(row.key, ())) for row in rows]
+
+
+def _models_by_version(stats: TemplateStats) -> dict[Key, tuple[str, ...]]:
+    called = Series.objects.filter(
+        template=stats.template, last_ms__gte=stats.period.since_ms, first_ms__lt=stats.period.until_ms
+    )
+    pairs = grouped(called.values_list("number", "model").distinct().order_by("model"), itemgetter(0))
+    return {number: tuple(model for _, model in own) for number, own in pairs.items()}

@@ -1,7 +1,7 @@
 """The data of each chart, in the shape that assets/charts/plot.ts describes."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
 
@@ -9,14 +9,14 @@ from django.utils import timezone
 
 from frontend.reporting.groups import Group
 from frontend.reporting.marks import Mark
-from frontend.reporting.ranges import Range, first_call
+from frontend.reporting.ranges import Range, calls_span
 from frontend.templatetags.formats import number, percent, usd
 from ondol.jsontext import Json
 from templates_app.library.models import Template
 from templates_app.teams.access import Actor
 from templates_app.usage.figures import Figures
 from templates_app.usage.periods import BUCKETS, Period
-from templates_app.usage.stats import TemplateStats
+from templates_app.usage.stats import Key, TemplateStats
 from templates_app.usage.times import to_ms
 
 MOST_BUCKETS = 180
@@ -25,12 +25,15 @@ Write = Callable[[float | None], str]
 
 
 class Timeline:
-    """Leaves out the future, and the time before the first call, so a first hour is not lost in a week."""
+    """Starts at the first call, so that a first hour is not lost in a week. "All" ends at the last."""
 
     def __init__(self, actor: Actor, template: Template, shown: Range, by: str) -> None:
         asked, zone = shown.period, shown.zone
         until = min(asked.until, timezone.now())
-        first = min(first_call(actor.team, template) or until, until - SHORTEST)
+        first, last = calls_span(actor.team, template) or (until, until)
+        if shown.preset == "all":
+            until = min(until, last + timedelta(minutes=1))
+        first = min(first, until - SHORTEST)
         # A little earlier, since the promotion and the warm call come just before the first call.
         since = max(asked.since, first - (until - first) / 50)
         self.period = Period(since, max(since, until), asked.open_ended)
@@ -53,9 +56,12 @@ class Timeline:
             ]
             each.append(_series(name, colour, "line", own, "cost_per_request_usd", usd))
             costs.append(_series(name, colour, "bar", own, "cost_usd", usd))
+        drawn = {group.row.key for group in groups if group.colour}
+        if any(others := self._summed("cost_usd", leaving_out=drawn)):
+            costs.append(_values("Others", "muted", "bar", others, usd))
         if any(warming := self._summed("warm_cost_usd")):
             costs.append(_values("Warming", "line-strong", "bar", warming, usd))
-        costs.append(_values("With no cache", "muted", "ceiling", self._summed("uncached_cost_usd"), usd))
+        costs.append(_values("With no cache", "text", "ceiling", self._summed("uncached_cost_usd"), usd))
         shared = {
             "bucket": self.bucket,
             "starts": [start.replace(tzinfo=None).isoformat() for start in self.starts],
@@ -63,7 +69,7 @@ class Timeline:
             "marks": [
                 {"at": self._place(mark.at), "tone": mark.tone, "short": mark.short, "text": mark.text}
                 for mark in marks
-                if self.starts and mark.at >= self.starts[0]
+                if self.starts and self.starts[0] <= mark.at <= self.period.until
             ],
         }
         return {
@@ -72,11 +78,11 @@ class Timeline:
             "cost": shared | {"unit": "usd", "series": costs},
         }
 
-    def _summed(self, figure: str) -> list[float | None]:
-        """Over every group. A sum with an unknown part is unknown."""
+    def _summed(self, figure: str, leaving_out: Container[Key] = ()) -> list[float | None]:
+        """Over the groups. A sum with an unknown part is unknown."""
         sums = {}
         for start, points in groupby(self.points, lambda point: to_ms(point.start)):
-            parts = [getattr(point.figures, figure) for point in points]
+            parts = [getattr(point.figures, figure) for point in points if point.key not in leaving_out]
             sums[start] = None if None in parts else sum(parts)
         return [sums.get(start) for start in self._starts_ms]
 

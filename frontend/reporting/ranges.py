@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from django.db.models import Min
+from django.db.models import Max, Min
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -63,11 +63,11 @@ def range_of(request: HttpRequest, team: Team) -> Range:
     return Range(Period.of(now - PRESETS[name].span), zone, PRESETS[name].title, name)
 
 
-def first_call(team: Team, template: Template | None = None) -> datetime | None:
-    """The oldest that was ever reported, by the team or for one template."""
+def calls_span(team: Team, template: Template | None = None) -> tuple[datetime, datetime] | None:
+    """The first and the last call ever reported, by the team or for one template."""
     series = Series.objects.filter(template=template) if template else Series.objects.filter(team=team)
-    first_ms = series.aggregate(at=Min("first_ms"))["at"]
-    return from_ms(first_ms) if first_ms else None
+    ends = series.aggregate(first=Min("first_ms"), last=Max("last_ms"))
+    return (from_ms(ends["first"]), from_ms(ends["last"])) if ends["first"] else None
 
 
 def _zone_of(request: HttpRequest) -> tzinfo:

@@ -2,18 +2,20 @@
 
 from django import template
 
+from frontend.templatetags.formats import usd
 from templates_app.usage.causes import UNAVOIDABLE
 from templates_app.usage.figures import Figures
 from templates_app.usage.misses import TITLES
 
 NEAR_CEILING = 0.9
+NEAR_ESTIMATE = 0.75
 
 register = template.Library()
 
 
 @register.filter
 def health(figures: Figures) -> str:
-    """The tone of a hit rate. A ceiling that is only an estimate does not make it a warning."""
+    """The tone of a hit rate. A ceiling that is only an estimate is given more room."""
     rate, ceiling = figures.token_hit_rate, figures.ceiling
     if rate is None or not ceiling:
         return ""
@@ -21,7 +23,13 @@ def health(figures: Figures) -> str:
         return "danger"
     if rate >= ceiling * NEAR_CEILING:
         return "success"
-    return "" if figures.ceiling_estimated and rate >= ceiling / 2 else "warning"
+    return "" if figures.ceiling_estimated and rate >= ceiling * NEAR_ESTIMATE else "warning"
+
+
+@register.filter
+def dollars(total: float | None) -> str:
+    """A sum of many calls, whose fractions of a cent matter only while it is tiny."""
+    return usd(round(total, 2) if total and abs(total) >= 0.1 else total)
 
 
 @register.filter

@@ -5,7 +5,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from frontend.pages import paginate, team_page, team_redirect
-from frontend.reporting.ranges import first_call
+from frontend.reporting.ranges import calls_span
 from templates_app.alerts import alerts
 from templates_app.teams.access import Actor
 
@@ -15,7 +15,7 @@ def alert_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     state = "closed" if request.GET.get("state") == "closed" else "open"
     page = paginate(request, alerts.list_alerts(actor, state), per_page=20)
     return render(
-        request, "alerts/list.html", {"state": state, "page": page, "reporting": first_call(actor.team)}
+        request, "alerts/list.html", {"state": state, "page": page, "reporting": calls_span(actor.team)}
     )
 
 

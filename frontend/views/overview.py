@@ -6,7 +6,7 @@ from django.urls import path
 
 from frontend.pages import paginate, team_page
 from frontend.reporting import spreadsheet
-from frontend.reporting.ranges import first_call, range_of
+from frontend.reporting.ranges import calls_span, range_of
 from templates_app.alerts.alerts import list_alerts
 from templates_app.library.models import Template
 from templates_app.teams.access import Actor
@@ -26,7 +26,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "most_wasted": max((row.figures.wasted_usd or 0 for row in found.templates), default=0),
         "alerts": alerts[:ALERTS_SHOWN],
         "alerted": set(alerts.values_list("template", flat=True)),
-        "reporting": first_call(actor.team),
+        "reporting": calls_span(actor.team),
         "has_templates": Template.objects.filter(team=actor.team).exists,
     }
     return render(request, "overview/overview.html", context)

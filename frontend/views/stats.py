@@ -9,7 +9,7 @@ from frontend.reporting import comparison, spreadsheet
 from frontend.reporting.groups import Group, grouping_of, groups_of, name_of
 from frontend.reporting.marks import marks_of
 from frontend.reporting.plots import Timeline, ranking
-from frontend.reporting.ranges import first_call, range_of
+from frontend.reporting.ranges import calls_span, range_of
 from templates_app.alerts.alerts import list_alerts
 from templates_app.errors import NotFound
 from templates_app.library.templates import get_template
@@ -35,7 +35,7 @@ def hit_rate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "alerts": list_alerts(actor, "open", name)[:ALERTS_SHOWN],
     }
     if not total.figures.requests:
-        reported = first_call(actor.team, stats.template)
+        reported = calls_span(actor.team, stats.template)
         return render(request, "stats/quiet.html", context | {"ever_reported": reported})
     timeline, marks = Timeline(actor, stats.template, shown, by), marks_of(actor, stats)
     focus = next((group for group in groups if group.name == request.GET.get("why")), None)
@@ -50,7 +50,7 @@ def hit_rate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             "drawn": [group for group in groups if group.colour],
             "called": [group for group in groups if group.row.figures.requests],
             "focus": focus,
-            "misses": (focus.row if focus else total).misses,
+            "explained": focus.row if focus else total,
         },
     )
 

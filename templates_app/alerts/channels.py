@@ -36,6 +36,8 @@ def get_channel(actor: Actor, channel_id: int) -> Channel:
 def create_channel(actor: Actor, name: str, kind: str, target: str) -> Channel:
     """Show a webhook's `secret` once, now. Of the target, show only `hint`."""
     actor.require(Permission.MANAGE_ALERTS)
+    if actor.team.simulated:
+        raise Conflict("simulated_team", "A demo team sends no notices. Add the channel to your own team.")
     if kind not in Channel.Kind:
         raise Invalid(
             "invalid_choice", f"A channel is one of: {', '.join(Channel.Kind.values)}.", attr="kind"

@@ -27,7 +27,9 @@ logger = logging.getLogger(__name__)
 def check(team: Team | None = None, now: datetime | None = None) -> None:
     """Looks at whatever has new calls or an open alert. `team` and `now` serve to replay a history."""
     now = now or timezone.now()
-    for version_id, model in sorted(_due(Q(team=team) if team else Q(), now)):
+    # A demo's history has ended, so by the real clock its alerts would close as idle.
+    scope = Q(team=team) if team else Q(team__simulated=False)
+    for version_id, model in sorted(_due(scope, now)):
         try:
             _check_one(version_id, model, now)
         except Exception:  # One version's fault must not silence the alerts of all others.

@@ -43,6 +43,7 @@ function annotation(mark: Mark, labelled: boolean): AnnotationOptions {
     borderWidth: 1,
     label: {
       display: labelled,
+      z: 1,
       content: mark.short,
       position: "start",
       yAdjust: 62 + 24 * (MARK_ROWS[mark.tone] ?? 0),

@@ -1,0 +1,48 @@
+from templates_app.alerts.models import Alert, Channel
+from tests.support.charts import healthy_then_broken, html_of, text_of
+
+ALERTS = "/t/acme/alerts/"
+CHANNELS = "/t/acme/settings/alerts/"
+
+
+def test_an_alert_shows_its_next_step_and_counts_until_it_is_closed_by_hand(admin, viewer):
+    assert "Nothing to watch yet" in html_of(admin, ALERTS)
+    healthy_then_broken(admin)
+    alert = Alert.objects.get()
+    shown = text_of(html_of(viewer, ALERTS))
+    assert alert.next_step.replace("`", "") in shown
+    assert "Close alert" not in shown
+    assert "Alerts 1 open" in text_of(html_of(viewer, "/t/acme/settings/"))
+
+    after = text_of(admin.pages.post(f"{ALERTS}{alert.pk}/close/", follow=True).content.decode())
+    assert "No open alerts" in after
+    assert "Alerts 1 open" not in after
+    assert "It was closed by hand" in html_of(viewer, ALERTS + "?state=closed")
+
+
+def test_a_webhooks_secret_shows_once_and_its_url_never(admin, simulator):
+    fields = {"name": "On call", "kind": "webhook", "target": f"{simulator.url}/hook/private-path"}
+    first = admin.pages.post(CHANNELS, fields, follow=True).content.decode()
+    channel = Channel.objects.get()
+    later = html_of(admin, CHANNELS) + html_of(admin, f"{CHANNELS}{channel.pk}/edit/")
+    assert channel.secret in first
+    assert channel.secret not in later
+    assert "private-path" not in first + later
+
+
+def test_a_channel_is_tested_renamed_and_deleted(admin, simulator):
+    url = f"{simulator.url}/no-such-hook"
+    admin.pages.post(CHANNELS, {"name": "Chat", "kind": "slack", "target": url})
+    here = f"{CHANNELS}{Channel.objects.get().pk}/"
+    assert b"The test was not delivered" in admin.pages.post(here + "test/", follow=True).content
+    assert "Failed:" in html_of(admin, CHANNELS)
+    admin.pages.post(here + "edit/", {"name": "Team chat", "target": ""})
+    assert [(channel.name, channel.target) for channel in Channel.objects.all()] == [("Team chat", url)]
+    admin.pages.post(here + "delete/")
+    assert not Channel.objects.exists()
+
+
+def test_a_bad_address_is_refused_on_its_field(admin):
+    response = admin.pages.post(CHANNELS, {"name": "Chat", "kind": "slack", "target": "not a url"})
+    assert list(response.context["form"].errors) == ["target"]
+    assert not Channel.objects.exists()
