@@ -38,11 +38,13 @@ format: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.render
+	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.run
 	$(BIN)/python -m benchmarks.usage
 	$(BIN)/python -m benchmarks.warming $(ARRIVALS)
 	$(BIN)/python -m benchmarks.lint
 	$(BIN)/python -m benchmarks.editor
+	$(BIN)/python -m benchmarks.soak
 
 # Run it after changing dependencies. ARGS=--upgrade also moves the pins forward.
 lock: .venv/.dev

@@ -22,6 +22,9 @@ import psutil
 
 HERE = Path(__file__).parent
 CONNECTIONS = 16
+_PROGRAM = str(Path(sys.executable).with_name("ondol-server"))
+# Never the database or the broker that the shell may name.
+_EMBEDDED = {"DATABASE_URL": "", "CELERY_BROKER_URL": ""}
 _CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
@@ -46,6 +49,11 @@ class Server:
     def resident_mb(self) -> float:
         """Of its largest process."""
         return max(process.memory_info().rss for process in self._family()) / 2**20
+
+    def total_mb(self) -> tuple[float, float]:
+        """Of all its processes: resident, and with the pages that they share counted once."""
+        usage = [process.memory_full_info() for process in self._family()]
+        return sum(each.rss for each in usage) / 2**20, sum(each.pss for each in usage) / 2**20
 
     def _family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -90,7 +98,7 @@ def running(command: Sequence[str], port: int, env: Mapping[str, str] = {}) -> I
             while not _listens(port):
                 if child.poll() is not None or time.monotonic() > deadline:
                     raise SystemExit(f"{command[0]} did not start:\n{Path(log.name).read_text()}")
-                time.sleep(0.1)
+                time.sleep(0.02)
             yield Server(f"http://127.0.0.1:{port}", psutil.Process(child.pid))
         finally:
             child.terminate()
@@ -108,15 +116,20 @@ def _listens(port: int) -> bool:
 @contextmanager
 def ondol_server(**env: str) -> Iterator[Server]:
     """`ondol-server serve` with its default settings and an empty data folder. Calls carry an admin's key."""
-    program, port = str(Path(sys.executable).with_name("ondol-server")), free_port()
     with tempfile.TemporaryDirectory() as home:
-        # Never the database or the broker that the shell may name.
-        env = {"ONDOL_HOME": home, "DATABASE_URL": "", "CELERY_BROKER_URL": "", **env}
-        create = [program, "createkey", "--team", "bench", "--role", "admin"]
-        key = subprocess.check_output(create, env={**os.environ, **env}, text=True).strip()
-        with running([program, "serve", "--port", str(port)], port, env) as server:
-            server.headers["Authorization"] = f"Bearer {key}"
+        env = {"ONDOL_HOME": home, **env}
+        create = [_PROGRAM, "createkey", "--team", "bench", "--role", "admin"]
+        key = subprocess.check_output(create, env={**os.environ, **_EMBEDDED, **env}, text=True).strip()
+        with serving({"Authorization": f"Bearer {key}"}, **env) as server:
             yield server
+
+
+@contextmanager
+def serving(headers: Mapping[str, str], **env: str) -> Iterator[Server]:
+    port = free_port()
+    with running([_PROGRAM, "serve", "--port", str(port)], port, _EMBEDDED | env) as server:
+        server.headers.update(headers)
+        yield server
 
 
 def publish(server: Server, name: str, spec: object) -> None:

@@ -6,9 +6,10 @@ One worker on one core, wrk on another, 16 connections. The servers take turns a
 import argparse
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from tempfile import TemporaryDirectory
 
-from benchmarks import workload
+from benchmarks import mlflow_peer, workload
 from benchmarks.harness import (
     HERE,
     Load,
@@ -21,7 +22,9 @@ from benchmarks.harness import (
     publish_all,
     running,
 )
+from benchmarks.usage import reporting
 from ondol_site.processes import web
+from tests.support.services import postgres
 
 TARGET = 0.75
 ROTATION = 2000
@@ -32,12 +35,6 @@ OTHER_MODELS = (
     "gemini:gemini-3.8-flash",
     "compatible:local",
 )
-MLFLOW_OFFLINE = {
-    "DO_NOT_TRACK": "1",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-}
 
 
 @dataclass
@@ -46,9 +43,15 @@ class Case:
     server: Server
     paths: list[str]
     body: object = None
+    with_usage: bool = False
 
     def run(self, seconds: int) -> Load:
-        return load(self.server, self.paths, self.body, seconds)
+        with ExitStack() as stack:
+            if self.with_usage:
+                stack.enter_context(
+                    reporting(self.server, self.server.call("POST", self.paths[0], self.body)["render_id"])
+                )
+            return load(self.server, self.paths, self.body, seconds)
 
 
 def floor(stack: ExitStack) -> Case:
@@ -102,32 +105,20 @@ def rotation(server: Server) -> Case:
     return Case(f"{ROTATION:,} templates in rotation", server, paths, body)
 
 
-def mlflow(stack: ExitStack, program: str) -> Case:
-    """A prompt in MLflow is a tagged version of a registered model. MLflow only fetches it."""
-    port = free_port()
-    options = f"--host 127.0.0.1 --port {port} --workers 1 --backend-store-uri sqlite:///mlflow.db"
-    server = stack.enter_context(running([program, "server", *options.split()], port, MLFLOW_OFFLINE))
-    api, is_prompt = "/api/2.0/mlflow", {"key": "mlflow.prompt.is_prompt", "value": "true"}
-    text = {"key": "mlflow.prompt.text", "value": workload.INSTRUCTION + workload.TAIL}
-    server.call("POST", f"{api}/registered-models/create", {"name": "big", "tags": [is_prompt]})
-    version = {"name": "big", "source": "dummy-source", "tags": [is_prompt, text]}
-    server.call("POST", f"{api}/model-versions/create", version)
-    server.call(
-        "POST", f"{api}/registered-models/alias", {"name": "big", "alias": "production", "version": "1"}
-    )
-    path = f"{api}/registered-models/alias?name=big&alias=production"
-    assert text in server.call("GET", path)["model_version"]["tags"]
-    return Case("MLflow, fetch only", server, [path])
+def mlflow(stack: ExitStack) -> Case:
+    server = stack.enter_context(mlflow_peer.mlflow_server(stack.enter_context(TemporaryDirectory())))
+    mlflow_peer.register_prompt(server)
+    return Case("MLflow, fetch only", server, [mlflow_peer.FETCH])
+
+
+def on_postgres(stack: ExitStack) -> Case:
+    server = stack.enter_context(ondol_server(DATABASE_URL=stack.enter_context(postgres()).url))
+    return render("Ondol on PostgreSQL", server, "big", workload.spec())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--shapes", action="store_true", help="add each dialect, 600 KB, a loop and a history"
-    )
-    parser.add_argument("--rotation", action="store_true", help=f"add {ROTATION:,} templates; takes minutes")
-    parser.add_argument("--postgres", metavar="URL", help="add Ondol on this empty, throwaway database")
-    parser.add_argument("--mlflow", metavar="PROGRAM", help="add MLflow, from its own virtual environment")
+    parser.add_argument("--skip", nargs="+", choices=["mlflow", "postgres", "shapes", "rotation"], default=[])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2)
     options = parser.parse_args()
@@ -135,14 +126,16 @@ def main() -> None:
     with ExitStack() as stack:
         ondol = stack.enter_context(ondol_server())
         cases = [floor(stack), render("Ondol", ondol, "big", workload.spec())]
-        if options.postgres:
-            other = stack.enter_context(ondol_server(DATABASE_URL=options.postgres))
-            cases.append(render("Ondol on PostgreSQL", other, "big", workload.spec()))
-        if options.mlflow:
-            cases.append(mlflow(stack, options.mlflow))
-        if options.shapes:
-            cases += shapes(ondol)
-        if options.rotation:
+        if "mlflow" not in options.skip:
+            cases.append(mlflow(stack))
+        if "postgres" not in options.skip:
+            cases.append(on_postgres(stack))
+        if "shapes" not in options.skip:
+            cases += [
+                replace(cases[1], name="With 500 usage events a second", with_usage=True),
+                *shapes(ondol),
+            ]
+        if "rotation" not in options.skip:
             cases.append(rotation(stack.enter_context(ondol_server())))
         for case in cases:
             case.run(1)
@@ -167,6 +160,10 @@ def main() -> None:
     ratio = ours.per_second / base.per_second
     verdict = "met" if ratio >= TARGET else "missed"
     print(f"\nRender: {ratio:.0%} of the floor. The target of {TARGET:.0%} is {verdict}.")
+    if "mlflow" not in options.skip:
+        peer = results[2]
+        print(f"{ours.per_second / peer.per_second:.1f} times MLflow's rate (target: 12),", end=" ")
+        print(f"and {ours.p99_ms / peer.p99_ms:.2f} of its p99 (target: 0.10).")
 
 
 if __name__ == "__main__":

@@ -10,9 +10,12 @@ import argparse
 import os
 import random
 import tempfile
+import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from statistics import median
 from typing import Any
@@ -78,6 +81,26 @@ def store(server: Server, events: Sequence[dict[str, Any]]) -> tuple[float, floa
         if receipt["accepted"] != BATCH:
             raise SystemExit(f"Events were not stored: {str(receipt)[:500]}")
     return len(events) / (time.perf_counter() - started), (server.cpu_seconds() - cpu) / len(events) * 1e6
+
+
+@contextmanager
+def reporting(server: Server, render_id: str, per_second: int = 500) -> Iterator[None]:
+    """Usage arrives in the background, a batch each second, until the block ends."""
+    stopped = threading.Event()
+
+    def report() -> None:
+        due = time.monotonic()
+        while not stopped.wait(due - time.monotonic()):
+            store(server, [event(render_id, datetime.now(UTC)) for _ in range(per_second)])
+            due += 1
+
+    with ThreadPoolExecutor(1) as pool:
+        reporter = pool.submit(report)
+        try:
+            yield
+        finally:
+            stopped.set()
+        reporter.result()
 
 
 def copy_seed_until(count: int) -> None:
