@@ -45,7 +45,7 @@ class TeamCollector(Collector):
             yield counter
 
         counter = CounterMetricFamily(
-            "ondol_renders", "Renders by the server.", labels=["template", "version"]
+            "ondol_renders", "Renders by the server and by clients.", labels=["template", "version"]
         )
         for (template, version), count in renders.items():
             counter.add_metric([template, str(version)], count)

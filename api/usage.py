@@ -12,9 +12,10 @@ from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api.base import ApiView, Body, Shape
+from api.base import ApiView, Body, Number, Shape, ShortList
 from api.codec import JsonParser, NestedTooDeep
 from ondol import limits
+from templates_app.library.models import NAME_LENGTH
 from templates_app.usage import ingest
 from templates_app.usage.calls import Report
 
@@ -43,8 +44,21 @@ class ForgivingParser(JsonParser):
             raise
 
 
+class LocalRenders(Body):
+    template = serializers.CharField(max_length=NAME_LENGTH)
+    version = Number()
+    at = serializers.DateTimeField()
+    count = serializers.IntegerField(source="renders", min_value=1, max_value=1_000_000_000)
+
+
 class UsageBatch(Body):
     events = EventsField()
+    renders = ShortList(
+        child=LocalRenders(),
+        max_length=limits.EVENTS_PER_CALL,
+        required=False,
+        help_text="Renders that a client made by itself. Unlike events, they count again if sent again.",
+    )
 
 
 class RejectedEvent(Shape):
@@ -64,8 +78,11 @@ class UsageView(ApiView):
 
     @extend_schema(operation_id="report_usage", tags=["Usage"], request=UsageBatch, responses=UsageReceipt)
     def post(self, request: Request) -> Response:
-        """Stores each call's usage once, and answers when it is on disk. A batch is safe to send again."""
-        receipt = ingest.record(self.actor, self.body(UsageBatch)["events"])
+        """Stores each call's usage once, and answers when it is on disk. An event is safe to send again."""
+        batch = self.body(UsageBatch)
+        receipt = ingest.record(self.actor, batch["events"])
+        if counts := batch.get("renders"):
+            ingest.record_renders(self.actor, [ingest.LocalRenders(**each) for each in counts])
         return Response(UsageReceipt(receipt).data)
 
 

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from templates_app.errors import Invalid
 from templates_app.library.models import Version
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.models import Team
-from templates_app.usage import ledger
+from templates_app.usage import ledger, renders
 from templates_app.usage.calls import Call, Origin, read_answer, read_event
 from templates_app.usage.models import Outcome
 from templates_app.usage.times import HOUR, horizon_ms, now_ms, to_ms
@@ -25,6 +26,13 @@ class Rejection(NamedTuple):
     position: int
     code: str
     detail: str
+
+
+class LocalRenders(NamedTuple):
+    template: str
+    version: int
+    at: datetime
+    renders: int
 
 
 class Receipt(NamedTuple):
@@ -57,6 +65,17 @@ def record(actor: Actor, events: Sequence[object]) -> Receipt:
 
     accepted = ledger.store(actor.team, list(calls.values()), version_ids)
     return Receipt(accepted, len(calls) - accepted, sorted(rejected))
+
+
+def record_renders(actor: Actor, counts: Sequence[LocalRenders]) -> None:
+    """Counts for a version that the team lacks, or for a time that an event could not have, are dropped."""
+    actor.require(Permission.REPORT_USAGE)
+    origins = [Origin(each.template, each.version, "", "") for each in counts]
+    version_ids, received_ms, oldest_ms = _version_ids(actor.team, origins), now_ms(), horizon_ms()
+    for origin, each in zip(origins, counts, strict=True):
+        with suppress(UsageError, KeyError):
+            _check_time(to_ms(each.at), oldest_ms, received_ms)
+            renders.count(version_ids[origin], each.renders, to_ms(each.at))
 
 
 def record_warm(

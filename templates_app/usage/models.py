@@ -146,7 +146,7 @@ class Prefix(models.Model):
 
 
 class RenderCount(models.Model):
-    """Renders by this server in one quarter of an hour."""
+    """Renders in one quarter of an hour."""
 
     version = models.ForeignKey(Version, models.CASCADE, related_name="+", db_index=False)
     start_ms = models.BigIntegerField()

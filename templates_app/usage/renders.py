@@ -30,10 +30,10 @@ _ADD = """
 """
 
 
-def count(version_id: int) -> None:
-    start_ms = int(time.time() * 1000) // QUARTER * QUARTER
+def count(version_id: int, renders: int = 1, at_ms: int | None = None) -> None:
+    start_ms = (at_ms or int(time.time() * 1000)) // QUARTER * QUARTER
     with _lock:
-        _counts[version_id, start_ms] += 1
+        _counts[version_id, start_ms] += renders
         _flush_soon()
 
 

@@ -39,7 +39,7 @@ class Row:
     misses: list[Miss]
     note: str | None
     renders: int | None
-    """By this server; only known by version. The Python client renders locally and is not counted."""
+    """By the server and by Python clients; only known by version."""
 
     @property
     def reported_share(self) -> float | None:
