@@ -16,6 +16,7 @@ from ondol.render_id import make_render_id
 from ondol.rendering import Rendered, Renderer
 from ondol.spec import Spec
 
+DEFAULT_LABEL = "production"
 WAIVABLE = "variables_at_end"
 
 
@@ -89,19 +90,18 @@ class Release(_Data):
 
     def describe(self, rendered: Rendered) -> Json:
         points, model = rendered.breakpoints, self.model.name
+        template, version = self.template, self.version
         return {
-            "render_id": make_render_id(
-                self.team_key, self.template, self.version, self.label, model, points
-            ),
-            "template": self.template,
-            "version": self.version,
+            "render_id": make_render_id(self.team_key, template, version, self.label, model, points),
+            "template": template,
+            "version": version,
             "model": model,
             "path": rendered.path,
             "request": rendered.request,
             "cache": {
                 "fingerprint": points[0].fingerprint if points else None,
                 "prefix_tokens": self.prefix_tokens if points else 0,
-                "breakpoints": sum([point.ttl is not None for point in points]),
+                "breakpoints": len([point for point in points if point.ttl]),
                 "ttl": points[0].ttl if points else None,
             },
             "warnings": [*map(dict, self.warnings), *rendered.warnings],

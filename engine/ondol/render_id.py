@@ -7,6 +7,7 @@ import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -34,7 +35,7 @@ def make_render_id(
     model: str,
     breakpoints: Sequence[Breakpoint],
 ) -> str:
-    points = [tuple(point) for point in breakpoints]
+    points = [*map(tuple, breakpoints)]
     now_ms = time.time_ns() // 1_000_000
     facts = orjson.dumps([os.urandom(8).hex(), now_ms, template, version, label, model, points])
     return urlsafe_b64encode(_seal(team_key, facts) + facts).rstrip(b"=").decode()
@@ -56,4 +57,11 @@ def read_render_id(team_key: bytes, render_id: str) -> RenderFacts:
 
 
 def _seal(team_key: bytes, facts: bytes) -> bytes:
-    return hashlib.blake2b(facts, key=team_key, person=b"render id", digest_size=_SEAL_BYTES).digest()
+    seal = _keyed_hash(team_key).copy()
+    seal.update(facts)
+    return seal.digest()
+
+
+@lru_cache(maxsize=1024)
+def _keyed_hash(team_key: bytes) -> hashlib.blake2b:
+    return hashlib.blake2b(key=team_key, person=b"render id", digest_size=_SEAL_BYTES)

@@ -7,7 +7,7 @@ from functools import cached_property
 import orjson
 
 from ondol.catalog import Model
-from ondol.release import Bundle, Release, Ruling, blocking
+from ondol.release import DEFAULT_LABEL, Bundle, Release, Ruling, blocking
 from ondol.rendering import Renderer
 from ondol.spec import split_model
 from templates_app.errors import Invalid
@@ -17,8 +17,6 @@ from templates_app.teams.access import Actor, Permission
 from templates_app.teams.lease import leased
 from templates_app.teams.models import Team
 from templates_app.warming import caches, policy
-
-DEFAULT_LABEL = "production"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Calls to the REST API. `Server` builds requests and reads answers; `Api` only does the I/O."""
+"""Calls to the REST API. `Server` builds requests and reads answers; `Api` and `AsyncApi` do the I/O."""
 
+import asyncio
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -132,21 +133,19 @@ def _is_base_url(text: str) -> bool:
 
 
 class Api:
-    """`url` and `api_key` default to ONDOL_URL and ONDOL_API_KEY. Safe to share between threads."""
+    """`url` and `api_key` default to ONDOL_URL and ONDOL_API_KEY. Safe to share between threads and forks."""
 
     def __init__(
         self, url: str | None = None, api_key: str | None = None, timeout_s: float = TIMEOUT_S
     ) -> None:
         self.server = Server.at(url, api_key, timeout_s)
-        self.reconnect()
-
-    def reconnect(self) -> None:
-        """Leaves the open connections alone: after a fork they are the parent's."""
-        self._http = httpx2.Client(limits=_LIMITS)
+        self._pools: dict[int, httpx2.Client] = {}
 
     def send(self, request: httpx2.Request, stream: bool = False) -> httpx2.Response:
+        process = os.getpid()  # After a fork, the open connections are the parent's.
+        http = self._pools.get(process) or self._pools.setdefault(process, httpx2.Client(limits=_LIMITS))
         with self.server.reaching():
-            return self._http.send(request, stream=stream)
+            return http.send(request, stream=stream)
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Json:
         """Takes the options of `Server.request`."""
@@ -163,10 +162,30 @@ class Api:
             offset += len(page["results"])
 
     def close(self) -> None:
-        self._http.close()
+        if http := self._pools.pop(os.getpid(), None):
+            http.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class AsyncApi:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self._pools: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
+
+    async def send(self, request: httpx2.Request, stream: bool = False) -> httpx2.Response:
+        loop = asyncio.get_running_loop()
+        if (http := self._pools.get(loop)) is None:  # A connection works only on the loop that opened it.
+            http = httpx2.AsyncClient(limits=_LIMITS)
+            alive = {other: pool for other, pool in self._pools.items() if not other.is_closed()}
+            self._pools = alive | {loop: http}
+        with self.server.reaching():
+            return await http.send(request, stream=stream)
+
+    async def close(self) -> None:
+        if http := self._pools.pop(asyncio.get_running_loop(), None):
+            await http.aclose()

@@ -106,7 +106,7 @@ class Draft:
 
     def turns(self, points: tuple[Breakpoint, ...]) -> list[Turn | Native]:
         """A block ends at a marker or at its message's end. Blank text joins what follows, if anything."""
-        ttls = {end: point.ttl for (end, _), point in zip(self.ends, points, strict=True)}
+        ttls = {end: points[at].ttl for at, (end, _) in enumerate(self.ends)}
         turns: list[Turn | Native] = []
         cells, last = self.cells, len(self.cells) - 1
         blocks: list[Block] = []

@@ -47,6 +47,8 @@ class Renderer:
         self.model = model
         self.dialect = DIALECTS[model.dialect]
         self.outline = outline(plan, self.dialect)
+        self.shares_data = _shares_data(plan)
+        """Whether requests can hold the spec's own lists and objects, which nobody may change."""
         self._path = self.dialect.path(model)
         self._settings = hashlib.blake2b(key=team_key, digest_size=16)
         self._settings.update(orjson.dumps([model.name, self.dialect.cache_keys(plan.spec, model)]))
@@ -55,6 +57,11 @@ class Renderer:
         fixed = [stretch for stretch in self.outline if stretch.tier == Tier.FIXED]
         self._fill(self._fixed, fixed, plan.constants, Tier.FIXED, self._warnings)
         self._changing = self.outline[len(fixed) :]
+        self._prefixes_are_fixed = not any(stretch.ends_prefix for stretch in self._changing)
+        self._fixed_points: tuple[dict[str, str], tuple[Breakpoint, ...]] = (
+            {},
+            self.breakpoints(self._fixed),
+        )
         self._ends_with_user = (
             getattr(self.outline[-1].message, "role", None) == "user" if self.outline else False
         )
@@ -64,7 +71,7 @@ class Renderer:
         values = bind(self.plan, self.plan.inputs, variables, warnings)
         draft = self._fixed.copy()
         self._fill(draft, self._changing, values, Tier.REQUEST, warnings)
-        points = self.breakpoints(draft, ttls)
+        points = self._fixed_breakpoints(ttls) if self._prefixes_are_fixed else self.breakpoints(draft, ttls)
         turns = draft.turns(points)
         self._check_asks_something(turns)
         return self._finish(
@@ -124,6 +131,14 @@ class Renderer:
 
     def breakpoints(self, draft: Draft, ttls: Mapping[str, str] = _NO_CHOICE) -> tuple[Breakpoint, ...]:
         return draft.breakpoints(self._settings, partial(self._ttl, ttls))
+
+    def _fixed_breakpoints(self, ttls: Mapping[str, str]) -> tuple[Breakpoint, ...]:
+        """Those of the last render, unless the planner has chosen anew."""
+        chosen, points = self._fixed_points
+        if ttls != chosen:
+            points = self.breakpoints(self._fixed, ttls)
+            self._fixed_points = dict(ttls), points
+        return points
 
     def _ttl(self, chosen: Mapping[str, str], tier: Tier, fingerprint: str) -> str | None:
         ttl, offered = self.plan.spec.cache.ttl, self.model.ttls
@@ -190,6 +205,15 @@ class Renderer:
                 return
         detail = "With these variables the prompt has no text in its last message, and providers refuse that."
         raise RenderError("empty_message", detail, attr="variables")
+
+
+def _shares_data(plan: Plan) -> bool:
+    spec = plan.spec
+    declared = [
+        spec.variables.get(each.placeholder) for each in spec.messages if isinstance(each, Placeholder)
+    ]
+    holds_messages = any(each.value or each.default for each in declared if each)
+    return bool(spec.tools or spec.response_schema is not None or spec.params.extra or holds_messages)
 
 
 def nearest_ttl(wanted: str, offered: tuple[str, ...]) -> str:

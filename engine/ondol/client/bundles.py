@@ -1,0 +1,182 @@
+"""The versions that a client holds: fetched once, refreshed in the background, and kept through an outage."""
+
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import ValidationError
+
+from ondol import limits
+from ondol.client.background import Background, no_fork
+from ondol.client.errors import ApiError, Unreachable, is_outage
+from ondol.client.folder import Folder
+from ondol.client.http import Api, route
+from ondol.client.notices import Notices
+from ondol.errors import OndolError
+from ondol.release import Bundle
+from ondol.rendering import Renderer
+
+HELD_BYTES = 64 * limits.MB
+LEAST_WEIGHT_BYTES = 32_000
+BUNDLES_PER_THREAD = 50
+MOST_THREADS = 8
+
+Choice = tuple[str, str | None, int | None, str | None]
+"""A template's name, and the label, version and model asked for."""
+
+
+@dataclass(slots=True)
+class Held:
+    bundle: Bundle
+    renderer: Renderer
+    etag: str
+    weight_bytes: int
+    used_at: float
+    checked_at: float = 0.0
+
+    @classmethod
+    def of(cls, body: bytes, etag: str = "") -> Self:
+        try:
+            with no_fork:
+                bundle = Bundle.model_validate_json(body)
+                return cls(bundle, bundle.renderer, etag, max(len(body), LEAST_WEIGHT_BYTES), time.time())
+        except (ValidationError, OndolError, KeyError):
+            detail = "The answer is not a bundle that this client can read. Is it older than the server?"
+            raise Unreachable("unreadable_bundle", detail) from None
+
+
+class Bundles(Background):
+    def __init__(self, api: Api, folder: Folder | None, refresh_s: float) -> None:
+        self.held: dict[Choice, Held] = {}
+        """Read with no lock. On a miss, call `load`."""
+        self._api = api
+        self._folder = folder
+        self._server_is_away = False
+        self._notices = Notices()
+        super().__init__(refresh_s)
+
+    def load(self, choice: Choice) -> Held:
+        """One thread fetches, and those that ask meanwhile share its bundle or its error."""
+        own: Future[Held] = Future()
+        with self._lock:
+            if held := self.held.get(choice):
+                return held
+            loading = self._loading.setdefault(choice, own)
+        if loading is own:
+            try:
+                own.set_result(self._first(choice))
+            except BaseException as error:
+                own.set_exception(error)
+            finally:
+                self._loading.pop(choice, None)
+        return loading.result()
+
+    def _first(self, choice: Choice) -> Held:
+        self.start()
+        # With the server known to be away, a start would otherwise wait out one time-out per template.
+        if self._server_is_away and (saved := self._saved(choice)):
+            return saved
+        try:
+            return self._fetch(choice)
+        except OndolError as error:
+            if is_outage(error) and (saved := self._saved(choice)):
+                self._notices.warn("rendering from the cache folder. %s", error.detail)
+                return saved
+            raise
+
+    def _saved(self, choice: Choice) -> Held | None:
+        if self._folder and (body := self._folder.read(choice)):
+            with suppress(Unreachable):
+                return self._keep(choice, Held.of(body))
+        return None
+
+    def _fetch(self, choice: Choice, held: Held | None = None) -> Held:
+        name, label, version, model = choice
+        server = self._api.server
+        request = server.request(
+            "GET",
+            route("templates", name, "bundle"),
+            query={"label": label, "version": version, "model": model},
+            headers={"If-None-Match": held.etag} if held and held.etag else None,
+        )
+        try:
+            response = self._api.send(request)
+            self._server_is_away = False
+            if held and response.status_code == 304:
+                return held
+            server.data(response)
+        except Unreachable:
+            self._server_is_away = True
+            raise
+        except ApiError as error:
+            self._heed(choice, error)
+            raise
+        fresh = Held.of(response.content, response.headers.get("etag", ""))
+        if held:
+            fresh.used_at = held.used_at
+        if self._folder:
+            self._folder.write(choice, response.content)
+        return self._keep(choice, fresh)
+
+    def _heed(self, choice: Choice, error: ApiError) -> None:
+        """What Ondol has taken back is forgotten, so that no later outage brings it back."""
+        with self._lock:
+            if error.status in (401, 403):
+                if self._folder:
+                    self._folder.clear()
+                self.held.clear()
+            elif error.status == 404:
+                if self._folder:
+                    self._folder.remove(choice)
+                self.held.pop(choice, None)
+
+    def _keep(self, choice: Choice, held: Held) -> Held:
+        with self._lock:
+            self.held[choice] = held
+            excess = sum(each.weight_bytes for each in self.held.values()) - HELD_BYTES
+            while excess > 0 and len(self.held) > 1:
+                stalest = min(self.held.keys() - {choice}, key=lambda other: self.held[other].used_at)
+                excess -= self.held.pop(stalest).weight_bytes
+        return held
+
+    def _step(self) -> None:
+        with self._lock:
+            due = [] if self._stopped else sorted(self.held.items(), key=lambda item: item[1].checked_at)
+        count = min(len(due) // BUNDLES_PER_THREAD + 1, MOST_THREADS)
+        # Not an executor, whose threads would hold up the program's exit during an outage.
+        others = [
+            threading.Thread(target=self._refresh, args=[due[n::count]], daemon=True) for n in range(1, count)
+        ]
+        for thread in others:
+            thread.start()
+        self._refresh(due[::count])
+        for thread in others:
+            thread.join()
+
+    def _refresh(self, due: list[tuple[Choice, Held]]) -> None:
+        for choice, held in due:
+            if self.held.get(choice) is not held:
+                continue
+            held.checked_at = time.monotonic()
+            try:
+                self._fetch(choice, held)
+            except OndolError as error:
+                if choice not in self.held:
+                    self._notices.warn("`%s` no longer renders. %s", choice[0], error.detail)
+                    continue
+                self._notices.warn("serving the last good version of `%s`. %s", choice[0], error.detail)
+                if self._server_is_away:
+                    return
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._lock = threading.Lock()
+        self._loading: dict[Choice, Future[Held]] = {}
+
+    def _after_fork(self) -> None:
+        super()._after_fork()
+        if self.held and not self._stopped:
+            self.start()

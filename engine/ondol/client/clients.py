@@ -1,0 +1,284 @@
+"""`Client` and `AsyncClient`. They differ only in how they wait."""
+
+import asyncio
+import os
+import time
+import weakref
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
+
+import httpx2
+import orjson
+
+from ondol.client.bundles import Bundles, Choice, Held
+from ondol.client.errors import SettingsError
+from ondol.client.folder import Folder
+from ondol.client.http import Api, AsyncApi, route
+from ondol.client.prompt import Prompt
+from ondol.client.replies import Recording, not_recorded
+from ondol.client.reports import EXIT_WAIT_S, Reports
+from ondol.client.runs import AsyncRunStream, RunStream, is_stream
+from ondol.client.streams import recorded
+from ondol.dialects.base import present
+from ondol.errors import OndolError, RenderError
+from ondol.jsontext import Json
+from ondol.release import DEFAULT_LABEL
+
+# The server gives a provider 600 s, and its own error should come first.
+PROVIDER_TIMEOUT_S = 630.0
+FLUSH_TIMEOUT_S = 30.0
+
+Answer = TypeVar("Answer")
+Variables = Mapping[str, Any] | None
+
+
+class RunOptions(TypedDict, total=False):
+    label: str | None
+    version: int | None
+    model: str | None
+    connection: str | None
+
+
+class _Shared:
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        cache_dir: str | os.PathLike[str] | None = None,
+        refresh_s: float = 5.0,
+        timeout_s: float = 5.0,
+        max_queued_events: int = 100_000,
+    ) -> None:
+        """`url`, `api_key` and `cache_dir` default to ONDOL_URL, ONDOL_API_KEY and ONDOL_CACHE_DIR."""
+        if not (refresh_s > 0 and timeout_s > 0 and max_queued_events > 0):
+            detail = "`refresh_s`, `timeout_s` and `max_queued_events` must be above 0."
+            raise SettingsError("invalid_setting", detail)
+        self._api = Api(url, api_key, timeout_s)
+        self._server = self._api.server
+        self._async_api = AsyncApi(self._server)
+        cache_dir = os.environ.get("ONDOL_CACHE_DIR") if cache_dir is None else cache_dir
+        self._bundles = Bundles(self._api, Folder(cache_dir, self._server) if cache_dir else None, refresh_s)
+        self._reports = Reports(self._api, max_queued_events)
+        self._stop = weakref.finalize(self, _stop, self._bundles, self._reports)
+        self._stop.atexit = False
+
+    @property
+    def lost_events(self) -> int:
+        """How many recorded calls were unreadable, rejected, or dropped from a full queue."""
+        return self._reports.lost
+
+    def record(
+        self, prompt: Prompt, answer: Answer, *, at: datetime | None = None, latency_ms: float | None = None
+    ) -> Answer:
+        """Report a call's usage in the background. It never waits and never raises.
+
+        Returns `answer`. For a stream that is a stand-in, which the caller reads in its place.
+        """
+        try:
+            if not self._stop.alive:
+                raise _closed()
+            self._reports.start()
+            recording = Recording(self._reports, prompt.render_id, prompt.model, at, latency_ms, self)
+            answer = recorded(answer, recording)
+        except Exception as error:
+            not_recorded(self._reports, error)
+        return answer
+
+    def _load(self, choice: Choice) -> Held:
+        if not self._stop.alive:
+            raise _closed()
+        return self._bundles.load(choice)
+
+    def _prompt(self, held: Held, variables: Variables) -> Prompt:
+        bundle, renderer = held.bundle, held.renderer
+        answer = bundle.answer(renderer, variables if type(variables) is dict else _as_dict(variables))
+        if renderer.shares_data:
+            answer["request"] = orjson.loads(orjson.dumps(answer["request"]))
+        held.used_at = now = time.time()
+        self._reports.count_render(bundle.template, bundle.version, now)
+        return Prompt.of(answer, renderer.model)
+
+    def _warm_request(
+        self, held: Held, variables: Variables, connection: str | None, wait: bool
+    ) -> httpx2.Request:
+        path = route("templates", held.bundle.template, "versions", held.bundle.version, "warm")
+        body = present(variables=_as_dict(variables) or None, connection=connection, wait=wait)
+        return self._server.request("POST", path, body, timeout_s=PROVIDER_TIMEOUT_S)
+
+    def _run_request(
+        self, name: str, variables: Variables, stream: bool, options: RunOptions
+    ) -> httpx2.Request:
+        body = present(variables=_as_dict(variables), stream=stream, **options)
+        return self._server.request(
+            "POST", route("templates", name, "run"), body, timeout_s=PROVIDER_TIMEOUT_S
+        )
+
+    def _close(self) -> None:
+        self._stop()
+        self._bundles.held.clear()
+        self._reports.finish(EXIT_WAIT_S)
+        self._api.close()
+
+
+class Client(_Shared):
+    """Make one for the whole program: it is safe to share between threads and across a fork."""
+
+    def render(
+        self,
+        name: str,
+        variables: Variables = None,
+        *,
+        label: str | None = None,
+        version: int | None = None,
+        model: str | None = None,
+    ) -> Prompt:
+        """The provider's request. Only the first call for a label or version waits for the server."""
+        return self._prompt(self._held(_choice(name, label, version, model)), variables)
+
+    def warm(
+        self,
+        name: str,
+        variables: Variables = None,
+        *,
+        label: str | None = None,
+        version: int | None = None,
+        connection: str | None = None,
+        wait: bool = False,
+    ) -> Json:
+        """Have the server cache the prefix, as far as these slow `variables` reach."""
+        held = self._held(_choice(name, label, version, None))
+        return self._server.data(self._api.send(self._warm_request(held, variables, connection, wait)))
+
+    @overload
+    def run(
+        self,
+        name: str,
+        variables: Variables = None,
+        *,
+        stream: Literal[False] = False,
+        **options: Unpack[RunOptions],
+    ) -> Json: ...
+
+    @overload
+    def run(
+        self, name: str, variables: Variables = None, *, stream: Literal[True], **options: Unpack[RunOptions]
+    ) -> RunStream: ...
+
+    def run(
+        self, name: str, variables: Variables = None, *, stream: bool = False, **options: Unpack[RunOptions]
+    ) -> Json | RunStream:
+        """Have the server render, call the provider and record the usage. It is never sent twice."""
+        response = self._api.send(self._run_request(name, variables, stream, options), stream=True)
+        if not is_stream(response):
+            with self._server.reaching():
+                response.read()
+        return RunStream(self._server, response) if stream else self._server.data(response)
+
+    def flush(self, timeout_s: float = FLUSH_TIMEOUT_S) -> bool:
+        """Wait for the server to take what was recorded. False if some is still queued after `timeout_s`."""
+        return self._reports.flush(timeout_s)
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _held(self, choice: Choice) -> Held:
+        return self._bundles.held.get(choice) or self._load(choice)
+
+
+class AsyncClient(_Shared):
+    """`Client` for asyncio. `record` is not awaited, since it never waits."""
+
+    async def render(
+        self,
+        name: str,
+        variables: Variables = None,
+        *,
+        label: str | None = None,
+        version: int | None = None,
+        model: str | None = None,
+    ) -> Prompt:
+        return self._prompt(await self._held(_choice(name, label, version, model)), variables)
+
+    async def warm(
+        self,
+        name: str,
+        variables: Variables = None,
+        *,
+        label: str | None = None,
+        version: int | None = None,
+        connection: str | None = None,
+        wait: bool = False,
+    ) -> Json:
+        held = await self._held(_choice(name, label, version, None))
+        return self._server.data(
+            await self._async_api.send(self._warm_request(held, variables, connection, wait))
+        )
+
+    @overload
+    async def run(
+        self,
+        name: str,
+        variables: Variables = None,
+        *,
+        stream: Literal[False] = False,
+        **options: Unpack[RunOptions],
+    ) -> Json: ...
+
+    @overload
+    async def run(
+        self, name: str, variables: Variables = None, *, stream: Literal[True], **options: Unpack[RunOptions]
+    ) -> AsyncRunStream: ...
+
+    async def run(
+        self, name: str, variables: Variables = None, *, stream: bool = False, **options: Unpack[RunOptions]
+    ) -> Json | AsyncRunStream:
+        response = await self._async_api.send(
+            self._run_request(name, variables, stream, options), stream=True
+        )
+        if not is_stream(response):
+            with self._server.reaching():
+                await response.aread()
+        return AsyncRunStream(self._server, response) if stream else self._server.data(response)
+
+    async def flush(self, timeout_s: float = FLUSH_TIMEOUT_S) -> bool:
+        return await asyncio.to_thread(self._reports.flush, timeout_s)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._close)
+        await self._async_api.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _held(self, choice: Choice) -> Held:
+        return self._bundles.held.get(choice) or await asyncio.to_thread(self._load, choice)
+
+
+def _choice(name: str, label: str | None, version: int | None, model: str | None) -> Choice:
+    return name, DEFAULT_LABEL if label is None and version is None else label, version, model
+
+
+def _as_dict(variables: Variables) -> Json:
+    if not isinstance(variables, Mapping | None):
+        raise RenderError("invalid", "`variables` must be a dict of names and values.", attr="variables")
+    return dict(variables or {})
+
+
+def _closed() -> OndolError:
+    return OndolError("closed", "This client has been closed.")
+
+
+def _stop(bundles: Bundles, reports: Reports) -> None:
+    bundles.stop()
+    reports.stop()

@@ -1,0 +1,65 @@
+"""Bundles on disk, so that a process can start during an outage."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ondol.client.http import Server
+from ondol.client.notices import Notices
+
+
+class Folder:
+    """Each server and key has a subfolder that only its owner can read. A fault here never fails a render."""
+
+    def __init__(self, root: str | os.PathLike[str], server: Server) -> None:
+        self._path = Path(root).expanduser().absolute() / _digest((server.url, server.api_key))
+        self._notices = Notices()
+
+    def read(self, choice: tuple[object, ...]) -> bytes | None:
+        with self._faults_logged():
+            return self._file(choice).read_bytes()
+        return None
+
+    def write(self, choice: tuple[object, ...], body: bytes) -> None:
+        with self._faults_logged():
+            self._path.mkdir(0o700, parents=True, exist_ok=True)
+            descriptor, draft = tempfile.mkstemp(".tmp", dir=self._path)
+            try:
+                with os.fdopen(descriptor, "wb") as file:
+                    file.write(body)
+                    file.flush()
+                    os.fsync(descriptor)
+                Path(draft).replace(self._file(choice))
+            except OSError:
+                # The older copy goes too: it may be of a version that was rolled back.
+                Path(draft).unlink()
+                self.remove(choice)
+                raise
+
+    def remove(self, choice: tuple[object, ...]) -> None:
+        with self._faults_logged():
+            self._file(choice).unlink()
+
+    def clear(self) -> None:
+        with self._faults_logged():
+            for file in self._path.iterdir():
+                file.unlink(missing_ok=True)
+
+    def _file(self, choice: tuple[object, ...]) -> Path:
+        return self._path / f"{_digest(choice)}.json"
+
+    @contextmanager
+    def _faults_logged(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self._notices.warn("the cache folder cannot be used: %s", error)
+
+
+def _digest(parts: tuple[object, ...]) -> str:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()

@@ -1,0 +1,21 @@
+"""What goes wrong in the background is logged, since there is no caller to raise it to."""
+
+import logging
+import time
+
+QUIET_S = 60.0
+
+logger = logging.getLogger("ondol")
+
+
+class Notices:
+    """Each kind of warning is logged at once, and then at most once a minute."""
+
+    def __init__(self) -> None:
+        self._next_at: dict[str, float] = {}
+
+    def warn(self, message: str, *arguments: object) -> None:
+        now = time.monotonic()
+        if now >= self._next_at.get(message, now):
+            self._next_at[message] = now + QUIET_S
+            logger.warning(f"Ondol: {message}", *arguments)

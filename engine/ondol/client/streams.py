@@ -1,0 +1,155 @@
+"""Stand-ins for an SDK's stream, which pass everything on and record the usage when it ends."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Mapping, MutableMapping
+from contextlib import suppress
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from ondol.client.replies import Recording
+from ondol.dialects.usage import dig
+
+# Every dialect has its usage in a stream's first or last few events.
+KEPT_EVENTS = 16
+
+# What the SDKs' stream helpers have gathered, however their events were read.
+_SNAPSHOTS = ("current_message_snapshot", "current_completion_snapshot")
+_DRAINING = ("until_done", "get_final_")
+
+
+def recorded(answer: Any, recording: Recording) -> Any:
+    """What the caller goes on with: a stand-in for a stream, and anything else as it is."""
+    if isinstance(answer, MutableMapping) and hasattr(answer.get("stream"), "close"):  # Bedrock's
+        recording.id = dig(answer, "ResponseMetadata", "RequestId")
+        answer["stream"] = recorded(answer["stream"], recording)
+        return answer
+    if not isinstance(answer, BaseModel | Mapping | list | tuple | str | bytes):
+        if isinstance(answer, _Watched):
+            return answer
+        if hasattr(answer, "__aiter__") or hasattr(answer, "__aenter__"):
+            return AsyncWatched(answer, recording)
+        if hasattr(answer, "__iter__") or hasattr(answer, "__enter__"):
+            return Watched(answer, recording)
+    recording.finish(answer)
+    return answer
+
+
+class _Watched:
+    def __init__(self, source: Any, recording: Recording) -> None:
+        self._source = self._stream = source
+        """A helper's `source` is a context manager, which gives the `stream` when it is entered."""
+        self._recording: Recording | None = recording
+        self._events: Any = None
+        self._first: list[object] = []
+        self._last: deque[object] = deque(maxlen=KEPT_EVENTS)
+
+    def _seen(self, event: object) -> object:
+        (self._first if len(self._first) < KEPT_EVENTS else self._last).append(event)
+        return event
+
+    def _finish(self) -> None:
+        recording, self._recording = self._recording, None
+        if recording:
+            recording.finish(self._snapshot() or [*self._first, *self._last])
+
+    def _snapshot(self) -> object:
+        for name in _SNAPSHOTS:
+            with suppress(Exception):  # A helper that has had no event yet fails an assertion.
+                if (snapshot := getattr(self._stream, name)).usage:
+                    return snapshot
+        return None
+
+    def __del__(self) -> None:
+        """For a caller who leaves the loop early: Anthropic's input counts come first."""
+        self._finish()
+
+
+class Watched(_Watched):
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self._events is None:
+            self._events = iter(self._stream)
+        try:
+            return self._seen(next(self._events))
+        except BaseException:
+            self._finish()
+            raise
+
+    def __enter__(self) -> Self:
+        if hasattr(self._source, "__enter__"):
+            self._stream = self._source.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> Any:
+        self._finish()
+        return self._source.__exit__(*exception) if hasattr(self._source, "__exit__") else self.close()
+
+    def close(self) -> None:
+        self._finish()
+        if hasattr(self._stream, "close"):
+            self._stream.close()
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._stream, name)
+
+        def drained() -> Any:
+            deque(self, maxlen=0)
+            return found()
+
+        if name == "text_stream":
+            return self._texts(found)
+        return drained if name.startswith(_DRAINING) else found
+
+    def _texts(self, texts: Iterator[str]) -> Iterator[str]:
+        for text in texts:  # noqa: UP028 (`yield from` would close the helper's iterator when a loop breaks)
+            yield text
+        self._finish()
+
+
+class AsyncWatched(_Watched):
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        if self._events is None:
+            self._events = aiter(self._stream)
+        try:
+            return self._seen(await anext(self._events))
+        except BaseException:
+            self._finish()
+            raise
+
+    async def __aenter__(self) -> Self:
+        if hasattr(self._source, "__aenter__"):
+            self._stream = await self._source.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> Any:
+        self._finish()
+        if hasattr(self._source, "__aexit__"):
+            return await self._source.__aexit__(*exception)
+        return await self._source.aclose() if hasattr(self._source, "aclose") else None
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._stream, name)
+
+        async def drained() -> Any:
+            async for _ in self:
+                pass
+            return await found()
+
+        def closed() -> Any:
+            self._finish()
+            return found()
+
+        if name == "text_stream":
+            return self._texts(found)
+        return drained if name.startswith(_DRAINING) else closed if name in ("close", "aclose") else found
+
+    async def _texts(self, texts: AsyncIterator[str]) -> AsyncIterator[str]:
+        async for text in texts:
+            yield text
+        self._finish()

@@ -1,0 +1,47 @@
+from contextlib import ExitStack
+
+import httpx2
+import pytest
+
+from ondol import Client
+from tests.support.library import publish
+from tests.support.runs import chat_spec
+
+
+@pytest.fixture
+def gateway(endpoint, live_server, transactional_db):
+    """A proxy in front of the server. `.answers(...)` takes the server away, and `.mend()` brings it back."""
+
+    def pass_on(request):
+        headers = {name: value for name, value in request.headers.items() if name != "Host"}
+        answer = http.request(request.command, request.path, content=request.body, headers=headers)
+        request.status = answer.status_code
+        passed = {
+            name: value for name, value in answer.headers.items() if name.startswith(("etag", "ondol-"))
+        }
+        request.answer(answer.status_code, answer.content, passed)
+
+    with httpx2.Client(base_url=live_server.url, trust_env=False, timeout=60) as http:
+        endpoint.pass_on = pass_on
+        endpoint.mend = lambda: setattr(endpoint, "script", pass_on)
+        endpoint.calls = lambda word: [each for each in endpoint.requests if word in each.path]
+        endpoint.mend()
+        yield endpoint
+
+
+@pytest.fixture
+def connect(gateway, app):
+    """Makes clients, which are closed after the test."""
+    with ExitStack() as stack:
+        yield lambda key=app.key, **options: stack.enter_context(Client(gateway.url, key, **options))
+        gateway.mend()
+
+
+@pytest.fixture
+def ondol(connect):
+    return connect()
+
+
+@pytest.fixture
+def topics(gateway, admin):
+    return publish(admin, "topics", chat_spec(tokens=1500))
