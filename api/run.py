@@ -66,14 +66,9 @@ class ProbeResult(Shape):
     cost_usd = serializers.FloatField(allow_null=True)
 
 
-class _ProviderView(ApiView):
-    def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, NotAnswered):
-            self.headers |= exc.headers
-        return super().handle_exception(exc)
+class RunTemplate(ApiView):
+    renders = True
 
-
-class RunTemplate(_ProviderView):
     @extend_schema(
         operation_id="run",
         tags=["render"],
@@ -113,7 +108,7 @@ def _headers(ready: Run) -> dict[str, str]:
     return headers | {"Ondol-Warnings": ", ".join(codes)} if codes else headers
 
 
-class ProbeVersion(_ProviderView):
+class ProbeVersion(ApiView):
     @extend_schema(operation_id="probe", tags=["warming"], request=ProbeRequest, responses=ProbeResult)
     def post(self, request: Request, name: str, number: int) -> Response:
         """Send two calls with different tails, and say that the version caches, or why not."""

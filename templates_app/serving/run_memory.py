@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from django.utils import timezone
 
-from templates_app.connections.provider import give_back_database_connection
+from templates_app.teams.turns import step_aside
 
 MOST_KEYS = 50_000
 
@@ -40,6 +40,6 @@ def one_at_a_time(key: Hashable) -> Iterator[None]:
     """The threads in line hold no database connection, and only the first one polls."""
     with _lock:
         queue = _queues.setdefault(key, threading.Lock())
-    give_back_database_connection()
+    step_aside()
     with queue:
         yield

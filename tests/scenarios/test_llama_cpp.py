@@ -37,7 +37,7 @@ def llama_url(tmp_path):
     command += [
         "--threads",
         "1",
-    ]  # On a busy machine, several threads spend their time waiting for each other.
+    ]  # On a busy machine, several threads mostly wait for each other.
 
     def is_ready():
         assert process.poll() is None, (tmp_path / "log").read_text()
