@@ -6,6 +6,7 @@ from django.http import HttpRequest
 from django.middleware.csrf import get_token
 
 from ondol.jsontext import Json
+from ondol.sandbox.environment import SANDBOX
 from templates_app.errors import NotFound
 from templates_app.library.models import Partial, Template
 from templates_app.teams.access import Actor, Permission
@@ -39,5 +40,6 @@ def workspace(
         "newest": subject.latest_number,
         "readOnly": is_archived or not actor.can(Permission.EDIT),
         "partials": list(Partial.objects.filter(team=actor.team).values_list("name", flat=True)),
+        "filters": sorted(SANDBOX.filters),
     }
     return {"start": start}

@@ -129,6 +129,7 @@ def _example(each: Input) -> str:
 def _lines(pieces: Generator[str | Outcome, None, None]) -> Iterator[bytes]:
     with closing(pieces):
         for piece in pieces:
+            line: Json
             if isinstance(piece, Outcome):
                 line = {"html": render_to_string("playground/outcome.html", {"outcome": piece})}
             else:

@@ -141,6 +141,8 @@ def test_the_bar_jumps_to_a_far_variable_where_names_complete_and_mistakes_are_u
         type_at_end(page, typed)
         page.get_by_role("option", name=name).click()
     expect(text_box(page).locator(".cm-line").last).to_have_text('{{ post }}{% include "house-style" %}')
+    page.keyboard.insert_text('{# {{ a }} #}{% raw %}{{ b }}{% endraw %}{"c":{"d":1}}{{ {"e":{}} }} f')
+    expect(text_box(page).locator(".code-name")).to_have_text(["post", "post"])
     page.keyboard.insert_text("\n{{ post | shout }}")
     expect(page.locator("#findings")).to_contain_text("no filter named shout")
     expect(text_box(page).locator(".cm-line").last.locator(".cm-lintRange-error").first).to_be_visible()

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -40,11 +41,22 @@ def test_the_request_is_the_api_s_in_any_dialect_and_the_copied_curl_gives_it_to
 
     expected = render(editor.actor, "topics", variables, model="gemini:gemini-2.5-pro")["request"]
     assert json.loads(page.locator("#request [data-copy]").get_attribute("data-copy")) == expected
-    compile(page.locator("#python pre").text_content(), "copied.py", "exec")
     program("curl")
     environment = {"PATH": os.environ["PATH"], "ONDOL_API_KEY": editor.key}
     printed = subprocess.check_output(page.locator("#curl pre").text_content(), shell=True, env=environment)
     assert json.loads(printed)["request"] == expected
+
+
+def test_the_copied_python_calls_the_provider(page, playground, editor, simulator):
+    environment = {
+        "ONDOL_API_KEY": editor.key,
+        "ANTHROPIC_API_KEY": API_KEY,
+        "ANTHROPIC_BASE_URL": simulator.base_url("anthropic"),
+    }
+    code = page.locator("#python pre").text_content()
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    (call,) = simulator.calls
+    assert call.write_tokens > 4000 and MARKUP in str(call.body)
 
 
 def test_a_run_streams_its_reply_the_second_reads_the_cache_and_the_probe_agrees(page, playground, simulator):

@@ -19,7 +19,7 @@ export interface CodeOptions {
 const highlighting = HighlightStyle.define([
   { tag: tags.brace, class: "code-brace" },
   { tag: [tags.variableName, tags.propertyName], class: "code-name" },
-  { tag: [tags.keyword, tags.special(tags.variableName)], class: "code-keyword" },
+  { tag: tags.keyword, class: "code-keyword" },
   { tag: tags.literal, class: "code-literal" },
   { tag: tags.comment, class: "code-comment" },
 ]);

@@ -1,11 +1,11 @@
 import { autocompletion, type Completion, type CompletionContext, type CompletionResult } from "@codemirror/autocomplete";
-import { jinjaCompletionSource } from "@codemirror/lang-jinja";
 import type { Extension } from "@codemirror/state";
 import { start } from "./page";
 
 const OPEN_TAG = /\{[{%](?:(?![}%]\}).)*$/;
 const INCLUDE = /\binclude\s+(["']?)([\w.-]*)$/;
 const NAME = /(?<![.|\p{L}\p{N}_]|\|\s)[\p{L}_][\p{L}\p{N}_]*$|(?<=\{\{-?\s*)$/u;
+const TAGS = ["include", "if", "elif", "else", "endif", "for", "endfor", "set", "raw", "endraw", "macro", "endmacro"];
 
 let variables: string[] = [];
 
@@ -13,11 +13,11 @@ export function offerVariables(names: string[]): void {
   variables = names;
 }
 
-/** Completes a name, and closes the tag unless the author has. */
-function option(label: string, detail: string, text: string): Completion {
-  return { label, detail, apply: text, boost: 10 };
+function option(label: string, detail: string, apply: string): Completion {
+  return { label, detail, apply };
 }
 
+/** Completes a partial or a variable, and closes the tag unless the author has. */
 function ownNames(context: CompletionContext): CompletionResult | null {
   const tag = context.matchBefore(OPEN_TAG)?.text;
   if (!tag) return null;
@@ -39,11 +39,11 @@ function ownNames(context: CompletionContext): CompletionResult | null {
   return { from: context.pos - typed.length, options };
 }
 
-const jinjaWords = jinjaCompletionSource();
-
-/** Jinja's own tags and filters, but not its many globals, which would bury the author's variables. */
 function tagsAndFilters(context: CompletionContext): CompletionResult | null {
-  return context.matchBefore(/(\{%-?|\|)\s*\w+$/) ? jinjaWords(context) : null;
+  const [, opener, typed = ""] = /(^\{%-?|\|)\s*(\w+)$/.exec(context.matchBefore(OPEN_TAG)?.text ?? "") ?? [];
+  if (!opener) return null;
+  const [names, detail] = opener === "|" ? [start.filters, "filter"] : [TAGS, "tag"];
+  return { from: context.pos - typed.length, options: names.map((label) => ({ label, detail })) };
 }
 
 export const completion: Extension = autocompletion({ override: [ownNames, tagsAndFilters], icons: false });

@@ -1,16 +1,12 @@
-import { jinja } from "@codemirror/lang-jinja";
-import { LanguageSupport, StreamLanguage } from "@codemirror/language";
 import { type Diagnostic, setDiagnostics } from "@codemirror/lint";
 import type { Text } from "@codemirror/state";
 import { EditorView, lineNumbers } from "@codemirror/view";
 import { codeEditor } from "./code";
 import { completion } from "./completion";
+import { jinja } from "./jinja";
 import { start } from "./page";
 import { shade, shading } from "./shading";
 import type { Marks } from "./types";
-
-const prose = new LanguageSupport(StreamLanguage.define({ token: (stream) => (stream.skipToEnd(), null) }));
-const language = jinja({ base: prose }).language;
 
 const showFixes = { name: "Show the fix", apply: () => document.querySelector<HTMLElement>("[data-fixes]")?.click() };
 const belowTheBar = EditorView.scrollMargins.of(() => ({
@@ -31,7 +27,7 @@ export class Prompt {
   ) {
     const options = { text: original, label, example: "Write or paste the text here", readOnly: start.readOnly, onChange };
     const catchUp = EditorView.domEventObservers({ compositionend: () => this.missedMarks && onChange() });
-    this.view = codeEditor(parent, options, [lineNumbers(), language, completion, shading, belowTheBar, catchUp]);
+    this.view = codeEditor(parent, options, [lineNumbers(), jinja, completion, shading, belowTheBar, catchUp]);
     this.untouched = this.view.state.doc;
   }
 

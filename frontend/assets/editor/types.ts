@@ -16,6 +16,7 @@ export interface Start<Content> {
   newest: number;
   readOnly: boolean;
   partials: string[];
+  filters: string[];
 }
 
 export interface Breakpoint {
