@@ -104,7 +104,7 @@ def verdict_on(old_name: str, old: Figures, new_name: str, new: Figures) -> Verd
 def _written(measure: _Measure, figures: Figures) -> str:
     value = measure.read(figures)
     estimated = measure.follows_ceiling and figures.ceiling_estimated and value
-    return f"{measure.write(value)}{' (estimated)' if estimated else ''}"
+    return f"{measure.write(value)}{' est.' if estimated else ''}"
 
 
 def _counted(figures: Figures) -> int:

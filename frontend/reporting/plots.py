@@ -108,7 +108,7 @@ def ranking(groups: Sequence[Group]) -> Json:
 def _series(
     name: str, colour: str, look: str, figures: Sequence[Figures | None], figure: str, write: Write
 ) -> Json:
-    series = _values(name, colour, look, [one and getattr(one, figure) for one in figures], write)
+    series = _values(name, colour, look, [getattr(one, figure) if one else None for one in figures], write)
     if figure in ("ceiling", "break_even"):
         for index, one in enumerate(figures):
             if one and one.ceiling_estimated and series["texts"][index]:

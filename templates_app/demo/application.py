@@ -9,8 +9,6 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from django.db import transaction
-
 from ondol.jsontext import Json
 from ondol.simulator import Call, Clock, Simulator
 from templates_app.alerts import watch
@@ -53,9 +51,8 @@ class Application:
             )
             self._renders[served.version.pk, to_ms(at) // QUARTER * QUARTER] += 1
 
-    @transaction.atomic
     def report(self) -> None:
-        """In one transaction, so that no worker judges half a history by the real clock."""
+        """In the order of time, with the checks for alerts that a worker would have made."""
         self._events.sort(key=itemgetter("at"))
         checks = sorted(self._checks)
         for _, batch in groupby(self._events, lambda event: bisect(checks, event["at"])):
