@@ -40,6 +40,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.render
 	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.run
+	$(BIN)/python -m benchmarks.client
 	$(BIN)/python -m benchmarks.usage
 	$(BIN)/python -m benchmarks.warming $(ARRIVALS)
 	$(BIN)/python -m benchmarks.lint

@@ -8,6 +8,8 @@ from benchmarks.harness import HERE
 
 OFFLINE = {
     "DO_NOT_TRACK": "1",
+    "LANGFUSE_TRACING_ENABLED": "false",
+    "OTEL_SDK_DISABLED": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

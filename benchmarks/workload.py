@@ -1,5 +1,6 @@
 """The prompt that benchmarks use: a 60 KB fixed instruction and an 8 KB post."""
 
+from itertools import count
 from random import Random
 from typing import Any
 
@@ -16,6 +17,11 @@ def prose(size: int, seed: int = 0) -> str:
 INSTRUCTION = prose(60_000)
 TAIL = "<post>{{ post }}</post>"
 VARIABLES = {"post": prose(8_000, seed=1)}
+_serials = count()
+
+
+def fresh_variables() -> dict[str, str]:
+    return {"post": f"{next(_serials)} {VARIABLES['post']}"}
 
 
 def spec(instruction: str = INSTRUCTION, tail: str = TAIL, model: str = MODEL) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 
-from ondol.client.notices import logger
+from ondol.client.notices import THREAD_NAME, logger
 
 _all: "weakref.WeakSet[Background]" = weakref.WeakSet()
 
@@ -26,9 +26,7 @@ class Background(ABC):
         with self._starting:
             if not self._started:
                 self._started = True
-                threading.Thread(
-                    target=self._repeat, name=f"ondol-{type(self).__name__}", daemon=True
-                ).start()
+                threading.Thread(target=self._repeat, name=THREAD_NAME, daemon=True).start()
 
     def stop(self) -> None:
         """The thread ends after one more pause. This takes no lock, so the garbage collector may call it."""

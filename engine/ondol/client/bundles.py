@@ -14,13 +14,14 @@ from ondol.client.background import Background, no_fork
 from ondol.client.errors import ApiError, Unreachable, is_outage
 from ondol.client.folder import Folder
 from ondol.client.http import Api, route
-from ondol.client.notices import Notices
+from ondol.client.notices import THREAD_NAME, Notices
 from ondol.errors import OndolError
 from ondol.release import Bundle
 from ondol.rendering import Renderer
 
 HELD_BYTES = 64 * limits.MB
 LEAST_WEIGHT_BYTES = 32_000
+PRESUMED_AWAY_S = 5.0
 BUNDLES_PER_THREAD = 50
 MOST_THREADS = 8
 
@@ -54,7 +55,7 @@ class Bundles(Background):
         """Read with no lock. On a miss, call `load`."""
         self._api = api
         self._folder = folder
-        self._server_is_away = False
+        self._away_until = 0.0
         self._notices = Notices()
         super().__init__(refresh_s)
 
@@ -73,6 +74,10 @@ class Bundles(Background):
             finally:
                 self._loading.pop(choice, None)
         return loading.result()
+
+    @property
+    def _server_is_away(self) -> bool:
+        return time.monotonic() < self._away_until
 
     def _first(self, choice: Choice) -> Held:
         self.start()
@@ -104,12 +109,12 @@ class Bundles(Background):
         )
         try:
             response = self._api.send(request)
-            self._server_is_away = False
+            self._away_until = 0.0
             if held and response.status_code == 304:
                 return held
             server.data(response)
         except Unreachable:
-            self._server_is_away = True
+            self._away_until = time.monotonic() + PRESUMED_AWAY_S
             raise
         except ApiError as error:
             self._heed(choice, error)
@@ -148,7 +153,8 @@ class Bundles(Background):
         count = min(len(due) // BUNDLES_PER_THREAD + 1, MOST_THREADS)
         # Not an executor, whose threads would hold up the program's exit during an outage.
         others = [
-            threading.Thread(target=self._refresh, args=[due[n::count]], daemon=True) for n in range(1, count)
+            threading.Thread(target=self._refresh, name=THREAD_NAME, args=[due[n::count]], daemon=True)
+            for n in range(1, count)
         ]
         for thread in others:
             thread.start()

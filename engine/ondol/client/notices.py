@@ -4,8 +4,11 @@ import logging
 import time
 
 QUIET_S = 60.0
+THREAD_NAME = "ondol-client"
 
 logger = logging.getLogger("ondol")
+# httpx2 logs each call at INFO, so our checks every few seconds would fill an application's log.
+logging.getLogger("httpx2").addFilter(lambda record: record.threadName != THREAD_NAME)
 
 
 class Notices:

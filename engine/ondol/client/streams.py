@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Mapping, MutableMapping
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -13,8 +14,9 @@ from ondol.dialects.usage import dig
 # Every dialect has its usage in a stream's first or last few events.
 KEPT_EVENTS = 16
 
-# What the SDKs' stream helpers have gathered, however their events were read.
-_SNAPSHOTS = ("current_message_snapshot", "current_completion_snapshot")
+# What the SDKs' stream helpers have gathered, however their events were read. The Responses helper has
+# no public name for it; this one serves only a stream that was read before `record` saw it.
+_SNAPSHOTS = ("current_message_snapshot", "current_completion_snapshot", "_state._completed_response")
 _DRAINING = ("until_done", "get_final_")
 
 
@@ -56,7 +58,7 @@ class _Watched:
     def _snapshot(self) -> object:
         for name in _SNAPSHOTS:
             with suppress(Exception):  # A helper that has had no event yet fails an assertion.
-                if (snapshot := getattr(self._stream, name)).usage:
+                if (snapshot := attrgetter(name)(self._stream)).usage:
                     return snapshot
         return None
 

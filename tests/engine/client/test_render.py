@@ -80,7 +80,8 @@ def test_the_first_fetch_does_not_hold_up_the_event_loop(topics, gateway, app):
     assert len(gateway.calls("bundle")) == 1
 
 
-def test_it_follows_the_label_and_the_planner_by_etag(connect, topics, gateway, admin):
+def test_it_follows_the_label_and_the_planner_by_etag(connect, topics, gateway, admin, caplog):
+    caplog.set_level("INFO", "httpx2")
     ondol = connect(refresh_s=0.05)
     assert ondol.render("topics", POST).cache["ttl"] == "5m"
     eventually(lambda: 304 in [getattr(each, "status", None) for each in gateway.calls("bundle")])
@@ -90,6 +91,7 @@ def test_it_follows_the_label_and_the_planner_by_etag(connect, topics, gateway, 
 
     eventually(lambda: ondol.render("topics", POST).version == 2)
     assert ondol.render("topics", POST).request["system"][0]["cache_control"]["ttl"] == "1h"
+    assert caplog.text.count(f"GET {gateway.url}/") == 1, "Checks in the background stay out of the log"
 
 
 def test_it_names_geminis_cache_until_that_expires(ondol, admin, simulator, eager_tasks):

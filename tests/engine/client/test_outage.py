@@ -1,0 +1,189 @@
+import gc
+import stat
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ondol import ApiError, Client, OndolError, Unreachable
+from ondol.client import bundles
+from templates_app.teams.keys import revoke_key
+from tests.support.library import call
+from tests.support.programs import eventually
+from tests.support.runs import MODELS, chat_spec, figures
+
+POST = {"post": "Lost cat"}
+USAGE = {"input_tokens": 9, "cache_read_input_tokens": 1500, "output_tokens": 1}
+OUTAGES = [
+    (502, b"<h1>Bad Gateway</h1>"),
+    (404, b"404 page not found"),
+    (403, {"message": "Forbidden"}),
+    (401, {"errors": [{"code": "unauthorized", "detail": "Sign in to the gateway."}]}),
+    (200, b"<h1>Sign in</h1>"),
+    (200, {"status": "maintenance"}),
+    (302, b"", {"Location": "/login"}),
+    (503, {"type": "server_error", "errors": [{"code": "database_unavailable", "detail": "Away."}]}),
+]
+
+
+def error_of(ondol):
+    try:
+        ondol.render("topics", POST)
+    except OndolError as error:
+        return error
+
+
+def test_a_proxys_page_or_a_server_error_is_an_outage(connect, topics, gateway, tmp_path, caplog):
+    running = connect(refresh_s=0.02, cache_dir=tmp_path)
+    request = running.render("topics", POST).request
+    for outage in OUTAGES:
+        gateway.answers(*outage)
+        gateway.requests.clear()
+        eventually(lambda: len(gateway.calls("bundle")) >= 2)
+        assert running.render("topics", POST).request == request
+        assert connect(cache_dir=tmp_path).render("topics", POST).request == request
+        assert isinstance(error_of(connect()), ApiError if outage[0] == 503 else Unreachable)
+    assert caplog.text.count("serving the last good version of `topics`") == 1
+
+
+def test_a_server_that_hangs_costs_a_start_one_time_out(connect, topics, gateway, tmp_path):
+    for choice in ({}, {"version": 1}):
+        connect(cache_dir=tmp_path).render("topics", POST, **choice)
+    released = threading.Event()
+    gateway.script = lambda request: released.wait(20)
+    gateway.requests.clear()
+    starting = connect(cache_dir=tmp_path, timeout_s=0.3)
+    assert [starting.render("topics", POST, **choice).version for choice in ({}, {"version": 1})] == [1, 1]
+    assert len(gateway.calls("bundle")) == 1
+    released.set()
+
+
+@pytest.mark.parametrize("status", [404, 401])
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_removed_label_or_revoked_key_is_no_outage_and_none_brings_it_back(
+    connect, topics, gateway, admin, app, tmp_path, status, is_running
+):
+    ondol = connect(refresh_s=0.02 if is_running else 60, cache_dir=tmp_path)
+    ondol.render("topics", POST)
+    if status == 404:
+        call(admin, "DELETE", "templates/topics/labels/production")
+    else:
+        revoke_key(admin.actor, app.actor.key_id)
+    ondol = ondol if is_running else connect(cache_dir=tmp_path)
+
+    assert eventually(lambda: error_of(ondol)).status == status
+    assert not list(tmp_path.glob("*/*"))
+    gateway.answers(502)
+    assert isinstance(error_of(ondol), Unreachable)
+
+
+def test_the_cache_folder_is_private_to_one_key_and_never_holds_it(
+    connect, topics, gateway, app, viewer, tmp_path
+):
+    connect(cache_dir=tmp_path).render("topics", POST)
+    (file,) = tmp_path.glob("*/*")
+    assert [stat.S_IMODE(each.stat().st_mode) for each in (file, file.parent)] == [0o600, 0o700]
+    assert app.key not in f"{file}{file.read_text()}"
+
+    gateway.answers(502)
+    assert isinstance(error_of(connect(viewer.key, cache_dir=tmp_path)), Unreachable)
+    file.write_bytes(file.read_bytes()[:500])
+    assert error_of(connect(cache_dir=tmp_path)).code == "not_ondol"
+
+
+def test_a_folder_that_cannot_be_written_fails_no_render(connect, topics, tmp_path, caplog):
+    (tmp_path / "file").touch()
+    assert connect(cache_dir=tmp_path / "file").render("topics", POST).version == 1
+    assert "the cache folder cannot be used" in caplog.text
+
+
+def test_a_client_that_is_dropped_sends_its_usage_and_ends_its_threads(topics, gateway, app, admin):
+    before = set(threading.enumerate())
+    ondol = Client(gateway.url, app.key, refresh_s=0.02)
+    ondol.record(ondol.render("topics", POST), USAGE)
+    own = [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("ondol-")]
+    del ondol
+    gc.collect()
+    eventually(lambda: not any(thread.is_alive() for thread in own))
+    assert (len(own), figures(admin)["requests"]) == (2, 1)
+
+
+def test_forked_children_refresh_and_report_their_own_usage_once(topics, gateway, app, admin):
+    program = f"""
+import multiprocessing, time
+from ondol import Client
+
+def call():
+    prompt = ondol.render("topics", {POST})
+    ondol.record(prompt, {USAGE})
+    return prompt.version
+
+def child():
+    print("forked", flush=True)
+    while ondol.render("topics", {POST}).version == 1:
+        time.sleep(0.05)
+    call()
+
+ondol = Client({gateway.url!r}, {app.key!r}, refresh_s=0.05)
+call()
+children = [multiprocessing.get_context("fork").Process(target=child, daemon=True) for _ in range(2)]
+for each in children: each.start()
+for each in children: each.join(30)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() and parent.stdout.readline()
+        call(admin, "POST", "templates/topics/versions", {"spec": chat_spec(tokens=20)})
+        call(admin, "PUT", "templates/topics/labels/production", {"version": 2, "warm": False})
+    rows = call(admin, "GET", "templates/topics/stats")["versions"]
+    assert {row["version"]: row["requests"] for row in rows} == {1: 1, 2: 2}
+    assert sum(each.body.count(b"render_id") for each in gateway.calls("usage")) == 3
+
+
+def test_the_real_server_stops_under_load_with_no_failed_render_and_no_usage_lost(own_server, caplog):
+    key = own_server.run("createkey", "--team", "acme", "--role", "admin").stdout.strip()
+    api = own_server.client(key)
+    api.post("/templates", json={"name": "topics"})
+    api.post("/templates/topics/versions", json={"spec": chat_spec(tokens=1500)})
+    api.put("/templates/topics/labels/production", json={"version": 1, "warm": False}).raise_for_status()
+    done = threading.Event()
+
+    def application():
+        calls = 0
+        while not done.wait(0.02):
+            ondol.record(ondol.render("topics", {"post": f"Post {calls}"}), USAGE)
+            calls += 1
+        return calls
+
+    def requests():
+        return sum(row["requests"] for row in api.get("/templates/topics/stats").json()["versions"])
+
+    with Client(own_server.url, key, refresh_s=0.5) as ondol, ThreadPoolExecutor() as pool:
+        applications = [pool.submit(application) for _ in range(3)]
+        try:
+            eventually(requests)
+            own_server.stop()
+            eventually(lambda: "last good version" in caplog.text and "events are waiting" in caplog.text)
+            own_server.start()
+        finally:
+            done.set()
+        calls = sum(each.result() for each in applications)
+        assert ondol.flush()
+    assert (requests(), ondol.lost_events) == (calls, 0)
+
+
+def test_a_slow_link_still_refreshes_many_versions_in_one_round(connect, topics, gateway, monkeypatch):
+    monkeypatch.setattr(bundles, "BUNDLES_PER_THREAD", 1)
+    ondol = connect(refresh_s=1)
+    for model in MODELS[:3]:
+        ondol.render("topics", POST, model=model)
+    together, met = threading.Barrier(3), []
+
+    def only_when_all_ask(request):
+        met.append(together.wait(10))
+        gateway.mend()
+        gateway.pass_on(request)
+
+    gateway.script = only_when_all_ask
+    assert sorted(eventually(lambda: len(met) == 3 and met)) == [0, 1, 2]
