@@ -3,17 +3,22 @@
 from collections.abc import Collection
 from typing import Any, TypeVar, cast
 
+from django.http import HttpRequest, HttpResponseBase
 from drf_spectacular.utils import extend_schema_field
 from pydantic import BaseModel, ValidationError
 from rest_framework import serializers
+from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from api.codec import BodyTooLarge
 from api.pagination import Pagination
+from ondol import limits
 from ondol.jsontext import Json
 from templates_app.errors import Invalid
 from templates_app.library.models import MAX_NUMBER
 from templates_app.teams.access import Actor
+from templates_app.teams.turns import Seat
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
@@ -60,6 +65,25 @@ def described_by(model: type[BaseModel]) -> serializers.Field[Any, Any, Any, Any
 
 class ApiView(APIView):
     pagination_class = Pagination
+    renders = False
+    """Whether it is on an application's request path, and so must not wait behind the team's other calls."""
+    _seat: Seat | None = None
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        try:
+            return super().dispatch(request, *args, **kwargs)
+        finally:
+            if self._seat is not None:
+                self._seat.leave()
+
+    def check_throttles(self, request: Request) -> None:
+        plain = request._request
+        size = int(plain.META.get("CONTENT_LENGTH") or 0)
+        if size > limits.REQUEST_BYTES:
+            raise BodyTooLarge
+        self._seat = Seat(self.actor.team.pk, size)
+        _ = plain.body  # A slow upload must not hold a turn.
+        self._seat.take_turn(self.renders)
 
     @property
     def actor(self) -> Actor:

@@ -33,8 +33,6 @@ class JsonParser(BaseParser):
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> Any:
-        if parser_context and int(parser_context["request"].META["CONTENT_LENGTH"]) > limits.REQUEST_BYTES:
-            raise BodyTooLarge
         body = stream.read().removeprefix(codecs.BOM_UTF8)
         try:
             data = orjson.loads(body)

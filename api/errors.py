@@ -1,11 +1,9 @@
 """The one error body: `{"type", "errors": [{"code", "detail", "attr"}]}`."""
 
-import logging
 from dataclasses import asdict
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from drf_standardized_errors.handler import ExceptionHandler
@@ -15,9 +13,7 @@ from rest_framework.response import Response
 
 from ondol.errors import OndolError
 from ondol.jsontext import Json
-from templates_app.errors import Unavailable
-
-logger = logging.getLogger(__name__)
+from templates_app.errors import OUTAGES, outage
 
 
 def error_body(error: OndolError, status: int) -> Json:
@@ -29,12 +25,11 @@ def error_body(error: OndolError, status: int) -> Json:
 
 
 def handle_exception(error: Exception, context: ExceptionHandlerContext) -> Response | None:
-    if isinstance(error, (OperationalError, InterfaceError)):
-        logger.error("The database did not answer: %s", error)
-        error = Unavailable("database_unavailable", "The database did not answer. Try again shortly.")
+    if isinstance(error, OUTAGES):
+        error = outage(error)
     if isinstance(error, OndolError):
         status = getattr(error, "status", 400)
-        return Response(error_body(error, status), status)
+        return Response(error_body(error, status), status, headers=getattr(error, "headers", None))
     if isinstance(error, SuspiciousOperation):
         error = ParseError(str(error))
     return ExceptionHandler(error, context).run()

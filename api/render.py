@@ -57,6 +57,8 @@ class BundleChoice(Shape):
 
 
 class Render(ApiView):
+    renders = True
+
     @extend_schema(operation_id="render", tags=["render"], request=RenderCall, responses=RenderAnswer)
     def post(self, request: Request, name: str) -> HttpResponse:
         """The provider's request, with its cache breakpoints placed. Nothing is stored."""
@@ -65,6 +67,8 @@ class Render(ApiView):
 
 
 class Fetch(ApiView):
+    renders = True
+
     @extend_schema(
         operation_id="fetch_bundle",
         tags=["render"],

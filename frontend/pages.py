@@ -1,6 +1,6 @@
 """What page views share: who is asking, and how the domain's refusals are shown."""
 
-import logging
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -10,18 +10,17 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import Page, Paginator
-from django.db import InterfaceError, OperationalError
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
+from django.views import defaults
 
 from ondol.errors import OndolError
-from templates_app.errors import DomainError, Forbidden, NotFound
+from templates_app.errors import OUTAGES, DomainError, Forbidden, NotFound, outage
 from templates_app.teams.access import Actor, Permission, actor_for
-
-logger = logging.getLogger(__name__)
+from templates_app.teams.turns import Seat
 
 View = Callable[..., HttpResponseBase]
 
@@ -42,7 +41,7 @@ def public_page(view: View) -> View:
             response = view(request, **kwargs)
         except OndolError as error:
             response = refusal(request, error)
-        except (OperationalError, InterfaceError) as error:
+        except OUTAGES as error:
             response = _database_away(request, error)
         if "Cache-Control" not in response:
             add_never_cache_headers(response)
@@ -73,7 +72,12 @@ def team_page(view: View) -> View:
         cast("Any", request).actor = actor
         if request.session.get(LAST_TEAM) != team:
             request.session[LAST_TEAM] = team
-        return view(request, actor, **kwargs)
+        seat = Seat(actor.team.pk)
+        try:
+            seat.take_turn()
+            return view(request, actor, **kwargs)
+        finally:
+            seat.leave()
 
     return user_page(page)
 
@@ -116,12 +120,20 @@ def refusal(request: HttpRequest, error: OndolError) -> HttpResponse:
     return render(request, "refusal.html", context, status=status)
 
 
-def _database_away(request: HttpRequest, error: Exception) -> HttpResponse:
-    logger.error("The database did not answer: %s", error)
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Django's last resort. Outages in the sign-in pages and in middleware end here."""
+    fault = sys.exception()
+    return _database_away(request, fault) if isinstance(fault, OUTAGES) else defaults.server_error(request)
+
+
+def _database_away(request: HttpRequest, fault: Exception) -> HttpResponse:
+    error = outage(fault)
     if _wants_json(request):
-        return _json_error(OndolError("database_unavailable", "The database did not answer."), 503)
+        return _json_error(error, 503)
     # Without the request, whose user and messages would ask the database again.
-    return HttpResponse(render_to_string("503.html"), status=503)
+    return HttpResponse(
+        render_to_string("503.html", {"detail": error.detail}), status=503, headers=error.headers
+    )
 
 
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:

@@ -1,10 +1,18 @@
 """What the domain raises. The API and the pages each turn these into their own kind of answer."""
 
+import logging
+from collections.abc import Mapping
+
+from django.db import InterfaceError, OperationalError
+
 from ondol.errors import OndolError
+
+logger = logging.getLogger(__name__)
 
 
 class DomainError(OndolError):
     status: int
+    headers: Mapping[str, str] = {}
 
 
 class Invalid(DomainError):
@@ -25,5 +33,25 @@ class Conflict(DomainError):
     status = 409
 
 
+class Busy(DomainError):
+    status = 429
+    headers = {"Retry-After": "1"}
+
+
 class Unavailable(DomainError):
     status = 503
+    headers = {"Retry-After": "1"}
+
+
+# The database is away or cannot write, through no fault of the caller's or of our code.
+OUTAGES = (OperationalError, InterfaceError)
+
+
+def outage(fault: BaseException) -> Unavailable:
+    """Logs one of `OUTAGES`, and gives what the caller is told."""
+    logger.error("The database failed: %s", fault)
+    # SQLite's name, or PostgreSQL's. A quota or a file size limit shows in SQLite as a failed write.
+    name = getattr(fault.__cause__, "sqlite_errorname", type(fault.__cause__).__name__)
+    if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "DiskFull"):
+        return Unavailable("disk_full", "The database's disk is full or takes no writes. Tell the operator.")
+    return Unavailable("database_unavailable", "The database did not answer. Try again shortly.")

@@ -2,6 +2,8 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from ondol_site import health
 
+handler500 = "frontend.pages.server_error"
+
 urlpatterns: list[URLPattern | URLResolver] = [
     path("healthz", health.serving),
     path("readyz", health.ready),

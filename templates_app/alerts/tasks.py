@@ -3,6 +3,8 @@ import threading
 from celery import shared_task
 
 from templates_app.alerts import delivery, watch
+from templates_app.alerts.models import Delivery
+from templates_app.teams.jobs import within_share
 
 # Checks that overlap are harmless, but a slow one must not gather a crowd.
 _checking = threading.Lock()
@@ -21,4 +23,5 @@ def check_alerts() -> None:
 
 @shared_task
 def deliver_notice(delivery_id: int) -> None:
-    delivery.deliver(delivery_id)
+    team_id = Delivery.objects.filter(pk=delivery_id).values_list("channel__team", flat=True).first()
+    within_share(team_id, delivery.deliver, delivery_id)

@@ -17,6 +17,7 @@ from templates_app.connections import failures, sender, signing, simulated
 from templates_app.connections.encryption import Unreadable
 from templates_app.connections.failures import ProviderError
 from templates_app.connections.models import Connection
+from templates_app.teams.turns import step_aside
 
 __all__ = [
     "Answer",
@@ -24,7 +25,6 @@ __all__ = [
     "ProviderError",
     "Stream",
     "call",
-    "give_back_database_connection",
     "note_error",
     "stream",
 ]
@@ -138,7 +138,7 @@ def _open(
         names_cache = "cachedContents/" in path or "cachedContent" in (body or {})
         raise failures.from_answer(response.status, response.headers, text, names_cache=names_cache)
     note_error(connection, "")
-    give_back_database_connection()
+    step_aside()
     return response
 
 
@@ -146,7 +146,7 @@ def _send(
     connection: Connection, method: str, path: str, body: Json | None, timeout_s: float, streaming: bool
 ) -> sender.Response:
     deadline = time.monotonic() + timeout_s
-    give_back_database_connection()
+    step_aside()
     url, headers, content = _signed_request(connection, method, path, body, timeout_s, streaming)
     left_s = round(deadline - time.monotonic(), 1) or timeout_s
     return sender.stream(method, url, headers=headers, body=content, timeout_s=left_s)
@@ -169,12 +169,6 @@ def _signed_request(
     elif by_token:
         headers["authorization"] = f"Bearer {signing.service_account(key).token(timeout_s)}"
     return url, headers, content
-
-
-def give_back_database_connection() -> None:
-    """A call can take minutes, and fifty of them must not empty the pool that renders need."""
-    if db.connection.vendor == "postgresql" and not db.connection.in_atomic_block:
-        db.connection.close()
 
 
 def _unexpected(response: sender.Response, wanted: str) -> ProviderError:

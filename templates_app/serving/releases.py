@@ -1,20 +1,23 @@
 """What a label or a version number stands for now. While the lease holds, finding it takes no query."""
 
 import hashlib
-from dataclasses import dataclass
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import orjson
+from cachetools import LRUCache
 
 from ondol.catalog import Model
 from ondol.release import DEFAULT_LABEL, Bundle, Release, Ruling, blocking
 from ondol.rendering import Renderer
 from ondol.spec import split_model
-from templates_app.errors import Invalid
+from templates_app.errors import OUTAGES, Invalid, Unavailable
 from templates_app.library import labels, plans, verdicts, versions
-from templates_app.library.models import Version
+from templates_app.library.models import Label, Version
 from templates_app.teams.access import Actor, Permission
-from templates_app.teams.lease import leased
+from templates_app.teams.lease import ENTRIES_PER_TEAM, leased
 from templates_app.teams.models import Team
 from templates_app.warming import caches, policy
 
@@ -47,6 +50,11 @@ class Served:
         return Bundle(**dict(self.release), spec=orjson.loads(spec_text), partials=partials)
 
 
+_AWAY = (Unavailable, *OUTAGES)
+_served_before: LRUCache[Hashable, Served] = LRUCache(ENTRIES_PER_TEAM)
+_lock = threading.Lock()
+
+
 def find(
     actor: Actor, name: str, label: str | None = None, number: int | None = None, model: str | None = None
 ) -> Served:
@@ -56,7 +64,35 @@ def find(
     elif label is not None:
         raise Invalid("label_and_version", "Give a `label` or a `version`, not both.", attr="version")
     key = ("served", name, label, number, model)
-    return leased(actor.team.pk, key, lambda: _load(actor, name, label, number, model))
+    try:
+        return leased(actor.team.pk, key, lambda: _keep(key, _load(actor, name, label, number, model)))
+    except _AWAY:
+        # Any change in the team empties its memo, but what a label still points at may go on serving.
+        with _lock:
+            earlier = _served_before.get((bytes(actor.team.key), key))
+        if earlier and (label is None or _labelled(actor.team.pk).get((name, label)) == earlier.version.pk):
+            return earlier
+        raise
+
+
+def _keep(key: Hashable, served: Served) -> Served:
+    """For an outage. An explicit cache may be gone by then, so none is named."""
+    release = served.release
+    _labelled(served.version.template.team_id)
+    kept = replace(served, release=Release(**dict(release) | {"caches": {}})) if release.caches else served
+    with _lock:
+        _served_before[release.team_key, key] = kept
+    return served
+
+
+def _labelled(team_id: int) -> dict[tuple[str, str], int]:
+    """Version ids by template and label."""
+
+    def load() -> dict[tuple[str, str], int]:
+        rows = Label.objects.filter(template__team=team_id).values_list("template__name", "name", "version")
+        return {(template, label): version_id for template, label, version_id in rows}
+
+    return leased(team_id, "labels", load, standing=True)
 
 
 def _load(actor: Actor, name: str, label: str | None, number: int | None, model_name: str | None) -> Served:

@@ -36,7 +36,7 @@ def authenticate(token: str) -> Actor | None:
     if match is None:
         return None
     team_id = int(match[1])
-    actor = leased(team_id, "api keys", lambda: _actors_by_digest(team_id)).get(digest_of(token))
+    actor = leased(team_id, "api keys", lambda: _actors_by_digest(team_id), True).get(digest_of(token))
     if actor is not None and (now := time.monotonic()) >= _next_use_to_note.get(actor.key_id, 0.0):
         _next_use_to_note[actor.key_id] = now + LAST_USE_PRECISION_SECONDS
         _note_use(actor)

@@ -17,11 +17,14 @@ from django.db.models import F
 
 from templates_app.errors import Unavailable
 from templates_app.teams.models import Team
+from templates_app.teams.turns import step_aside
 
 LEASE_SECONDS = 1.0
 OUTAGE_SECONDS = 300.0
 ENTRIES_PER_TEAM = 20_000
-# In an outage, how long other threads wait to hear whether a retry got through.
+# How long other threads wait for a renewal, before the database counts as away.
+_PATIENCE_SECONDS = 3.0
+# The same, once a renewal has hung.
 _RETRY_PATIENCE_SECONDS = 0.1
 
 T = TypeVar("T")
@@ -33,6 +36,7 @@ class _Memo:
 
     revision: int | None = None
     values: dict[Hashable, Any] = field(default_factory=dict)
+    standing: dict[Hashable, Callable[[], Any]] = field(default_factory=dict)
     loading: dict[Hashable, threading.Lock] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -41,20 +45,22 @@ class _Memo:
 class _Lease:
     memo: _Memo = field(default_factory=_Memo)
     expires_at: float = float("-inf")
-    asked_at: float = float("-inf")
+    asking_since: float | None = None
     confirmed_at: float = float("-inf")
     cut_off: bool = False
+    hung: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 _leases: dict[int, _Lease] = {}
 
 
-def leased(team_id: int, key: Hashable, load: Callable[[], T]) -> T:
+def leased(team_id: int, key: Hashable, load: Callable[[], T], standing: bool = False) -> T:
     """`load()`, remembered while the team's revision stands. One thread loads while the others wait.
 
     None and exceptions are not remembered, so asking for what does not exist takes no room. Entries are
-    bounded by number: keep them small. `load` may itself call `leased`.
+    bounded by number: keep them small. `load` may itself call `leased`. What an outage must find in place is
+    `standing`: it is loaded again as part of each renewal that finds a change, so it cannot call `leased`.
     """
     now = time.monotonic()
     lease = _leases.get(team_id)
@@ -62,7 +68,13 @@ def leased(team_id: int, key: Hashable, load: Callable[[], T]) -> T:
         lease = _renewed(team_id, now)
     memo = lease.memo
     value: T | None = memo.values.get(key)
-    return _load_once(memo, key, load) if value is None else value
+    if value is not None:
+        return value
+    if lease.cut_off:
+        raise _unavailable()
+    if standing:
+        memo.standing[key] = load
+    return _load_once(memo, key, load)
 
 
 def mark_changed(team: Team) -> None:
@@ -72,6 +84,7 @@ def mark_changed(team: Team) -> None:
 
 def wait_out_lease() -> None:
     """Call it after the commit."""
+    step_aside()
     time.sleep(LEASE_SECONDS)
 
 
@@ -94,36 +107,48 @@ def forget(team_id: int | None = None) -> None:
 
 def _renewed(team_id: int, now: float) -> _Lease:
     lease = _leases.setdefault(team_id, _Lease())
-    patience = max(0.0, max(lease.asked_at, lease.expires_at) + _RETRY_PATIENCE_SECONDS - now)
-    if lease.lock.acquire(timeout=patience if lease.cut_off else -1):
+    patience = _RETRY_PATIENCE_SECONDS if lease.hung else _PATIENCE_SECONDS
+    if lease.lock.acquire(timeout=max(0.0, (lease.asking_since or now) + patience - now)):
         try:
+            lease.asking_since = time.monotonic()
             if now >= lease.expires_at:
                 _ask(team_id, lease)
         finally:
+            lease.asking_since = None
             lease.lock.release()
+    elif now >= lease.expires_at:
+        lease.cut_off = True
     if lease.memo.revision is None:
         forget(team_id)
     if lease.cut_off and now - lease.confirmed_at > OUTAGE_SECONDS:
-        raise Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
+        raise _unavailable()
     return lease
+
+
+def _unavailable() -> Unavailable:
+    return Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
 
 
 def _ask(team_id: int, lease: _Lease) -> None:
     # The lease runs from before the query: the answer may already be old when it arrives.
-    lease.asked_at = asked_at = time.monotonic()
+    asked_at = time.monotonic()
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT revision FROM teams_team WHERE id = %s", [team_id])
             (revision,) = cursor.fetchone() or (None,)
+        if revision != lease.memo.revision:
+            standing = lease.memo.standing.copy()
+            lease.memo = _Memo(revision, {key: load() for key, load in standing.items()}, standing)
     except DatabaseFault:
         with suppress(DatabaseFault):
             connection.close_if_unusable_or_obsolete()
-        lease.cut_off = True
-        lease.expires_at = min(time.monotonic() + LEASE_SECONDS, lease.confirmed_at + OUTAGE_SECONDS)
+        failed_at = time.monotonic()
+        lease.cut_off, lease.hung = True, failed_at - asked_at >= _PATIENCE_SECONDS
+        lease.expires_at = min(
+            (failed_at if lease.hung else asked_at) + LEASE_SECONDS, lease.confirmed_at + OUTAGE_SECONDS
+        )
         return
-    if revision != lease.memo.revision:
-        lease.memo = _Memo(revision)
-    lease.cut_off = False
+    lease.cut_off = lease.hung = False
     lease.confirmed_at = asked_at
     lease.expires_at = asked_at + LEASE_SECONDS
 

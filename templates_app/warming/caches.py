@@ -18,10 +18,11 @@ from ondol.rendering import Rendered, Renderer
 from ondol.tiers import Tier
 from templates_app.connections.choose import choose_connection
 from templates_app.connections.models import Connection
-from templates_app.connections.provider import ProviderError, give_back_database_connection
+from templates_app.connections.provider import ProviderError
 from templates_app.errors import Conflict, DomainError
 from templates_app.library.models import Version
 from templates_app.teams.lease import mark_changed
+from templates_app.teams.turns import pause
 from templates_app.warming import calls, policy
 from templates_app.warming.cache_calls import forget, renew
 from templates_app.warming.models import ExplicitCache, Purpose, WarmCall
@@ -130,8 +131,7 @@ def hold(prefix: Prefix, purpose: Purpose, until: datetime, enough: datetime) ->
                 row.update(claimed_until=None)
         if time.monotonic() > deadline:
             raise Conflict("cache_busy", "Another process is still creating this explicit cache.")
-        give_back_database_connection()
-        time.sleep(POLL_S)
+        pause(POLL_S)
         cache.refresh_from_db()
     return None
 

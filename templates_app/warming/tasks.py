@@ -10,8 +10,9 @@ from django.conf import settings
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
+from templates_app.teams.jobs import within_share
 from templates_app.warming import keepalive, planning, schedules, warm_ups
-from templates_app.warming.models import ExplicitCache, WarmCall, WarmUp
+from templates_app.warming.models import Entry, ExplicitCache, WarmCall, WarmUp
 
 if TYPE_CHECKING:
     from celery import Task
@@ -53,12 +54,14 @@ def hand_out_planning() -> None:
 
 @shared_task
 def tend(entry_id: int) -> None:
-    keepalive.tend(entry_id)
+    team_id = Entry.objects.filter(pk=entry_id).values_list("connection__team", flat=True).first()
+    within_share(team_id, keepalive.tend, entry_id)
 
 
 @shared_task
 def warm_up(job_id: int) -> None:
-    warm_ups.work_on(job_id)
+    team_id = WarmUp.objects.filter(pk=job_id).values_list("connection__team", flat=True).first()
+    within_share(team_id, warm_ups.work_on, job_id)
 
 
 @shared_task

@@ -10,12 +10,12 @@ from ondol.release import enforce
 from ondol.spec import split_model
 from templates_app.connections.choose import choose_connection
 from templates_app.connections.models import Connection
-from templates_app.connections.provider import give_back_database_connection
 from templates_app.errors import NotFound
 from templates_app.library.models import MAX_NUMBER, Label, Version
 from templates_app.library.plans import renderer_for
 from templates_app.library.verdicts import errors_of
 from templates_app.teams.access import Actor, Permission
+from templates_app.teams.turns import pause
 from templates_app.warming import policy, tasks, warm_ups
 from templates_app.warming.models import Purpose, WarmUp
 from templates_app.warming.prefixes import Prefix
@@ -83,8 +83,7 @@ def warm_before_move(actor: Actor, version: Version, connection: Connection | No
         if time.monotonic() >= deadline:
             detail = f"The warm takes over {MOVE_WAITS_S:g} s, and goes on in the background."
             return replace(result, state=State.TIMED_OUT, code=State.TIMED_OUT, detail=detail)
-        give_back_database_connection()
-        time.sleep(POLL_S)
+        pause(POLL_S)
 
 
 def get_warm_up(actor: Actor, job_id: int) -> WarmResult:

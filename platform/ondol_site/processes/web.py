@@ -13,9 +13,10 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from ondol_site.processes.supervisor import GRACE_SECONDS, stop_with_parent
+from templates_app.teams.turns import SEATS
 
 # Threads start on demand. A `run` holds one for as long as the provider takes.
-THREADS = 256
+THREADS = SEATS
 CONNECTIONS = 4096
 
 

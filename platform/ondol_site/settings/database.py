@@ -23,13 +23,21 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=8000",
     }
 else:
+    _database["ENGINE"] = "ondol_site.postgresql"
     _database["CONN_HEALTH_CHECKS"] = True
     _database["OPTIONS"] = {
         "connect_timeout": 5,
         # Without these, a query to a machine that has vanished hangs for a quarter of an hour.
         "tcp_user_timeout": 10_000,
         "keepalives_idle": 5,
-        "pool": {"min_size": 1, "max_size": env.int("ONDOL_DATABASE_POOL_SIZE", 16), "timeout": 3},
+        "pool": {
+            "min_size": 1,
+            "max_size": env.int("ONDOL_DATABASE_POOL_SIZE", 16),
+            # Only the first wait: see the backend.
+            "timeout": 0.05,
+            # Reconnect when asked. Backing off would leave us cut off long after the server is back.
+            "reconnect_timeout": 0,
+        },
         **_database.get("OPTIONS", {}),
     }
 

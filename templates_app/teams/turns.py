@@ -1,0 +1,105 @@
+"""Keeps one team's calls from starving the other teams of a web process.
+
+Python computes on one thread at a time, so a team gains nothing from having many calls at work, and everyone
+else pays for them. Its calls therefore take turns. Each also holds a seat, for its thread and its memory.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from django.db import connection
+
+from ondol.limits import MB
+from templates_app.errors import Busy
+
+# One for each of the process's threads.
+SEATS = 256
+# For a team's renders, and again for its other calls, so that a render never waits behind a write.
+TURNS = 4
+PATIENCE_SECONDS = 20.0
+
+
+class _Share:
+    """Turns are tokens in a queue, since a `Semaphore` is many times slower."""
+
+    def __init__(self) -> None:
+        self.seats = 0
+        self.renders: SimpleQueue[None] = SimpleQueue()
+        self.others: SimpleQueue[None] = SimpleQueue()
+        for turns in (self.renders, self.others) * TURNS:
+            turns.put(None)
+
+
+class _Thread(threading.local):
+    turns: SimpleQueue[None] | None = None
+    """Where this thread's turn came from, while it has one."""
+
+
+_shares: dict[int, _Share] = {}
+_everyone = _Share()
+_lock = threading.Lock()
+_thread = _Thread()
+
+
+class Seat:
+    """A call under way. Whoever makes one must `leave()` it."""
+
+    __slots__ = ("_share", "_size")
+
+    def __init__(self, team_id: int, body_bytes: int = 0) -> None:
+        """Refuses at once. A team gets no more seats than it leaves free, so there is room for the next."""
+        share = self._share = _shares.get(team_id) or _shares.setdefault(team_id, _Share())
+        size = self._size = 1 + body_bytes // MB
+        with _lock:
+            if share.seats and share.seats + size > SEATS - _everyone.seats:
+                raise Busy("too_many_calls", "The team has its whole share of calls under way. Send fewer.")
+            share.seats += size
+            _everyone.seats += size
+
+    def take_turn(self, renders: bool = False) -> None:
+        turns = self._share.renders if renders else self._share.others
+        try:
+            turns.get_nowait()
+            _thread.turns = turns
+        except Empty:
+            if not _wait_for(turns):
+                detail = f"The call waited {PATIENCE_SECONDS:g} s behind the team's other calls. Send fewer."
+                raise Busy("too_many_calls", detail) from None
+
+    def leave(self) -> None:
+        _end_turn()
+        with _lock:
+            self._share.seats -= self._size
+            _everyone.seats -= self._size
+
+
+def step_aside() -> None:
+    """Call it before a long wait: others need this thread's turn and its place in the database's pool."""
+    _end_turn()
+    if connection.vendor == "postgresql" and not connection.in_atomic_block:
+        connection.close()
+
+
+def pause(seconds: float) -> None:
+    """Sleeps between two polls, and then queues again, so that a crowd of pollers takes turns too."""
+    turns = _thread.turns
+    step_aside()
+    time.sleep(seconds)
+    if turns is not None:
+        _wait_for(turns)
+
+
+def _wait_for(turns: SimpleQueue[None]) -> bool:
+    step_aside()
+    with suppress(Empty):
+        turns.get(timeout=PATIENCE_SECONDS)
+        _thread.turns = turns
+    return _thread.turns is not None
+
+
+def _end_turn() -> None:
+    if (turns := _thread.turns) is not None:
+        _thread.turns = None
+        turns.put(None)
