@@ -131,9 +131,8 @@ def _database_away(request: HttpRequest, fault: Exception) -> HttpResponse:
     if _wants_json(request):
         return _json_error(error, 503)
     # Without the request, whose user and messages would ask the database again.
-    return HttpResponse(
-        render_to_string("503.html", {"detail": error.detail}), status=503, headers=error.headers
-    )
+    page = render_to_string("503.html", {"detail": error.detail})
+    return HttpResponse(page, status=503, headers=error.headers)
 
 
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:

@@ -26,8 +26,11 @@ class Channel(filesystem.Channel):
 
     def _put(self, queue: str, payload: Any, **_: Any) -> None:  # type: ignore[override]
         draft = self.data_folder_in / f"{time.time_ns()}_{uuid.uuid4()}"
-        draft.write_text(dumps(payload))
-        draft.rename(f"{draft}.{queue}.msg")
+        try:
+            draft.write_text(dumps(payload))
+            draft.rename(f"{draft}.{queue}.msg")
+        finally:
+            draft.unlink(missing_ok=True)  # A full disk leaves an empty one.
 
 
 class Transport(filesystem.Transport):

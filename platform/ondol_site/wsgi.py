@@ -1,5 +1,5 @@
-import io
 from collections.abc import Iterable
+from tempfile import SpooledTemporaryFile
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.core.wsgi import get_wsgi_application
@@ -15,12 +15,19 @@ _ = get_resolver().url_patterns
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     if "HTTP_TRANSFER_ENCODING" in environ:
-        # Django takes a chunked body for an empty one. One byte past the limit is enough to be refused.
-        body = environ["wsgi.input"].read(limits.REQUEST_BYTES + 1)
-        environ["wsgi.input"], environ["CONTENT_LENGTH"] = io.BytesIO(body), str(len(body))
+        _measure_body(environ)
     response = _django(environ, start_response)
     if isinstance(response, HttpResponse):
         # Granian sends a list in one piece, and anything else as a slower stream.
         response.close()
         return [response.content]
     return response
+
+
+def _measure_body(environ: WSGIEnvironment) -> None:
+    """Django takes a chunked body for an empty one. Nobody has been let in yet, so it waits on disk."""
+    body = SpooledTemporaryFile(limits.MB)  # noqa: SIM115
+    while body.tell() <= limits.REQUEST_BYTES and (chunk := environ["wsgi.input"].read(limits.MB)):
+        body.write(chunk)
+    environ["wsgi.input"], environ["CONTENT_LENGTH"] = body, str(body.tell())
+    body.seek(0)

@@ -144,9 +144,8 @@ def _ask(team_id: int, lease: _Lease) -> None:
             connection.close_if_unusable_or_obsolete()
         failed_at = time.monotonic()
         lease.cut_off, lease.hung = True, failed_at - asked_at >= _PATIENCE_SECONDS
-        lease.expires_at = min(
-            (failed_at if lease.hung else asked_at) + LEASE_SECONDS, lease.confirmed_at + OUTAGE_SECONDS
-        )
+        retry_at = (failed_at if lease.hung else asked_at) + LEASE_SECONDS
+        lease.expires_at = min(retry_at, lease.confirmed_at + OUTAGE_SECONDS)
         return
     lease.cut_off = lease.hung = False
     lease.confirmed_at = asked_at

@@ -13,7 +13,7 @@ from psycopg_pool import PoolTimeout
 
 BUSY_POOL_SECONDS = 3.0
 # A crowd at a busy pool must not become a crowd of new connections.
-_TRUST_SECONDS = 1.0
+_TRUST_SECONDS = 0.25
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
