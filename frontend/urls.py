@@ -15,6 +15,7 @@ urlpatterns = [
     path("t/<slug:team>/templates/<str:name>/labels/<str:label>/", include("frontend.views.labels")),
     path("t/<slug:team>/templates/<str:name>/warming/", include("frontend.views.template_warming")),
     path("t/<slug:team>/", include("frontend.views.promotion")),
+    path("t/<slug:team>/", include("frontend.views.transfer")),
     path("t/<slug:team>/partials/", include("frontend.views.partials")),
     path("t/<slug:team>/warming/", include("frontend.views.warming")),
     path("t/<slug:team>/overview/", include("frontend.views.overview")),

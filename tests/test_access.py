@@ -46,6 +46,7 @@ EVENT = {
     "usage": {"input_tokens": 9, "output_tokens": 1},
 }
 CONNECTION = {"name": "new", "api_key": "key"}
+UPLOAD = {"files": [{"name": "new.txt", "text": "Hello"}]}
 TRIAL = {"version": 1, "values": {"post": '"Hi"'}}
 
 ROWS = [
@@ -156,6 +157,12 @@ ROWS = [
     page(VIEWER, "POST templates/topics/playground/preview/", TRIAL, as_json=True),
     page(EDITOR, "POST templates/topics/playground/run/", TRIAL, as_json=True, logged=False),
     page(EDITOR, "POST templates/topics/playground/probe/", TRIAL, as_json=True, logged=False),
+    # Import and export
+    page(VIEWER, "GET import/"),
+    page(EDITOR, "POST import/files/", UPLOAD, as_json=True),
+    page(VIEWER, "GET export.json"),
+    api(EDITOR, "POST import", UPLOAD),
+    api(VIEWER, "GET export"),
     # Partials
     page(VIEWER, "GET partials/"),
     page(EDITOR, "POST partials/", {"name": "new"}),

@@ -42,6 +42,11 @@ class OndolError(Exception):
 class SpecError(OndolError):
     """The spec is malformed or does not compile."""
 
+    @property
+    def reason(self) -> str:
+        """`detail` without the position."""
+        return self.detail.removeprefix(f"{str(self.position).capitalize()}: ")
+
 
 class RenderError(OndolError):
     """The template cannot be rendered with these variables."""

@@ -27,6 +27,9 @@ class Pins:
         pin = self.found[name]
         return pin.content if pin else None
 
+    def of(self, plan: Plan) -> list[PartialVersion]:
+        return [pin for name in plan.partials if (pin := self.found[name])]
+
 
 @dataclass(frozen=True, slots=True)
 class Draft:
@@ -42,4 +45,4 @@ def lint_spec(actor: Actor, spec: object, pins: Iterable[PartialVersion] = (), f
     partials = Pins(team, pins)
     plan = compile_spec(Spec.parse(spec), partials.source)
     report = lint(plan, team.catalog.model(plan.spec.model), team.rule_settings, fixes=fixes)
-    return Draft(plan, report, [pin for name in plan.partials if (pin := partials.found[name])])
+    return Draft(plan, report, partials.of(plan))

@@ -6,9 +6,8 @@ from django.db import transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from ondol.compiler import compile_spec
 from ondol.errors import SpecError
-from ondol.spec import Spec
+from ondol.files.partial_check import compile_partial
 from templates_app.errors import Conflict, Invalid, NotFound
 from templates_app.library.drafts import Pins
 from templates_app.library.models import MAX_NUMBER, Label, Partial, PartialVersion, Version
@@ -139,11 +138,8 @@ def _versions_in_use(actor: Actor) -> QuerySet[Version]:
 
 
 def _check_compiles(team: Team, version: PartialVersion) -> None:
-    include = {"role": "user", "content": f"{{% include '{version.partial.name}' %}}"}
     try:
-        compile_spec(
-            Spec.parse({"model": "compatible:any", "messages": [include]}), Pins(team, [version]).source
-        )
+        compile_partial(version.partial.name, Pins(team, [version]).source)
     except SpecError as error:
         at = error.position
         if at is None or at.partial is None:

@@ -34,7 +34,7 @@ def save_version(
     """`parent` is the version that the author started from, or 0 for none. It must be the newest."""
     template = get_template(actor, name, Permission.EDIT)
     _check_room(template, parent)
-    return _store(actor, template, spec, lint_spec(actor, spec, pins), message, parent)
+    return store_version(actor, template, spec, lint_spec(actor, spec, pins), message, parent)
 
 
 def restore_version(actor: Actor, name: str, number: int, parent: int | None = None) -> Version:
@@ -52,7 +52,7 @@ def duplicate_template(actor: Actor, name: str, new_name: str, number: int | Non
     with transaction.atomic():
         copy = create_template(actor, new_name, source.title, [tag.name for tag in source.tags.all()])
         if old and draft:
-            _store(actor, copy, old.spec, draft, f"Copy of {name}, version {number}", None)
+            store_version(actor, copy, old.spec, draft, f"Copy of {name}, version {number}", None)
     return copy
 
 
@@ -106,7 +106,7 @@ def comparison(old: Version, new: Version) -> Comparison:
     return compare(plan_for(old), model(old.model), plan_for(new), model(new.model))
 
 
-def _store(
+def store_version(
     actor: Actor, template: Template, spec: object, draft: Draft, message: str, parent: int | None
 ) -> Version:
     report = draft.report

@@ -1,5 +1,7 @@
 """A team's corrections and additions to the model catalog."""
 
+from collections.abc import Iterable
+
 import orjson
 from pydantic import ValidationError
 
@@ -28,17 +30,23 @@ def get_override(actor: Actor, model: str) -> Override:
 
 def set_override(actor: Actor, fields: object) -> Override:
     """Adds the model's override, or replaces it whole. `fields` is an `Override` as JSON."""
+    return set_overrides(actor, [fields])[0]
+
+
+def set_overrides(actor: Actor, many: Iterable[object]) -> list[Override]:
+    """All or none, with one wait for the lease."""
     actor.require(Permission.MANAGE_TEAM)
-    override = _parsed(fields)
-    entry = override.model_dump(mode="json", exclude_defaults=True)
+    overrides = [_parsed(fields) for fields in many]
     with changing(actor.team):
-        entries = _entries_except(actor, override.model)
-        if len(entries) >= MOST_OVERRIDES:
-            raise Invalid("too_many_overrides", f"A team can have at most {MOST_OVERRIDES} overrides.")
-        _store(actor, [*entries, entry])
-        said = orjson.dumps({name: value for name, value in entry.items() if name != "model"}).decode()
-        audit.record(actor, "override.saved", override.model, f"`{said}`")
-    return override
+        for override in overrides:
+            entry = override.model_dump(mode="json", exclude_defaults=True)
+            entries = _entries_except(actor, override.model)
+            if len(entries) >= MOST_OVERRIDES:
+                raise Invalid("too_many_overrides", f"A team can have at most {MOST_OVERRIDES} overrides.")
+            _store(actor, [*entries, entry])
+            said = orjson.dumps({name: value for name, value in entry.items() if name != "model"}).decode()
+            audit.record(actor, "override.saved", override.model, f"`{said}`")
+    return overrides
 
 
 def delete_override(actor: Actor, model: str) -> None:

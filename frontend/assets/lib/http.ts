@@ -39,3 +39,13 @@ export async function send(url: string, body?: unknown, signal?: AbortSignal): P
 export async function sendJson<T>(url: string, body?: unknown, signal?: AbortSignal): Promise<T> {
   return (await send(url, body, signal)).json();
 }
+
+export async function* linesOf(response: Response): AsyncGenerator<string> {
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop() ?? "";
+    yield* lines;
+  }
+}

@@ -1,23 +1,13 @@
 // The calls that reach a provider: a streamed run, and the probe.
 import { showFailure } from "../editor/notices";
 import { find } from "../lib/dom";
-import { HttpError, send, sendJson } from "../lib/http";
+import { HttpError, linesOf, send, sendJson } from "../lib/http";
 
 const result = find("#result");
 const reply = find("#reply");
 const outcome = find("#outcome");
 const failure = find("#failure");
 const BROKE_OFF = new HttpError(0, [{ code: "unreachable", detail: "The reply broke off.", attr: null }]);
-
-async function* linesOf(response: Response): AsyncGenerator<string> {
-  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop() ?? "";
-    yield* lines;
-  }
-}
 
 async function run(body: unknown, signal: AbortSignal): Promise<string> {
   const response = await send("run/", body, signal);

@@ -1,0 +1,139 @@
+"""The `ondol` command. Each subcommand imports what it needs when it runs, so that it starts quickly."""
+
+import sys
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from ondol.errors import OndolError
+from ondol.importers import DEFAULT_MODEL
+
+FOLDER = Path("prompts")
+FIX_KINDS = ("declare", "constant", "move", "reference")
+
+_EXISTING = click.Path(exists=True, path_type=Path)
+
+
+class Failure(click.ClickException):
+    """The command could not do its job. Findings and refusals end with 1 instead."""
+
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OndolError as error:
+            raise Failure(error.detail) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise Failure(f"{error.filename}: {error.strerror}.") from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+def main() -> None:
+    """Prompt templates as files. Commands that need the server read ONDOL_URL and ONDOL_API_KEY."""
+
+
+def _or_the_usual(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    if not (paths or FOLDER.is_dir()):
+        raise Failure(f"There is no folder `{FOLDER}` here. Name files or folders, or run `ondol pull`.")
+    return paths or (FOLDER,)
+
+
+@main.command()
+@click.argument("paths", nargs=-1, type=_EXISTING)
+@click.option("--format", "style", type=click.Choice(["text", "json", "github"]), default="text")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--fix", is_flag=True, help="Show each fix as a diff, and ask before applying it.")
+@click.option(
+    "--accept", multiple=True, type=click.Choice(FIX_KINDS), help="Apply such fixes without asking."
+)
+@click.option("--model", help="Check for this model instead of each file's own.")
+def lint(
+    paths: tuple[Path, ...], style: str, strict: bool, fix: bool, accept: tuple[str, ...], model: str | None
+) -> None:
+    """Check files, with no server. PATHS default to ./prompts."""
+    from ondol.cli import findings
+    from ondol.cli.fixing import offer_fixes
+    from ondol.cli.linting import Linter
+
+    linter = Linter(model)
+    checked = [linter.check(path) for path in linter.files(_or_the_usual(paths))]
+    if fix or accept:
+        checked = [offer_fixes(linter, each, set(accept)) for each in checked]
+    found = [diagnostic for each in checked for diagnostic in each.diagnostics]
+    findings.PRINTERS[style](found, len(checked))
+    sys.exit(any(strict or diagnostic.severity == "error" for diagnostic in found))
+
+
+@main.command()
+@click.argument("template")
+@click.option("-v", "--var", "pairs", multiple=True, metavar="NAME=VALUE", help="One variable.")
+@click.option("--vars", "values", type=click.File("rb"), help="A JSON object of variables; - reads stdin.")
+@click.option("--examples", is_flag=True, help="Fill a file's other variables with their examples.")
+@click.option("--model", help="Render for another model.")
+@click.option("--label", help="For a name: production by default.")
+@click.option("--version", type=int, help="For a name.")
+def render(
+    template: str, pairs: tuple[str, ...], values: IO[bytes] | None, examples: bool, **choice: Any
+) -> None:
+    """Print the request for TEMPLATE: a file, or a name on the server."""
+    from ondol.cli.rendering import print_request
+
+    print_request(template, pairs, values, examples, choice)
+
+
+@main.command()
+@click.argument("folder", default=FOLDER, type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--only", multiple=True, metavar="PATTERN", help="Templates with such names, such as 'support.*'."
+)
+def pull(folder: Path, only: tuple[str, ...]) -> None:
+    """Write the newest version of each template and partial to FOLDER, ./prompts by default."""
+    from ondol.cli.pulling import pull_into
+
+    sys.exit(not pull_into(folder, only))
+
+
+@main.command()
+@click.argument("paths", nargs=-1, type=_EXISTING)
+@click.option("-m", "--message", default="", help="The new versions' message.")
+@click.option("-n", "--dry-run", is_flag=True, help="Say what would be saved, and save nothing.")
+@click.option("--force", is_flag=True, help="Save on top of a newer version, which stays in the history.")
+@click.option("--repin", is_flag=True, help="Also save templates whose only change is a newer partial.")
+def push(paths: tuple[Path, ...], **options: Any) -> None:
+    """Save each changed file as a new version. No label moves. PATHS default to ./prompts."""
+    from ondol.cli.pushing import Options, push_files
+
+    sys.exit(not push_files(_or_the_usual(paths), Options(**options)))
+
+
+@main.command("import")
+@click.argument(
+    "paths", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True, path_type=Path)
+)
+@click.option("--name", help="The template's name, for one file or for - (stdin).")
+@click.option("--model", default=DEFAULT_MODEL, show_default=True, help="For prompts that name none.")
+@click.option(
+    "--settings", is_flag=True, help="Take an Ondol export's settings though the team has templates."
+)
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+def import_(paths: tuple[Path, ...], name: str | None, style: str, **options: Any) -> None:
+    """Bring in exports of Langfuse or Ondol, .prompty files, Jinja, text, or a provider's request."""
+    from ondol.cli.transfer import import_paths
+
+    sys.exit(not import_paths(paths, name, style, options))
+
+
+@main.command()
+@click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.option("--folder", help="Only the templates whose names start with FOLDER and a dot.")
+def export(file: Path, folder: str | None) -> None:
+    """Write every template and partial, with its history, to FILE or stdout."""
+    from ondol.cli.transfer import export_to
+
+    export_to(file, folder)

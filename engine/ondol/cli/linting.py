@@ -1,0 +1,164 @@
+"""Runs the server's own rules on files, and finds each finding's place in its file."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ondol.catalog import Catalog
+from ondol.compiler import compile_spec
+from ondol.compiler.parse import PartialLookup
+from ondol.errors import OndolError, Position, SpecError
+from ondol.files import formats
+from ondol.files.folder import KINDS, Folder, files_under
+from ondol.files.formats import TemplateFile
+from ondol.files.partial_check import compile_partial
+from ondol.files.text import FileError, read_text
+from ondol.importers import DEFAULT_MODEL
+from ondol.jsontext import Json
+from ondol.release import WAIVABLE
+from ondol.rules import Finding, RuleSettings, lint
+from ondol.rules.report import Fix
+from ondol.spec import Spec
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    path: Path
+    finding: Finding
+    start: tuple[int, int] = (1, 1)
+    end: tuple[int, int] | None = None
+    source: str | None = None
+    """The line that it starts on."""
+
+    @property
+    def severity(self) -> str:
+        return self.finding.severity
+
+    @property
+    def fixes(self) -> list[Fix]:
+        return [self.finding.fix, *self.finding.other_fixes] if self.finding.fix else []
+
+
+@dataclass
+class Checked:
+    path: Path
+    text: str = ""
+    file: TemplateFile | None = None
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    def add(
+        self, finding: Finding, start: tuple[int, int] | None, end: tuple[int, int] | None = None
+    ) -> None:
+        source = (
+            next(iter(self.text.split("\n", start[0])[start[0] - 1 :]), None) if start and self.text else None
+        )
+        self.diagnostics.append(Diagnostic(self.path, finding, start or (1, 1), end, source))
+
+
+class Linter:
+    def __init__(self, model: str | None) -> None:
+        if model:
+            Catalog().model(model)
+        self._model = model
+        self._folders: dict[Path, Folder] = {}
+
+    def files(self, paths: Iterable[Path]) -> list[Path]:
+        for path in paths:
+            folder = Folder.holding(path)
+            folder = next((each for each in self._folders.values() if each == folder), folder)
+            self._folders |= dict.fromkeys(files_under(path, KINDS), folder)
+        if not self._folders:
+            raise OndolError("no_files", f"There is no {' or '.join(KINDS)} file to check.")
+        return list(self._folders)
+
+    def check(self, path: Path) -> Checked:
+        checked, folder = Checked(path), self._folders[path]
+        try:
+            checked.text = read_text(path)
+            if path.suffix == formats.TEMPLATE_SUFFIX:
+                self._check_template(checked, folder)
+            elif path.suffix == formats.PARTIAL_SUFFIX:
+                _check_partial(checked, folder)
+            else:
+                self._check_foreign(checked, folder)
+        except FileError as error:
+            finding = Finding(code=error.code, severity="error", message=error.reason)
+            checked.add(finding, (error.line, 1) if error.line else None)
+        return checked
+
+    def _findings(self, spec: Json, folder: Folder, partials: PartialLookup, fixes: bool) -> list[Finding]:
+        try:
+            plan = compile_spec(Spec.parse(spec), partials)
+            model = folder.catalog.model(self._model or plan.spec.model)
+            return lint(plan, model, RuleSettings(**folder.lock.rule), fixes).findings
+        except SpecError as error:
+            return [_finding_of(error)]
+
+    def _check_template(self, checked: Checked, folder: Folder) -> None:
+        folder.find("templates", checked.path.stem)
+        file = checked.file = formats.read_template(checked.text)
+        base = folder.lock.templates.get(checked.path.stem)
+        for finding in self._findings(file.spec, folder, folder.partial, fixes=True):
+            if finding.code == WAIVABLE and base and base.waived and base.digest == formats.digest(file.spec):
+                finding.severity = "warning"
+                finding.message += f" An admin waived this for version {base.version}."
+            if at := finding.position:
+                section = file.sections[at.message]
+                checked.add(
+                    finding, section.locate(at.line, at.column), section.locate(at.end_line, at.end_column)
+                )
+            else:
+                checked.add(finding, (file.line_of(finding.attr), 1) if finding.attr else None)
+
+    def _check_foreign(self, checked: Checked, folder: Folder) -> None:
+        """Any file that `import` reads, as it would come in."""
+        from ondol.importers.reading import Upload, read_uploads
+
+        upload = Upload(name=checked.path.name, text=checked.text)
+        archive, unread = read_uploads([upload], self._model or DEFAULT_MODEL)
+        if unread:
+            raise FileError(unread[0].problems[0])
+        texts = {each.name: {at.number: at.content for at in each.versions} for each in archive.partials}
+        for template in archive.templates:
+            findings = [
+                Finding(code="invalid_file", severity="error", message=why) for why in template.losses
+            ]
+            for newest in template.versions[-1:]:
+                pinned = {name: texts.get(name, {}).get(number) for name, number in newest.partials.items()}
+                findings += self._findings(
+                    newest.spec, folder, pinned.get if pinned else folder.partial, False
+                )
+            for finding in findings:
+                if archive.templates[1:]:
+                    finding.message = f"{template.name}: {finding.message}"
+                spec = template.versions[-1].spec if finding.position else {}
+                checked.add(finding, *_places_by_text(checked.text, spec, finding.position))
+
+
+def _check_partial(checked: Checked, folder: Folder) -> None:
+    section, name = formats.read_partial(checked.text), checked.path.stem
+    try:
+        compile_partial(name, lambda included: section.text if included == name else folder.partial(included))
+    except SpecError as error:
+        at = error.position
+        is_own = at and at.partial == name
+        finding = _finding_of(error).model_copy(update={"position": None if is_own else at})
+        checked.add(finding, section.locate(at.partial_line or 1, 1) if at and is_own else None)
+
+
+def _finding_of(error: SpecError) -> Finding:
+    return Finding(
+        code=error.code, severity="error", message=error.reason, position=error.position, attr=error.attr
+    )
+
+
+def _places_by_text(text: str, spec: Json, at: Position | None) -> Iterator[tuple[int, int] | None]:
+    """The start and the end, where the file holds the message as it is. JSON does not."""
+    content = spec["messages"][at.message].get("content") if at else None
+    offset = text.find(content) if content else -1
+    if at is None or offset < 0 or text[offset - 1 : offset] not in ("", "\n"):
+        yield None
+        return
+    above = text.count("\n", 0, offset)
+    yield above + at.line, at.column
+    yield above + at.end_line, at.end_column

@@ -1,0 +1,82 @@
+"""`ondol render`."""
+
+from pathlib import Path
+from typing import IO, Any
+
+import click
+import orjson
+
+from ondol.cli.terminal import harmless
+from ondol.compiler import Plan, compile_spec
+from ondol.errors import OndolError
+from ondol.files.folder import Folder
+from ondol.files.formats import TEMPLATE_SUFFIX, read_template
+from ondol.files.text import read_text
+from ondol.jsontext import Json
+from ondol.release import Bundle
+from ondol.rendering import Renderer
+from ondol.spec import Spec
+
+# Only the server has the team's key, so a file's cache keys differ from those of its version.
+_NO_TEAM = bytes(32)
+
+
+def print_request(
+    template: str, pairs: tuple[str, ...], values: IO[bytes] | None, examples: bool, choice: Json
+) -> None:
+    given = _json(values.read().removeprefix(b"\xef\xbb\xbf"), "--vars") if values else {}
+    if not isinstance(given, dict):
+        raise OndolError("invalid", "--vars must hold a JSON object.")
+    if template.endswith(TEMPLATE_SUFFIX) or "/" in template:
+        if choice["label"] or choice["version"]:
+            raise OndolError("invalid", "A file has no labels or versions. Give the template's name.")
+        renderer = _renderer(Path(template), choice["model"])
+        rendered = renderer.render(_variables(renderer.plan, given, pairs, examples))
+        path, request, warnings = rendered.path, rendered.request, rendered.warnings
+    else:
+        bundle = _bundle(template, choice)
+        answer = bundle.render(_variables(bundle.renderer.plan, given, pairs, examples))
+        path, request, warnings = answer["path"], answer["request"], answer["warnings"]
+    for warning in warnings:
+        click.echo(harmless(f"warning: {warning['message']}"), err=True)
+    click.echo(f"POST {path}", err=True)
+    click.echo(orjson.dumps(request, option=orjson.OPT_INDENT_2))
+
+
+def _renderer(path: Path, model: str | None) -> Renderer:
+    folder = Folder.holding(path)
+    plan = compile_spec(Spec.parse(read_template(read_text(path)).spec), folder.partial)
+    return Renderer(plan, folder.catalog.model(model or plan.spec.model), _NO_TEAM)
+
+
+def _bundle(name: str, choice: Json) -> Bundle:
+    from ondol.client.http import Api, route
+
+    with Api() as api:
+        return Bundle.model_validate_json(
+            orjson.dumps(api.call("GET", route("templates", name, "bundle"), query=choice))
+        )
+
+
+def _variables(plan: Plan, given: Json, pairs: tuple[str, ...], examples: bool) -> Json:
+    """A value on the command line is text, unless its variable is declared as something else."""
+    declared = {name: each.declared for name, each in plan.inputs.items()}
+    variables = {
+        name: each.example for name, each in declared.items() if examples and each.example is not None
+    }
+    variables |= given
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise OndolError("invalid", f"Write `-v {name}=VALUE`.")
+        wanted = plan.inputs.get(name)
+        is_json = wanted and (wanted.is_placeholder or wanted.declared.type not in ("any", "string"))
+        variables[name] = _json(text, f"`{name}`") if is_json else text
+    return variables
+
+
+def _json(text: str | bytes, what: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise OndolError("invalid", f"{what} is not valid JSON: {error}.") from None

@@ -1,0 +1,1 @@
+"""Templates and partials as text files. docs/cli.md describes the format."""

@@ -1,0 +1,187 @@
+"""Langfuse's export: a list with one entry for each version of each prompt."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from ondol.files.text import FileError
+from ondol.importers.archive import (
+    Archive,
+    ArchivedLabel,
+    ArchivedPartial,
+    ArchivedTemplate,
+    ArchivedText,
+    ArchivedVersion,
+)
+from ondol.importers.requests import text_of
+from ondol.importers.settings import model_for, settings_for
+from ondol.importers.translate import Variables, name_for, role_for, shaped, with_hash
+from ondol.jsontext import Json
+
+_REFERENCE = re.compile(r"@@@langfusePrompt:(.{0,1000}?)@@@")
+_DEEPEST = 5
+_LABEL_LENGTH = 64
+
+
+class _Entry(BaseModel):
+    name: str
+    version: int | None = Field(None, ge=0, lt=2**31)
+    prompt: Any
+    config: Any = None
+    tags: list[str] | None = None
+    labels: list[str | int] | None = None
+    message: str | None = Field(None, alias="commitMessage")
+    author: str | None = Field(None, alias="createdBy")
+    created_at: datetime | None = Field(None, alias="createdAt")
+
+    def saved(self, number: int) -> Json:
+        at = self.created_at and self.created_at.replace(tzinfo=self.created_at.tzinfo or UTC)
+        return {"number": number, "message": self.message or "", "author": self.author, "created_at": at}
+
+
+@dataclass
+class _Uses:
+    """What a text needs, with all that it includes."""
+
+    variables: Variables
+    pins: dict[str, int]
+
+
+def read_langfuse(entries: list[Any], fallback: str) -> Archive:
+    prompts: dict[str, dict[int, _Entry]] = {}
+    losses: dict[str, list[str]] = {}
+    for index, data in enumerate(entries, 1):
+        name = data.get("name") if isinstance(data, dict) else None
+        if not isinstance(name, str):
+            raise FileError(f"Entry {index} has no `name`, so this is not a Langfuse export.")
+        versions = prompts.setdefault(name, {})
+        try:
+            entry = shaped(_Entry, data)
+            number = len(versions) + 1 if entry.version is None else entry.version
+            if versions.setdefault(number, entry) != entry:
+                raise FileError(f"It is a second, different version {number}.")
+        except FileError as error:
+            losses.setdefault(name, []).append(f"Entry {index}: {error.detail}")
+    export = _Export(prompts, fallback)
+    templates = [export.template(name, losses.get(name, [])) for name in prompts]
+    return Archive(templates=templates, partials=export.partials())
+
+
+class _Export:
+    def __init__(self, prompts: dict[str, dict[int, _Entry]], fallback: str) -> None:
+        self._prompts = prompts
+        self._fallback = fallback
+        self._names = _distinct({original: name_for(original) for original in prompts})
+        self._labels = {
+            name: {
+                str(label): number for number in sorted(versions) for label in versions[number].labels or ()
+            }
+            for name, versions in prompts.items()
+        }
+        self._included: dict[tuple[str, int], tuple[str, _Uses]] = {}
+
+    def template(self, original: str, losses: list[str]) -> ArchivedTemplate:
+        name = self._names[original]
+        template = ArchivedTemplate(name=name, title="" if name == original else original, losses=losses)
+        for number, entry in sorted(self._prompts[original].items()):
+            template.tags = entry.tags or template.tags
+            try:
+                template.versions.append(self._version(entry, number, template.notes))
+            except FileError as error:
+                template.losses.append(f"Version {number}: {error.detail}")
+        labels = self._labels[original]
+        for label, renamed in _distinct(
+            {each: _label_for(each) for each in labels if each != "latest"}
+        ).items():
+            template.labels.append(ArchivedLabel(name=renamed, version=labels[label]))
+            if renamed != label:
+                template.notes.append(f"The label `{label[:100]}` is now `{renamed}`.")
+        return template
+
+    def partials(self) -> list[ArchivedPartial]:
+        """The versions that other prompts include."""
+        partials: dict[str, ArchivedPartial] = {}
+        for (original, number), (content, _) in sorted(self._included.items(), key=lambda item: item[0]):
+            partial = partials.setdefault(original, ArchivedPartial(name=self._names[original]))
+            partial.versions.append(
+                ArchivedText(content=content, **self._prompts[original][number].saved(number))
+            )
+        return list(partials.values())
+
+    def _version(self, entry: _Entry, number: int, notes: list[str]) -> ArchivedVersion:
+        uses = _Uses(Variables(notes), {})
+        turns = (
+            entry.prompt if isinstance(entry.prompt, list) else [{"role": "user", "content": entry.prompt}]
+        )
+        messages = [self._message(turn, uses) for turn in turns]
+        config = dict(entry.config) if isinstance(entry.config, dict) else {}
+        if entry.config and not config:
+            notes.append("Its `config` is not an object, and is left out.")
+        model = model_for(config.pop("model", None), self._fallback, notes)
+        spec = settings_for(model, config, notes) | {"messages": messages}
+        return ArchivedVersion(spec=spec, partials=uses.pins, **entry.saved(number))
+
+    def _message(self, turn: Any, uses: _Uses) -> Json:
+        match turn:
+            case {"type": "placeholder", "name": str(name)}:
+                return {"placeholder": uses.variables.name(name)}
+            case {"role": str(role), "content": content}:
+                return {"role": role_for(role), "content": self._text(text_of(content), uses, 0)}
+        raise FileError("A message has neither a `role` and `content` nor a placeholder's `name`.")
+
+    def _text(self, text: str, uses: _Uses, depth: int) -> str:
+        pieces = _REFERENCE.split(text)
+        pieces[::2] = map(uses.variables.translate, pieces[::2])
+        pieces[1::2] = (self._include(reference, uses, depth + 1) for reference in pieces[1::2])
+        return "".join(pieces)
+
+    def _include(self, reference: str, uses: _Uses, depth: int) -> str:
+        original, number = key = self._resolve(reference)
+        if depth > _DEEPEST:
+            raise FileError(f"Its prompts include each other, or more than {_DEEPEST} deep.")
+        if key not in self._included:
+            own = _Uses(Variables([]), {self._names[original]: number})
+            self._included[key] = self._text(self._prompts[original][number].prompt, own, depth), own
+        own = self._included[key][1]
+        for variable in own.variables.originals.values():
+            uses.variables.name(variable)
+        for name, pinned in own.pins.items():
+            if uses.pins.setdefault(name, pinned) != pinned:
+                raise FileError(f"It includes two versions of `{name}`, and a template pins one.")
+        return f"{{% include '{self._names[original]}' %}}"
+
+    def _resolve(self, reference: str) -> tuple[str, int]:
+        fields = dict(field.partition("=")[::2] for field in reference.split("|"))
+        name = fields.get("name", "")
+        versions = self._prompts.get(name, {})
+        if re.fullmatch("[0-9]{1,10}", fields.get("version", "")):
+            number: int | None = int(fields["version"])
+        elif fields.get("label") == "latest":
+            number = max(versions, default=None)
+        else:
+            number = self._labels.get(name, {}).get(fields.get("label", ""))
+        if number is None or number not in versions:
+            raise FileError(
+                f"It includes `{reference[:200]}`, which is not in the export. Export all versions."
+            )
+        if not isinstance(versions[number].prompt, str):
+            raise FileError(f"It includes `{name}`, which is not a text prompt.")
+        return name, number
+
+
+def _label_for(original: str) -> str:
+    label = name_for(original, _LABEL_LENGTH - 6)
+    return f"label-{label}" if re.fullmatch("v?[0-9]+", label) else label
+
+
+def _distinct(names: dict[str, str]) -> dict[str, str]:
+    """Where several would get one name, only the one that had it keeps it."""
+    counts = Counter(names.values())
+    return {
+        original: name if counts[name] == 1 or name == original else with_hash(name, original, _LABEL_LENGTH)
+        for original, name in names.items()
+    }

@@ -1,0 +1,164 @@
+"""`.prompty` files of versions 1 and 2: YAML front matter, then Jinja split by role lines."""
+
+import re
+from typing import Any
+
+from ondol.files.header import split_header
+from ondol.files.text import FileError
+from ondol.importers.archive import ArchivedTemplate, ArchivedVersion
+from ondol.importers.prompty_body import messages_of
+from ondol.importers.settings import model_for, settings_for
+from ondol.importers.translate import Variables
+from ondol.jsontext import Json
+from ondol.spec import Variable
+
+_REFERENCE = re.compile(r"\$\{(env|file):", re.IGNORECASE)
+_TYPES = {name: name for name in ("string", "number", "integer", "boolean", "array", "object")} | {
+    "float": "number"
+}
+
+
+def read_prompty(name: str, text: str, fallback: str) -> ArchivedTemplate:
+    header, offset = split_header(text)
+    notes: list[str] = []
+    front = _without_references(header.fields if header else {}, "", notes)
+    inputs = _properties(front.get("inputs") or _mapping(front, "inputSchema").get("properties"))
+    for variable, each in inputs.items():
+        if (kind := _kind(each)) in ("image", "audio", "file"):
+            raise FileError(
+                f"The input `{variable}` is of kind `{kind}`. Ondol sends those in a placeholder."
+            )
+    threads = [variable for variable, each in inputs.items() if _kind(each) == "thread"]
+    spec = _settings(front, fallback, notes)
+    spec["messages"] = messages_of(_jinja(front, text[offset:], notes), threads, notes)
+    placeholders = {message["placeholder"] for message in spec["messages"] if "placeholder" in message}
+    if variables := _variables(inputs, _mapping(front, "sample"), placeholders):
+        spec["variables"] = variables
+    tags = front.get("tags") or _mapping(front, "metadata").get("tags")
+    return ArchivedTemplate(
+        name=name,
+        title=_text(front, "name"),
+        tags=[tag for tag in tags if isinstance(tag, str)] if isinstance(tags, list) else [],
+        versions=[ArchivedVersion(spec=spec, message=_text(front, "description"))],
+        notes=notes,
+    )
+
+
+def _without_references(value: Any, path: str, notes: list[str]) -> Any:
+    """An import reads no environment variable and no other file."""
+    if isinstance(value, list):
+        kept = (_without_references(item, path, notes) for item in value)
+        return [item for item, was in zip(kept, value, strict=True) if item is not None or was is None]
+    if isinstance(value, dict):
+        fields = {key: _without_references(item, f"{path}.{key[:40]}", notes) for key, item in value.items()}
+        return {key: item for key, item in fields.items() if item is not None or value[key] is None}
+    if isinstance(value, str) and (found := _REFERENCE.match(value)):
+        if not re.search(r"\.(connection|configuration)\b", path):
+            what = "the environment" if found[1].lower() == "env" else "another file"
+            notes.append(f"`{path[1:]}` is left out: it comes from {what}, which an import never reads.")
+        return None
+    return value
+
+
+def _settings(front: Json, fallback: str, notes: list[str]) -> Json:
+    model = {"id": front["model"]} if isinstance(front.get("model"), str) else _mapping(front, "model")
+    api = _text(model, "apiType") or _text(model, "api") or "chat"
+    if api not in ("chat", "responses", "agent"):
+        raise FileError(f"It calls the `{api[:40]}` API, and Ondol's templates are for chat.")
+    configuration = _mapping(model, "configuration")
+    ids = [model.get("id"), *map(configuration.get, ("model", "name", "azure_deployment"))]
+    provider = _text(model, "provider") or _text(configuration, "type")
+    dialect = "openai-chat" if re.match("openai|azure|foundry", provider) else None
+    dialect = "anthropic" if provider == "anthropic" else "openai" if api == "responses" else dialect
+    options = _mapping(model, "parameters") | _mapping(model, "options")
+    options |= _mapping(options, "additionalProperties")
+    options.pop("additionalProperties", None)
+    if isinstance(tools := front.get("tools"), list):
+        options["tools"] = [_tool(tool, notes) for tool in tools]
+    if outputs := _properties(front.get("outputs") or _mapping(front, "outputSchema").get("properties")):
+        schema = _object_schema(outputs) | {"additionalProperties": False}
+        options["response_format"] = {"type": "json_schema", "schema": schema}
+    return settings_for(model_for(next(filter(None, ids), None), fallback, notes, dialect), options, notes)
+
+
+def _tool(tool: Any, notes: list[str]) -> Json | None:
+    if not isinstance(tool, dict) or _kind(tool) != "function":
+        return None
+    if tool.get("bindings"):
+        notes.append("A tool's `bindings` are left out, so the model fills those parameters.")
+    given = _mapping(tool, "parameters").get("properties") or tool.get("parameters")
+    schema = _object_schema(_properties(given))
+    fields = {name: tool.get(name) for name in ("name", "description", "strict")}
+    return fields | {"parameters": schema | ({"additionalProperties": False} if tool.get("strict") else {})}
+
+
+def _object_schema(properties: dict[str, Json]) -> Json:
+    schema: Json = {
+        "type": "object",
+        "properties": {name: _schema(each) for name, each in properties.items()},
+    }
+    required = [name for name, each in properties.items() if each.get("required") is True]
+    return schema | ({"required": required} if required else {})
+
+
+def _schema(given: Json) -> Json:
+    schema = {"type": _TYPES.get(_kind(given)), "description": given.get("description")}
+    schema |= {"enum": given.get("enumValues"), "items": _mapping(given, "items") and _schema(given["items"])}
+    if properties := _properties(given.get("properties")):
+        schema |= _object_schema(properties)
+    return {key: value for key, value in schema.items() if value}
+
+
+def _variables(inputs: dict[str, Json], sample: Json, placeholders: set[str]) -> Json:
+    variables: Json = {}
+    for name in inputs | sample:
+        given = inputs.get(name, {})
+        if name in placeholders:
+            variables[name] = {} if given.get("required") else {"default": []}
+            continue
+        examples = (sample.get(name), given.get("example"), given.get("sample"))
+        example = next((each for each in examples if each is not None), None)
+        values = {"default": given.get("default"), "example": example}
+        values = {field: value for field, value in values.items() if value is not None}
+        fields = {"type": _TYPES.get(_kind(given)), "description": _text(given, "description")}
+        # Prompty holds no value to its kind, so files that work there get it wrong.
+        if fields["type"] and not all(map(Variable.model_validate(fields).accepts, values.values())):
+            del fields["type"]
+        variables[name] = {field: value for field, value in fields.items() if value} | values
+    return {name: fields for name, fields in variables.items() if fields}
+
+
+def _jinja(front: Json, body: str, notes: list[str]) -> str:
+    template = _mapping(front, "template")
+    language = _kind(_mapping(template, "format")) or _text(template, "format") or _kind(template)
+    language = language or _text(front, "template") or "jinja2"
+    if language in ("jinja2", "nunjucks"):
+        return body
+    if language == "mustache" and not re.search(r"\{\{\s*+(?:[#^/>&!={]|\w++\.)", body):
+        return Variables(notes).translate(body)
+    raise FileError(f"Its body is `{language[:40]}`. Rewrite its logic in Jinja.")
+
+
+def _properties(given: Any) -> dict[str, Json]:
+    """By name, from a list of named properties, or a map to properties or to their defaults."""
+    if isinstance(given, list):
+        if not all(isinstance(each, dict) and _text(each, "name") for each in given):
+            raise FileError("An input, output or parameter in a list has no `name`.")
+        return {each["name"]: each for each in given}
+    described = {"kind", "type", "default", "description", "example", "sample", "required"}
+    return {
+        name: each if isinstance(each, dict) and described & each.keys() else {"default": each}
+        for name, each in (given if isinstance(given, dict) else {}).items()
+    }
+
+
+def _kind(fields: Json) -> str:
+    return _text(fields, "kind") or _text(fields, "type")
+
+
+def _mapping(fields: Json, name: str) -> Json:
+    return value if isinstance(value := fields.get(name), dict) else {}
+
+
+def _text(fields: Json, name: str) -> str:
+    return value.strip() if isinstance(value := fields.get(name), str) else ""

@@ -1,0 +1,165 @@
+"""Tells what each file is, and gathers them all in one archive."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+import orjson
+from pydantic import BaseModel, Field
+
+from ondol.files import formats
+from ondol.files.text import NOT_UTF8, FileError, tidy
+from ondol.importers import JSON_SUFFIXES, SUFFIXES
+from ondol.importers.archive import (
+    FORMAT,
+    Archive,
+    ArchivedPartial,
+    ArchivedTemplate,
+    ArchivedText,
+    ArchivedVersion,
+    Named,
+)
+from ondol.importers.langfuse import read_langfuse
+from ondol.importers.prompty import read_prompty
+from ondol.importers.report import Outcome
+from ondol.importers.requests import body_of_curl, spec_of_request
+from ondol.importers.translate import name_for, shaped
+from ondol.jsontext import Json
+from ondol.spec import DIALECT_NAMES
+
+Item = TypeVar("Item", bound=Named)
+
+_INCLUDE = re.compile(r"""(\{%[-+]?\s*+include\s++)["']([^"'\n]{1,300})["']""")
+_LOOKS_LIKE_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+["\'“}]')
+_LOOKS_LIKE_CURL = re.compile(r"\s*+curl\s++['\"]?(?:-|http)")
+
+
+class Upload(BaseModel):
+    name: str = Field(
+        max_length=1000, description="Its path, which names the template. Slashes make folders."
+    )
+    text: str | None = Field(description="Null for a file that is not UTF-8 text.")
+
+
+class _PlainFile(ArchivedTemplate):
+    """One user message, unless another file includes it."""
+
+
+def read_uploads(uploads: Iterable[Upload], model: str) -> tuple[Archive, list[Outcome]]:
+    """What could be read, and the files that could not. `model` is for prompts that name none."""
+    whole, unread = Archive(), []
+    templates: dict[str, ArchivedTemplate] = {}
+    partials: dict[str, ArchivedPartial] = {}
+    for upload in uploads:
+        try:
+            archive = _read(upload, model)
+            new_templates = _untaken(archive.templates, templates, upload.name)
+            partials |= _untaken(archive.partials, partials, upload.name)
+            templates |= new_templates
+            whole.settings = whole.settings or archive.settings
+        except FileError as error:
+            unread.append(Outcome(kind="file", name=upload.name, problems=[error.detail]))
+    _make_partials_of_included_files(templates, partials)
+    whole.templates, whole.partials = list(templates.values()), list(partials.values())
+    return whole, unread
+
+
+def _untaken(items: list[Item], taken: dict[str, Item], source: str) -> dict[str, Item]:
+    new: dict[str, Item] = {}
+    for item in items:
+        item.source = source
+        other = taken.get(item.name) or new.setdefault(item.name, item)
+        if other is not item and other.model_dump() != item.model_dump():
+            raise FileError(
+                f"`{item.name[:128]}` also comes from {other.source}. Rename one, or import it later."
+            )
+    return new
+
+
+def _read(upload: Upload, model: str) -> Archive:
+    if upload.text is None:
+        raise FileError(NOT_UTF8)
+    path, text = PurePosixPath(upload.name), tidy(upload.text)
+    suffix = path.suffix.lower()
+    if suffix and suffix not in SUFFIXES:
+        raise FileError(f"Ondol imports files that end in {', '.join(SUFFIXES)}.")
+    name = name_for(upload.name.removesuffix(path.suffix))
+    if suffix == formats.PARTIAL_SUFFIX:
+        version = ArchivedText(content=formats.read_partial(text).text)
+        return Archive(partials=[ArchivedPartial(name=name_for(path.stem), versions=[version])])
+    if not text.strip():
+        raise FileError("The file is empty.")
+    if suffix == formats.TEMPLATE_SUFFIX:
+        return _single(name_for(path.stem), formats.read_template(text).spec, [])
+    if suffix == ".prompty" or (not suffix and text.lstrip().startswith("---")):
+        return Archive(templates=[read_prompty(name, text, model)])
+    if _LOOKS_LIKE_CURL.match(text):
+        return _from_json(name, _json(body_of_curl(text)), model)
+    if suffix == ".jsonl":
+        return read_langfuse(
+            [_json(line, at) for at, line in enumerate(text.split("\n")) if line.strip()], model
+        )
+    if suffix in JSON_SUFFIXES or (suffix in ("", ".txt") and _LOOKS_LIKE_JSON.match(text)):
+        return _from_json(name, _json(text), model)
+    spec = {"model": model, "messages": [{"role": "user", "content": text.rstrip(" \t\n")}]}
+    note = f"It is one user message, for `{model}`."
+    return Archive(templates=[_PlainFile(name=name, versions=[ArchivedVersion(spec=spec)], notes=[note])])
+
+
+def _json(text: str, lines_before: int = 0) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise FileError(f"It is not valid JSON: {error.msg}.", lines_before + error.lineno) from None
+
+
+def _from_json(name: str, data: Any, model: str) -> Archive:
+    notes: list[str] = []
+    match data:
+        case {"format": str(kind)} if kind.startswith("ondol-export"):
+            if kind != FORMAT:
+                raise FileError("It was exported by a newer Ondol. Upgrade this one first.")
+            return shaped(Archive, data)
+        case [{"role": _}, *_]:
+            return _single(name, spec_of_request({"messages": data}, model, notes), notes)
+        case [_, *_]:
+            return read_langfuse(list(data), model)
+        case {"data": [_, *_] as entries} | {"prompts": [_, *_] as entries}:
+            return read_langfuse(list(entries), model)
+        case {"name": _, "prompt": _}:
+            return read_langfuse([data], model)
+        case {"model": str(named), "messages": _} if named.partition(":")[0] in DIALECT_NAMES:
+            return _single(name, dict(data), notes)
+        case {"messages": _} | {"input": _}:
+            return _single(name, spec_of_request(dict(data), model, notes), notes)
+    raise FileError("This JSON is not an export of Langfuse or Ondol, nor a request to OpenAI or Anthropic.")
+
+
+def _single(name: str, spec: Json, notes: list[str]) -> Archive:
+    return Archive(
+        templates=[ArchivedTemplate(name=name, versions=[ArchivedVersion(spec=spec)], notes=notes)]
+    )
+
+
+def _make_partials_of_included_files(
+    templates: dict[str, ArchivedTemplate], partials: dict[str, ArchivedPartial]
+) -> None:
+    """Jinja files include each other by path."""
+    plain = {each.source: each for each in templates.values() if isinstance(each, _PlainFile)}
+    by_file_name = {PurePosixPath(source).name: each for source, each in plain.items()}
+    included: dict[str, ArchivedTemplate] = {}
+
+    def renamed(tag: re.Match[str]) -> str:
+        file = plain.get(tag[2]) or by_file_name.get(PurePosixPath(tag[2]).name)
+        if file is None or file.name in partials:
+            return tag[0]
+        included[file.name] = file
+        return f"{tag[1]}'{file.name}'"
+
+    for each in plain.values():
+        message = each.versions[0].spec["messages"][0]
+        message["content"] = _INCLUDE.sub(renamed, message["content"])
+    for name, file in included.items():
+        version = ArchivedText(content=file.versions[0].spec["messages"][0]["content"])
+        partials[name] = ArchivedPartial(name=name, source=templates.pop(name).source, versions=[version])

@@ -1,0 +1,68 @@
+"""The body of a call to OpenAI or Anthropic, alone or in a curl command."""
+
+import shlex
+from itertools import pairwise
+from typing import Any
+
+from ondol.files.text import FileError
+from ondol.importers.settings import model_for, settings_for
+from ondol.importers.translate import Variables, role_for
+from ondol.jsontext import Json
+
+_PROMPT_FIELDS = ("model", "messages", "system", "input", "instructions")
+_CURL_CHARACTERS = 1_000_000
+
+
+def body_of_curl(command: str) -> str:
+    """Its headers, where the key is, go no further."""
+    if len(command) > _CURL_CHARACTERS:
+        raise FileError("The curl command is too long. Give its JSON body alone.")
+    try:
+        words = shlex.split(command.replace("\\\n", " "))
+    except ValueError:
+        raise FileError("A quote in the curl command is not closed. Give its JSON body alone.") from None
+    for option, value in pairwise(words):
+        if option in ("-d", "--data", "--data-raw", "--data-binary", "--json") and not value.startswith("@"):
+            return value
+    raise FileError("The curl command holds no body. Give the JSON that it sends.")
+
+
+def spec_of_request(body: Json, fallback: str, notes: list[str]) -> Json:
+    turns = body.get("messages", body.get("input"))
+    turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
+    if not isinstance(turns, list):
+        raise FileError("The request's messages are not a list.")
+    lead = [
+        {"role": "system", "content": body[field]} for field in ("system", "instructions") if body.get(field)
+    ]
+    variables = Variables(notes)
+    messages = [_message(turn, variables) for turn in lead + turns]
+    if names := ", ".join(f"`{name}`" for name in list(variables.originals)[:20]):
+        notes.append(f"Read as variables: {names}.")
+    else:
+        notes.append("It has no variable yet. Replace the text that changes with `{{ name }}`.")
+    dialect = "openai" if "messages" not in body else "anthropic" if "system" in body else None
+    model = model_for(body.get("model"), fallback, notes, dialect)
+    settings = {name: value for name, value in body.items() if name not in _PROMPT_FIELDS}
+    return settings_for(model, settings, notes) | {"messages": messages}
+
+
+def _message(turn: Any, variables: Variables) -> Json:
+    match turn:
+        case {"role": str(role), "content": content} if not turn.get("tool_calls"):
+            return {"role": role_for(role), "content": variables.translate(text_of(content))}
+    raise FileError("A template holds text messages only. Send tool calls in a placeholder's history.")
+
+
+def text_of(content: Any) -> str:
+    """A message's content: a string, or blocks of text."""
+    texts = []
+    for block in content if isinstance(content, list) else [content]:
+        match block:
+            case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)}:
+                texts.append(text)
+            case _:
+                raise FileError(
+                    "A template holds text only. Send images, files and tool calls in a placeholder."
+                )
+    return "".join(texts)

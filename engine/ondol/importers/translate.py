@@ -1,0 +1,89 @@
+"""Other tools' names, variables and text, in Ondol's terms."""
+
+import re
+import unicodedata
+from hashlib import sha256
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ondol.files.text import FileError
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+_OPENS_A_TAG = re.compile(r"\{++[%#]|\{\{++|\{\Z")
+_VARIABLE_NAME = re.compile(r"\w[\w .:/-]{0,99}")
+_RESERVED = re.compile(
+    "[Tt]rue|[Ff]alse|[Nn]one|and|or|not|if|else|in|is|self|loop|caller|varargs|kwargs|"
+    "range|dict|namespace|cycler|joiner|lipsum"
+)
+_ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
+
+
+def shaped(shape: type[Shape], data: object) -> Shape:
+    """Names the first field at fault, but never its value, which may be a secret."""
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        field = ".".join(str(key)[:60] for key in first["loc"] if "[" not in str(key))
+        reason = "it should be an object" if first["type"] == "model_type" else first["msg"]
+        raise FileError(f"`{field}`: {reason}." if field else f"It cannot be read: {reason}.") from None
+
+
+def name_for(original: str, length: int = 128) -> str:
+    """Slashes make folders. A name that loses letters gains a hash, so that it stays its own."""
+    if len(original) <= length and re.fullmatch(r"[a-z0-9][a-z0-9._-]*", original):
+        return original
+    plain = "".join(
+        c for c in unicodedata.normalize("NFKD", original).lower() if not unicodedata.combining(c)
+    )
+    folders = (re.sub(r"[^a-z0-9._-]+", "-", part).strip("-._") for part in plain.split("/"))
+    name = ".".join(filter(None, folders))
+    is_whole = name and len(name) <= length and not any(c.isalnum() and not c.isascii() for c in plain)
+    return name if is_whole else with_hash(name or "prompt", original, length)
+
+
+def with_hash(name: str, original: str, length: int = 128) -> str:
+    return f"{name[: length - 7]}-{sha256(original.encode()).hexdigest()[:6]}"
+
+
+def role_for(role: str) -> str:
+    role = _ROLES.get(role.lower(), role.lower())
+    if role not in ("system", "user", "assistant"):
+        raise FileError(f"A template holds no `{role[:40]}` message. Send it in a placeholder's history.")
+    return role
+
+
+def literal(text: str) -> str:
+    """Jinja source that renders as `text`."""
+    return _OPENS_A_TAG.sub(lambda found: f"{{{{ '{found[0]}' }}}}", text)
+
+
+class Variables:
+    """Translates the variables of one prompt, in which any name may stand between `{{` and `}}`."""
+
+    def __init__(self, notes: list[str]) -> None:
+        self.originals: dict[str, str] = {}
+        self._notes = notes
+
+    def name(self, original: str) -> str:
+        name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", original))
+        name = f"{name}_" if _RESERVED.fullmatch(name) else name if name.isidentifier() else f"_{name}"
+        if (other := self.originals.get(name)) is None and name != original:
+            self._notes.append(f"The variable `{original[:100]}` is now `{name[:100]}`.")
+        if other not in (None, original):
+            raise FileError(f"The variables `{other}` and `{original}` would both be `{name}`. Rename one.")
+        self.originals[name] = original
+        return name
+
+    def translate(self, text: str) -> str:
+        pieces, done, at = [], 0, 0
+        while (start := text.find("{{", at)) >= 0 and (end := text.find("}}", start)) >= 0:
+            inner, at = text[start + 2 : end].strip(), end + 2
+            if _VARIABLE_NAME.fullmatch(inner):
+                pieces += [literal(text[done:start]), f"{{{{ {self.name(inner)} }}}}"]
+                done = at
+            else:
+                self._notes.append("Double braces that hold no name stay as text.")
+        return "".join(pieces) + literal(text[done:])

@@ -1,0 +1,148 @@
+"""An import, from the uploaded files to the report. Running it again adds only what is missing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO, Literal
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ondol import limits
+from ondol.errors import OndolError
+from ondol.importers import DEFAULT_MODEL
+from ondol.importers.archive import Archive, Named, Settings
+from ondol.importers.reading import Upload, read_uploads
+from ondol.importers.report import ImportReport, Outcome
+from ondol.jsontext import Json
+from templates_app.errors import Invalid
+from templates_app.library.models import Version
+from templates_app.teams import lease, overrides
+from templates_app.teams.access import Actor, Permission
+from templates_app.teams.settings import get_team, update_settings
+from templates_app.transfer.partials import PartialIds, import_partial
+from templates_app.transfer.templates import import_template
+
+STREAM_TYPE = "application/x-ndjson"
+STREAM_HEADERS = {"X-Accel-Buffering": "no"}
+_MOST_REMARKS = 20
+
+
+class ImportCall(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    files: list[Upload] = Field(min_length=1, max_length=limits.IMPORT_FILES, fail_fast=True)
+    model: str = Field(DEFAULT_MODEL, description="For prompts that name none.")
+    settings: bool = Field(
+        False,
+        description="Take an export's rule settings and model overrides, though the team has templates.",
+    )
+    stream: bool = Field(False, description="Answer in JSON Lines: `done` of `total`, and last the report.")
+
+    @classmethod
+    def read(cls, actor: Actor, body: IO[bytes] | None, length: int) -> "ImportCall":
+        """An import may be larger than other bodies, so it is read only for one who may import."""
+        actor.require(Permission.EDIT)
+        if length > limits.IMPORT_BYTES:
+            detail = f"An import is at most {limits.IMPORT_BYTES // limits.MB} MB. Send it in parts."
+            raise Invalid("body_too_large", detail)
+        try:
+            return cls.model_validate_json(body.read(length) if body else b"{}")
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            attr = ".".join(map(str, first["loc"]))[:100] or None
+            raise Invalid("invalid", f"`{attr or 'body'}`: {first['msg']}.", attr=attr) from None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    done: int
+    total: int
+    name: str
+
+
+def start_import(actor: Actor, call: ImportCall) -> Iterator[Progress | ImportReport]:
+    """Raises at once, or gives the steps: progress before each template and partial, and last the report."""
+    actor.require(Permission.EDIT)
+    actor.team.catalog.model(call.model)
+    archive, unread = read_uploads(call.files, call.model)
+    return _steps(actor, archive, unread, call.settings)
+
+
+def import_files(actor: Actor, call: ImportCall) -> ImportReport:
+    return next(step for step in start_import(actor, call) if isinstance(step, ImportReport))
+
+
+def as_lines(
+    steps: Iterator[Progress | ImportReport], shown: Callable[[ImportReport], Json]
+) -> Iterator[bytes]:
+    for step in steps:
+        yield orjson.dumps(step if isinstance(step, Progress) else shown(step)) + b"\n"
+
+
+def _steps(
+    actor: Actor, archive: Archive, outcomes: list[Outcome], take_settings: bool
+) -> Iterator[Progress | ImportReport]:
+    if archive.settings:
+        outcomes.append(_import_settings(actor, archive.settings, take_settings))
+    actor = replace(actor, team=get_team(actor))
+    ids: PartialIds = {}
+    jobs: list[tuple[Literal["partial", "template"], Named, Callable[[Outcome, PartialIds], None]]] = []
+    jobs += [("partial", each, partial(import_partial, actor, each)) for each in archive.partials]
+    jobs += [("template", each, partial(import_template, actor, each)) for each in archive.templates]
+    try:
+        for done, (kind, given, run) in enumerate(jobs):
+            yield Progress(done, len(jobs), given.name)
+            outcome = Outcome(
+                kind=kind,
+                name=given.name[:200],
+                source=given.source,
+                notes=given.notes,
+                problems=given.losses,
+            )
+            try:
+                run(outcome, ids)
+            except OndolError as error:
+                outcome.problems.append(error.detail)
+            outcome.notes, outcome.problems = _few(outcome.notes), _few(outcome.problems)
+            outcomes.append(outcome)
+    finally:
+        # One wait for all the labels and waivers.
+        if any(outcome.state in ("imported", "partly") for outcome in outcomes):
+            lease.mark_changed(actor.team)
+            lease.wait_out_lease()
+    yield ImportReport(outcomes=outcomes)
+
+
+def _few(remarks: list[str]) -> list[str]:
+    distinct = list(dict.fromkeys(remarks))
+    more = len(distinct) - _MOST_REMARKS
+    return distinct[:_MOST_REMARKS] + ([f"And {more:,} more."] if more > 0 else [])
+
+
+def _import_settings(actor: Actor, given: Settings, insist: bool) -> Outcome:
+    """An override changes what live templates send, so a team that has any must ask for them."""
+    outcome = Outcome(kind="settings", name="Rule settings and model overrides")
+    team = get_team(actor)
+    new_rule = any(getattr(team, setting) != tokens for setting, tokens in given.rule.items())
+    new_overrides = [each for each in given.overrides if each not in team.catalog_overrides]
+    if not (new_rule or new_overrides):
+        outcome.state = "unchanged"
+    elif not actor.can(Permission.MANAGE_TEAM):
+        outcome.problems.append("They need an admin to import them.")
+    elif not insist and Version.objects.filter(template__team=team).exists():
+        outcome.problems.append(
+            "They differ from this team's, which has templates. Ask for them to take them."
+        )
+    else:
+        try:
+            if new_overrides:
+                overrides.set_overrides(actor, new_overrides)
+            if new_rule:
+                update_settings(
+                    actor, None, given.rule.get("stranded_tokens"), given.rule.get("cacheable_tokens")
+                )
+            outcome.state = "imported"
+        except OndolError as error:
+            outcome.problems.append(error.detail)
+    return outcome

@@ -1,0 +1,103 @@
+"""Imports a template's labels. One that is here, or was here, stays as it is."""
+
+from ondol.errors import OndolError
+from ondol.importers.archive import ArchivedLabel, Move
+from ondol.importers.report import Outcome
+from templates_app.errors import Conflict
+from templates_app.library import labels
+from templates_app.library.models import Label, LabelMove, Template
+from templates_app.library.names import NOTE_LENGTH
+from templates_app.library.templates import refuse_if_archived
+from templates_app.library.versions import version_of
+from templates_app.serving.promote import connection_for
+from templates_app.teams.access import Actor, Permission
+from templates_app.text import storable
+from templates_app.transfer.history import believable
+
+
+def import_labels(
+    actor: Actor, template: Template, given: list[ArchivedLabel], numbers: dict[int, int], outcome: Outcome
+) -> tuple[list[str], bool]:
+    """Those that are new, and whether any became protected. The caller waits out the lease."""
+    new, protected = [], False
+    for each in given:
+        try:
+            seen = labels.see_label(actor, template.name, each.name, Permission.PROMOTE)
+            if each.version not in numbers:
+                raise Conflict("not_found", f"its version, {each.version}, did not come in.")
+            if seen.label is None:
+                _create(actor, seen, each, numbers, outcome)
+                new.append(each.name)
+            elif (here := seen.label.version.number) != numbers[each.version]:
+                outcome.problems.append(
+                    f"The label `{each.name}` stays on version {here}. "
+                    f"Promote version {numbers[each.version]} to move it."
+                )
+                continue
+            if each.protected and not (seen.label and seen.label.protected):
+                protected |= _protect(actor, template, each.name, outcome)
+        except OndolError as error:
+            outcome.problems.append(f"The label `{each.name[:100]}` is not set: {error.detail}")
+    return new, protected
+
+
+def _create(
+    actor: Actor, seen: labels.Seen, given: ArchivedLabel, numbers: dict[int, int], outcome: Outcome
+) -> None:
+    if seen.last_move is not None:
+        raise Conflict("label_moved", "it was removed here.")
+    refuse_if_archived(seen.template)
+    version = version_of(seen.template, numbers[given.version])
+    labels.check_fit(seen, version, force=True)
+    try:
+        connection = connection_for(seen, version, storable(given.connection or ""))
+    except OndolError:
+        connection = None
+        outcome.notes.append(f"The label `{given.name}` named a connection that this team lacks.")
+    label = labels.set_label(actor, seen, version, connection.pk if connection else None)
+    if _leads_to(given.history, given.version, numbers):
+        _rewrite_history(label, given.history, numbers)
+
+
+def _protect(actor: Actor, template: Template, name: str, outcome: Outcome) -> bool:
+    if not actor.can(Permission.APPROVE):
+        outcome.problems.append(f"The protection of the label `{name}` needs an admin to import it.")
+        return False
+    labels.protect_label(actor, template.name, name, True)
+    return True
+
+
+def _leads_to(history: list[Move], version: int, numbers: dict[int, int]) -> bool:
+    """Whether these moves could have happened. A rollback replays them, and must not fail on them."""
+    held: list[int | None] = []
+    for move in history:
+        if move.kind == "move":
+            held.append(move.version)
+        else:
+            del held[-1 if move.kind == "rollback" else 0 :]
+        if move.version != (held[-1] if held else None) or (
+            move.kind != "remove" and move.version not in numbers
+        ):
+            return False
+    return held[-1:] == [version]
+
+
+def _rewrite_history(label: Label, history: list[Move], numbers: dict[int, int]) -> None:
+    rows = dict(label.template.versions.values_list("number", "pk"))
+    ids = [None if move.version is None else rows[numbers[move.version]] for move in history]
+    label.template.moves.filter(label=label.name).delete()
+    *_, last = LabelMove.objects.bulk_create(
+        LabelMove(
+            template=label.template,
+            label=label.name,
+            kind=move.kind,
+            version_id=version_id,
+            previous_id=previous_id,
+            connection_id=label.connection_id,
+            moved_by=storable(move.by[:NOTE_LENGTH]),
+            moved_at=believable(move.at),
+        )
+        for move, version_id, previous_id in zip(history, ids, [None, *ids], strict=False)
+    )
+    label.moved_by, label.moved_at = last.moved_by, last.moved_at
+    label.save(update_fields=["moved_by", "moved_at"])

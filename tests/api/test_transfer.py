@@ -1,0 +1,149 @@
+import json
+import random
+
+import pytest
+
+from templates_app.library import labels, partials, templates, versions
+from templates_app.library.models import Template, Version
+from templates_app.serving.promote import move_label, roll_back
+from templates_app.teams import lease, overrides, settings
+from tests.support.cast import join
+from tests.support.library import LONG, call, prose, publish, refusal, spec_of
+from tests.support.samples import FILES, entry, with_an_odd_value
+
+
+def upload(person, files, **options):
+    texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
+    body = {"files": [{"name": name, "text": text} for name, text in texts.items()], **options}
+    return {(each["kind"], each["name"]): each for each in call(person, "POST", "import", body)["outcomes"]}
+
+
+def export(person, query=""):
+    return json.loads(b"".join(person.api.get(f"/api/v1/export{query}").streaming_content))
+
+
+def states(outcomes):
+    return {each["state"] for each in outcomes.values()}
+
+
+@pytest.fixture
+def library(admin):
+    """A team that uses everything that an export holds."""
+    actor = admin.actor
+    partials.create_partial(actor, "style", "Be warm.\n")
+    partials.create_partial(actor, "empty")
+    first = spec_of("{% include 'style' %}{{ post }}", response_schema={"z": 1, "a": 2})
+    for spec in (first, spec_of("Hi {{ post }}"), first):
+        publish(admin, "support.triage", spec)
+    roll_back(actor, "support.triage", "production")
+    partials.save_partial_version(actor, "style", "Be brief.", "Shorter")
+    publish(admin, "support.triage", first, "staging")
+    labels.protect_label(actor, "support.triage", "production", True)
+    publish(admin, "waived", spec_of("{{ post }}" + prose(700)), label=None)
+    versions.waive_rule(actor, "waived", 1, "Measured")
+    move_label(actor, "waived", "production", 1, warm=False)
+    templates.update_template(actor, "waived", "Old one", ["a", "b"], archived=True)
+    publish(admin, "lenient", spec_of("{{ post }}" + prose(300)))
+    templates.create_template(actor, "unwritten")
+    settings.update_settings(actor, stranded_tokens=10, cacheable_tokens=20)
+    overrides.set_override(actor, {"model": "openai:mine", "behaves_like": "openai:gpt-6-sol"})
+    return export(admin)
+
+
+def test_an_export_comes_into_another_team_with_nothing_lost(library, outsider):
+    assert states(upload(outsider, {"acme.json": library})) == {"imported"}
+    assert json.dumps(export(outsider)) == json.dumps(library)
+    for name in ("waived", "lenient"):
+        assert (
+            call(outsider, "POST", f"templates/{name}/render", {"variables": {"post": "Hi"}})["version"] == 1
+        )
+    assert roll_back(outsider.actor, "support.triage", "production").label.version.number == 1
+
+
+def test_importing_twice_changes_nothing(library, admin, outsider):
+    assert states(upload(admin, {"acme.json": library})) == {"unchanged"}
+    upload(outsider, FILES)
+    before = export(outsider)
+    assert states(upload(outsider, FILES)) == {"unchanged"}
+    assert export(outsider) == before
+
+
+def test_an_editor_gains_no_waiver_protection_or_setting_by_importing(library, outsider):
+    editor = join(outsider.team, "editor", "other-editor")
+    outcomes = upload(editor, {"acme.json": library})
+    assert "needs an admin" in outcomes["template", "waived"]["problems"][0]
+    assert (
+        refusal(editor, "POST", "templates/waived/render", {"version": 1}, 409)["code"] == "variables_at_end"
+    )
+    assert not labels.get_label(editor.actor, "support.triage", "production").protected
+    assert export(editor)["settings"] == {
+        "rule": {"stranded_tokens": 128, "cacheable_tokens": 512},
+        "overrides": [],
+    }
+
+    upload(outsider, {"acme.json": library})
+    assert labels.get_label(editor.actor, "support.triage", "production").protected
+    assert export(editor)["settings"] != library["settings"]
+    upload(outsider, {"acme.json": library}, settings=True)
+    assert export(editor)["settings"] == library["settings"]
+
+
+def test_a_folder_can_be_exported_alone(library, viewer):
+    assert [each["name"] for each in export(viewer, "?folder=support")["templates"]] == ["support.triage"]
+
+
+def test_imported_prompts_render_with_the_partials_that_they_named(editor):
+    assert states(upload(editor, FILES)) == {"imported"}
+    answer = call(editor, "POST", "templates/support.triage/render", {"variables": {"post": "Hi"}})
+    assert "Be warm." in json.dumps(answer["request"])
+    variables = {"user_name": "Ada", "chat_history": [], "a_b": "Hi"}
+    answer = call(
+        editor, "POST", "templates/support.triage/render", {"label": "staging", "variables": variables}
+    )
+    assert answer["request"]["messages"][0]["content"] == "Be brief, Ada. 100{% {#1"
+
+
+def test_a_label_that_is_here_or_was_removed_stays_as_it_is(editor):
+    publish(editor, "a", spec_of("Live"))
+    publish(editor, "a", spec_of("Tried"), "canary")
+    labels.remove_label(editor.actor, "a", "canary")
+    outcome = upload(editor, {"x.json": [entry("a", 1, "New", labels=["production", "canary", "beta"])]})
+    assert outcome["template", "a"]["state"] == "partly"
+    assert "stays on version 1" in outcome["template", "a"]["problems"][0]
+    assert call(editor, "GET", "templates/a")["labels"] == {"beta": 3, "production": 1}
+
+
+def test_many_labels_wait_out_one_lease(editor, monkeypatch):
+    waits = []
+    monkeypatch.setattr(lease, "wait_out_lease", lambda: waits.append(1))
+    upload(editor, {"x.json": [entry(f"p{n}", 1, "Hi", labels=["production", "beta"]) for n in range(10)]})
+    assert (len(waits), Version.objects.filter(labels__isnull=False).count()) == (1, 20)
+
+
+def test_a_prompt_that_breaks_the_rule_is_stored_with_its_waste_and_takes_no_label(editor):
+    outcome = upload(editor, {"x.json": [entry("a", 1, "{{post}}" + LONG, labels=["production"])]})[
+        "template", "a"
+    ]
+    assert (outcome["state"], outcome["versions"], outcome["labels"]) == ("partly", 1, [])
+    assert outcome["stranded_tokens"] > 4000
+
+
+def test_what_does_not_compile_leaves_nothing_behind(editor):
+    outcomes = upload(
+        editor, {"a.j2": "{{ q.__class__ }}", "b.partial": "\n{% if %}", "c.j2": "{% include 'b' %}"}
+    )
+    assert states(outcomes) == {"skipped"}
+    assert outcomes["partial", "b"]["problems"][0].startswith("Version 1: Line 2")
+    assert not Template.objects.exists()
+    assert not partials.list_partials(editor.actor).exists()
+
+
+def test_a_damaged_export_never_fails_the_call(library, outsider):
+    rng, seen = random.Random(3), set()
+    for number in range(60):
+        template = library["templates"][1] | {"name": f"t{number}"}
+        part = rng.choice(["versions", "labels"])
+        template[part] = with_an_odd_value(template[part], rng)
+        seen |= states(upload(outsider, {"x.json": library | {"templates": [template]}}))
+    assert seen >= {"imported", "partly", "skipped"}
+    assert export(outsider)["templates"]

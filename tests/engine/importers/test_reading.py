@@ -1,0 +1,213 @@
+import json
+import random
+import shlex
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ondol.catalog import Catalog
+from ondol.compiler import compile_spec
+from ondol.errors import SpecError
+from ondol.importers.reading import Upload, read_uploads
+from ondol.importers.translate import literal, name_for
+from ondol.rendering import Renderer
+from ondol.spec import Spec
+from tests.support.samples import FILES, LANGFUSE, ODD, REQUEST, SECRET, entry, with_an_odd_value
+
+MODEL = "compatible:fallback"
+
+
+def read(files):
+    texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
+    return read_uploads([Upload(name=name, text=text) for name, text in texts.items()], MODEL)
+
+
+def only(name, text=None):
+    archive, unread = read({name: FILES[name] if text is None else text})
+    assert not unread
+    return archive.templates[-1]
+
+
+def rendered(content, **variables):
+    plan = compile_spec(Spec.parse({"model": MODEL, "messages": [{"role": "user", "content": content}]}))
+    return (
+        Renderer(plan, Catalog().model(MODEL), bytes(32)).render(variables).request["messages"][0]["content"]
+    )
+
+
+def test_a_langfuse_export_keeps_versions_labels_and_composition():
+    archive, _ = read({"a.json": LANGFUSE})
+    triage = archive.templates[1]
+    assert (triage.name, triage.title, triage.tags) == ("support.triage", "Support/Triage", ["support"])
+    assert {label.name: label.version for label in triage.labels} == {
+        "production": 1,
+        "staging": 2,
+        "label-2": 2,
+    }
+    assert [version.partials for version in triage.versions] == [{"shared.tone": 1}, {"shared.tone": 2}]
+    assert [text.content for text in archive.partials[0].versions] == [
+        "Be warm.",
+        "Be brief, {{ user_name }}.",
+    ]
+    assert triage.versions[1].spec == {
+        "model": "openai-chat:gpt-4o",
+        "params": {"temperature": 0.2},
+        "messages": [
+            {"role": "system", "content": "{% include 'shared.tone' %} 100{{ '{%' }} {{ '{#' }}1"},
+            {"placeholder": "chat_history"},
+            {"role": "user", "content": "{{ a_b }}"},
+        ],
+    }
+    assert "The variable `user name` is now `user_name`." in triage.notes
+
+
+@given(st.text("{}%#'a \n-", max_size=12))
+def test_text_that_looks_like_jinja_renders_as_it_was(text):
+    assert rendered(f"x{literal(text)}{{{{ a }}}}{literal(text)}x", a="!") == f"x{text}!{text}x"
+
+
+@pytest.mark.parametrize(
+    ("name", "now"), [("true", "true_"), ("1st", "_1st"), ("a.b", "a_b"), ("이름", "이름")]
+)
+def test_any_langfuse_variable_can_be_filled(name, now):
+    content = (
+        only("a.json", [entry("a", 1, f'{{{{{name}}}}} {{{{"b": 1}}}}')]).versions[0].spec["messages"][0]
+    )
+    assert rendered(content["content"], **{now: "x"}) == 'x {{"b": 1}}'
+
+
+@pytest.mark.parametrize(
+    ("prompt", "cause"),
+    [
+        ("@@@langfusePrompt:name=gone|version=1@@@", "not in the export"),
+        ("@@@langfusePrompt:name=a|version=2@@@", "include each other"),
+        ("{{a-b}} {{a b}}", "would both be `a_b`"),
+        ([{"role": "tool", "content": "x"}], "no `tool` message"),
+    ],
+)
+def test_a_version_that_cannot_come_in_says_why_and_spares_the_others(prompt, cause):
+    template = only("a.json", [entry("a", 1, "Fine"), entry("a", 2, prompt)])
+    assert [version.number for version in template.versions] == [1]
+    assert cause in template.losses[0]
+
+
+def test_different_names_stay_different():
+    archive, _ = read({"a.json": [entry(name, 1, name) for name in ("a-b", "A b", "요약", "번역")]})
+    names = [template.name for template in archive.templates]
+    assert names[0] == "a-b"
+    assert len(set(map(name_for, names))) == 4
+
+
+def test_prompty_version_1():
+    template = only("trip.prompty")
+    assert template.versions[0].spec == {
+        "model": "openai-chat:gpt-4o",
+        "params": {"max_tokens": 300},
+        "messages": [
+            {"role": "system", "content": "You plan walks."},
+            {"placeholder": "earlier"},
+            {"role": "user", "content": "Plan one in {{town}}."},
+        ],
+        "variables": {"town": {"type": "string", "example": "Jeonju"}},
+    }
+    assert "`model.parameters.tools` is left out" in template.notes[0]
+
+
+def test_prompty_version_2():
+    schema = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
+    assert only("helper.prompty").versions[0].spec == {
+        "model": "anthropic:claude-sonnet-5-5",
+        "params": {"max_tokens": 200},
+        "tools": [{"name": "lookup", "parameters": schema}],
+        "messages": [
+            {"role": "system", "content": "Help."},
+            {"placeholder": "talk"},
+            {"role": "user", "content": "{{question}}"},
+        ],
+        "variables": {"question": {"type": "string"}, "talk": {"default": []}},
+    }
+
+
+def test_a_request_reads_the_same_alone_or_in_a_curl_command():
+    command = f"curl https://example.com \\\n -H 'x-api-key: {SECRET}' -d {shlex.quote(json.dumps(REQUEST))}"
+    spec = only("pasted.txt", command).versions[0].spec
+    assert spec == only("sorter.json").versions[0].spec
+    assert spec["messages"][1] == {"role": "user", "content": "Sort {{ item }}"}
+    assert spec["params"] == {"max_tokens": 100, "tool_choice": "auto"}
+    assert list(spec["tools"][0]["parameters"]["properties"]) == ["z", "a"]
+
+
+def test_a_request_to_the_responses_api():
+    text = {"format": {"type": "json_schema", "schema": {"type": "object"}}, "verbosity": "low"}
+    body = {
+        "model": "gpt-6-sol",
+        "instructions": "Sort.",
+        "input": "Hi",
+        "reasoning": {"effort": "low"},
+        "text": text,
+    }
+    assert only("a.json", body).versions[0].spec == {
+        "model": "openai:gpt-6-sol",
+        "response_schema": {"type": "object"},
+        "params": {"effort": "low", "extra": {"text": {"verbosity": "low"}}},
+        "messages": [{"role": "system", "content": "Sort."}, {"role": "user", "content": "Hi"}],
+    }
+
+
+def test_a_file_that_another_includes_becomes_a_partial():
+    archive, _ = read({name: FILES[name] for name in ("greet.j2", "parts/Head.j2")})
+    (template,), (partial,) = archive.templates, archive.partials
+    assert (
+        template.versions[0].spec["messages"][0]["content"] == "{% include 'parts.head' %} Hello {{ name }}"
+    )
+    assert (partial.name, partial.versions[0].content) == ("parts.head", "Dear reader.")
+
+
+def test_no_key_comes_along_and_line_ends_change_nothing():
+    archive, _ = read(FILES)
+    assert SECRET not in repr(archive)
+    assert read({name: "\ufeff" + text.replace("\n", "\r\n") for name, text in FILES.items()})[0] == archive
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.json", '{"messages": [\n,', "Line 2: It is not valid JSON"),
+        ("a.json", '{"weather": 1}', "not an export"),
+        ("a.csv", "a,b", "files that end in"),
+        ("a.txt", " \n", "empty"),
+        ("a.prompty", "---\nmodel:\n  apiType: embedding\n---\nx", "`embedding` API"),
+        ("a.prompty", "{% if a %}\nuser:\nHi\n{% endif %}", "spans several messages"),
+        ("a.prompty", "{% for m in a %}\n{{m.role}}:\n{{m.text}}{% endfor %}", "computes a message's role"),
+        ("a.json", {"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "text only"),
+    ],
+)
+def test_a_file_that_cannot_come_in_says_why(name, text, cause):
+    archive, (outcome,) = read({name: text})
+    assert cause in outcome.problems[0]
+    assert not archive.templates
+
+
+def damaged(name, text, rng):
+    if name.endswith(".json") and rng.random() < 0.8:
+        return json.dumps(with_an_odd_value(json.loads(text), rng))
+    lines = text.split("\n")
+    at = rng.randrange(len(lines))
+    odd = f"{lines[at].partition(':')[0]}: {json.dumps(rng.choice(ODD))}"
+    lines[at : at + rng.randint(1, 4)] = [
+        rng.choice([odd, odd, rng.choice(lines), lines[at][: rng.randrange(20)]])
+    ]
+    return "\n".join(lines)
+
+
+def test_damaged_files_are_read_or_refused_and_never_crash():
+    rng, refused = random.Random(7), 0
+    for name, text in list(FILES.items())[:4] * 400:
+        archive, unread = read({name: damaged(name, text, rng)})
+        refused += len(unread)
+        for version in (version for template in archive.templates for version in template.versions):
+            with suppress(SpecError):
+                Spec.parse(version.spec)
+    assert 100 < refused < 1500
