@@ -30,6 +30,7 @@ _TITLES = {
 _PLAIN_WORDS = {
     "'end of print statement'": "`}}`",
     "'end of statement block'": "`%}`",
+    "'end of template'": "end of the text",
     "end of template": "end of the text",
 }
 _SHARED_BY = {

@@ -15,7 +15,7 @@ type Preview = { notes: string } & Partial<Record<"prompt" | "path" | "request" 
 
 const shownFor = start.content as Fields;
 const trial = () => ({ version: start.number, values: values() });
-const failure = find("#failure");
+const failure = find("#preview-failure");
 
 function show({ notes, prompt = "", path = "", request = "", curl = "", python = "" }: Preview): void {
   failure.hidden = true;
