@@ -8,6 +8,7 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from random import Random
 from typing import NamedTuple
 
 import orjson
@@ -16,6 +17,11 @@ from ondol.errors import UsageError
 from ondol.tiers import Breakpoint, Tier
 
 _SEAL_BYTES = 9
+
+# A nonce need only be unique. Not the module's own generator, which a program may seed, nor a system call.
+_nonces = Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_nonces.seed)
 
 
 class RenderFacts(NamedTuple):
@@ -37,7 +43,7 @@ def make_render_id(
 ) -> str:
     points = [*map(tuple, breakpoints)]
     now_ms = time.time_ns() // 1_000_000
-    facts = orjson.dumps([os.urandom(8).hex(), now_ms, template, version, label, model, points])
+    facts = orjson.dumps([_nonces.getrandbits(64), now_ms, template, version, label, model, points])
     return urlsafe_b64encode(_seal(team_key, facts) + facts).rstrip(b"=").decode()
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 from django import db
 from django.utils import timezone
 
+from ondol.dialects.streams import StreamEnds
 from ondol.jsontext import Json
 from templates_app.connections import provider
 from templates_app.connections.choose import choose_connection
@@ -32,8 +32,6 @@ from templates_app.warming import caches
 TIMEOUT_S = 600
 # Most providers send usage last. Reading on is paid for, so a long answer is still cut off.
 READ_ON_AFTER_HANG_UP_S = 30.0
-# Every dialect has its usage in a stream's first or last few events.
-KEPT_EVENTS = 16
 # Asking for an explicit cache that cannot be had, being too short or over the budget, takes writes.
 ASK_AGAIN_FOR_A_CACHE = timedelta(seconds=10)
 # These come before the provider has read the prompt.
@@ -112,12 +110,11 @@ class Run:
         return not receipt.rejected
 
     def _events(self) -> Generator[Event, None, None]:
-        first: list[Json] = []
-        last: deque[Json] = deque(maxlen=KEPT_EVENTS)
+        ends = StreamEnds()
 
         def noted(event: Event) -> Event:
             if event.data is not None:
-                (first if len(first) < KEPT_EVENTS else last).append(event.data)
+                ends.add(event.data)
                 if event.name not in _PREAMBLE and failure_in(event.data) is None:
                     gate.open()
             return event
@@ -134,7 +131,7 @@ class Run:
                     while next(events, None) and time.monotonic() < deadline:
                         pass
             finally:
-                self._finish([*first, *last])
+                self._finish(ends.events)
 
     @contextmanager
     def _opened(self, send: Callable[..., Opened]) -> Iterator[tuple[Opened, Gate]]:

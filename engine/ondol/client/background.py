@@ -22,6 +22,11 @@ class Background(ABC):
         with no_fork:
             _all.add(self)
 
+    def _reset(self) -> None:
+        """Make all that a process cannot share with its parent."""
+        self._started = False
+        self._starting = threading.Lock()
+
     def start(self) -> None:
         with self._starting:
             if not self._started:
@@ -34,11 +39,6 @@ class Background(ABC):
 
     @abstractmethod
     def _step(self) -> None: ...
-
-    def _reset(self) -> None:
-        """Make all that a process cannot share with its parent."""
-        self._started = False
-        self._starting = threading.Lock()
 
     def _after_fork(self) -> None:
         self._reset()

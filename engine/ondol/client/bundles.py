@@ -59,6 +59,11 @@ class Bundles(Background):
         self._notices = Notices()
         super().__init__(refresh_s)
 
+    def _reset(self) -> None:
+        super()._reset()
+        self._lock = threading.Lock()
+        self._loading: dict[Choice, Future[Held]] = {}
+
     def load(self, choice: Choice) -> Held:
         """One thread fetches, and those that ask meanwhile share its bundle or its error."""
         own: Future[Held] = Future()
@@ -176,11 +181,6 @@ class Bundles(Background):
                 self._notices.warn("serving the last good version of `%s`. %s", choice[0], error.detail)
                 if self._server_is_away:
                     return
-
-    def _reset(self) -> None:
-        super()._reset()
-        self._lock = threading.Lock()
-        self._loading: dict[Choice, Future[Held]] = {}
 
     def _after_fork(self) -> None:
         super()._after_fork()

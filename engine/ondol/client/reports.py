@@ -40,6 +40,17 @@ class Reports(Background):
         self._most_events = most_events
         super().__init__(PAUSE_S)
 
+    def _reset(self) -> None:
+        """What was queued before a fork is the parent's to send."""
+        super()._reset()
+        self.lost = 0
+        self._events: list[bytes] = []
+        self._counts: _Counts = Counter()
+        self._settled = 0
+        self._lock = threading.RLock()  # The garbage collector can end a stream while this is held.
+        self._sending = threading.Lock()
+        self._retry_at = self._retry_pause_s = self._counts_due_at = 0.0
+
     def count_render(self, template: str, version: int, at: float) -> None:
         with self._lock:
             self._counts[template, version, at // QUARTER_S] += 1
@@ -148,17 +159,6 @@ class Reports(Background):
             taken = Counter(dict(islice(self._counts.items(), BATCH_EVENTS)))
             self._counts -= taken
         return taken
-
-    def _reset(self) -> None:
-        """What was queued before a fork is the parent's to send."""
-        super()._reset()
-        self.lost = 0
-        self._events: list[bytes] = []
-        self._counts: _Counts = Counter()
-        self._settled = 0
-        self._lock = threading.RLock()  # The garbage collector can end a stream while this is held.
-        self._sending = threading.Lock()
-        self._retry_at = self._retry_pause_s = self._counts_due_at = 0.0
 
 
 def _as_json(counts: _Counts) -> list[Json]:

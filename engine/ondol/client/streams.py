@@ -9,10 +9,8 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from ondol.client.replies import Recording
+from ondol.dialects.streams import StreamEnds
 from ondol.dialects.usage import dig
-
-# Every dialect has its usage in a stream's first or last few events.
-KEPT_EVENTS = 16
 
 # What the SDKs' stream helpers have gathered, however their events were read. The Responses helper has
 # no public name for it; this one serves only a stream that was read before `record` saw it.
@@ -43,17 +41,16 @@ class _Watched:
         """A helper's `source` is a context manager, which gives the `stream` when it is entered."""
         self._recording: Recording | None = recording
         self._events: Any = None
-        self._first: list[object] = []
-        self._last: deque[object] = deque(maxlen=KEPT_EVENTS)
+        self._ends = StreamEnds()
 
     def _seen(self, event: object) -> object:
-        (self._first if len(self._first) < KEPT_EVENTS else self._last).append(event)
+        self._ends.add(event)
         return event
 
     def _finish(self) -> None:
         recording, self._recording = self._recording, None
         if recording:
-            recording.finish(self._snapshot() or [*self._first, *self._last])
+            recording.finish(self._snapshot() or self._ends.events)
 
     def _snapshot(self) -> object:
         for name in _SNAPSHOTS:

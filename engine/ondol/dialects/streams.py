@@ -2,7 +2,8 @@
 
 import struct
 import zlib
-from typing import Protocol
+from collections import deque
+from typing import Any, Protocol
 
 import orjson
 
@@ -11,6 +12,22 @@ from ondol.errors import UsageError
 from ondol.jsontext import Json
 
 LONGEST_EVENT_BYTES = 16 * limits.MB
+KEPT_EVENTS = 16
+
+
+class StreamEnds:
+    """A stream's first and last few events, where every dialect has its usage."""
+
+    def __init__(self) -> None:
+        self._first: list[Any] = []
+        self._last: deque[Any] = deque(maxlen=KEPT_EVENTS)
+
+    def add(self, event: object) -> None:
+        (self._first if len(self._first) < KEPT_EVENTS else self._last).append(event)
+
+    @property
+    def events(self) -> list[Any]:
+        return [*self._first, *self._last]
 
 
 class Decoder(Protocol):
