@@ -85,7 +85,7 @@ class Reports(Background):
             with self._lock:
                 unsent, self._events = len(self._events), []
                 self.lost += unsent
-            logger.warning("Ondol: %d usage events were never sent, since the server is away.", unsent)
+            logger.warning("Ondol: the server is still away, so usage events are lost (%d).", unsent)
         with self._lock:
             self._counts.clear()
 
@@ -138,7 +138,7 @@ class Reports(Background):
                     with self._lock:
                         self._counts.update(counts)
                 if batch:
-                    self.notices.warn("%d usage events are waiting. %s", len(queue), error.detail)
+                    self.notices.warn("usage events are waiting (%d). %s", len(queue), error.detail)
                 return False
             rejected = [error.detail] * len(batch)
         if rejected:
