@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from jinja2 import nodes
 
-from ondol.compiler.names import STATE, names_in
+from ondol.compiler.names import STATE, Read, names_in
+from ondol.compiler.sources import Sources, Span
 from ondol.errors import SpecError
 from ondol.sandbox.environment import GLOBALS
 from ondol.spec import Placeholder, Spec, Variable
@@ -23,17 +24,22 @@ class Input:
     declared: Variable
 
 
-def find_inputs(spec: Spec, bodies: Iterable[list[nodes.Node]]) -> tuple[dict[str, Input], set[str]]:
+def find_inputs(
+    spec: Spec, bodies: Iterable[list[nodes.Node]], sources: Sources
+) -> tuple[dict[str, Input], set[str]]:
     """The inputs, and every outer name that the spec uses, constants included."""
     needed: dict[str, bool] = {}
     for body in bodies:
-        called = {call.node.name for call in _calls(body) if isinstance(call.node, nodes.Name)}
+        callees = [call.node for call in _calls(body) if isinstance(call.node, nodes.Name)]
+        builtins = {name.name for name in callees if name.name in GLOBALS} - spec.variables.keys()
+        called_at = {name.lineno for name in callees}
         for read in names_in(body).reads:
-            is_builtin = read.name in GLOBALS and read.name in called and read.name not in spec.variables
-            if not (
-                read.name == STATE or is_builtin or any(read.name in scope for scope in read.macro_scopes)
-            ):
-                needed[read.name] = needed.get(read.name, False) or not read.guarded
+            if read.name == STATE or read.name in builtins or read.is_set_around_its_macro:
+                continue
+            # A partial is also compiled by itself, without the macros of the messages that include it.
+            if read.offset in called_at and not read.guarded and not sources.at(read.offset).partial:
+                raise _not_callable(read, sources)
+            needed[read.name] = needed.get(read.name, False) or not read.guarded
     placeholders = [message.placeholder for message in spec.messages if isinstance(message, Placeholder)]
     needed |= dict.fromkeys(placeholders, True)
 
@@ -51,6 +57,15 @@ def find_inputs(spec: Spec, bodies: Iterable[list[nodes.Node]]) -> tuple[dict[st
 
 def _calls(body: list[nodes.Node]) -> Iterable[nodes.Call]:
     return nodes.Template(body).find_all(nodes.Call)
+
+
+def _not_callable(read: Read, sources: Sources) -> SpecError:
+    return SpecError(
+        "syntax_error",
+        f"`{read.name}` is called, but this message defines no such macro above. Variables are data and "
+        "cannot be called: pass the result as one.",
+        position=sources.position(Span(read.offset, read.offset + len(read.name))),
+    )
 
 
 def _tier(declared: Variable, is_placeholder: bool) -> Tier:

@@ -10,7 +10,7 @@ from jinja2 import nodes
 STATE = "<state>"
 """Stands for all that a template can change in place: namespaces, cyclers, joiners and `loop.changed`."""
 
-_GUARDING_TESTS = ("defined", "undefined", "none")
+_GUARDING_TESTS = ("defined", "undefined")
 
 
 class Read(NamedTuple):
@@ -19,6 +19,10 @@ class Read(NamedTuple):
     guarded: bool
     macro_scopes: tuple[set[str], ...]
     """The scopes around the macro that holds this read. By the time of a call, they may have set the name."""
+
+    @property
+    def is_set_around_its_macro(self) -> bool:
+        return any(self.name in scope for scope in self.macro_scopes)
 
 
 @dataclass

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from functools import cache
+from typing import NoReturn
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.lexer import Lexer, Token, TokenStream
@@ -21,11 +22,16 @@ PartialLookup = Callable[[str], str | None]
 
 _UNSUPPORTED_TAGS = {
     "extends": "share text with `include`",
-    "block": "share text with `include`",
     "import": "define the macro in the message that calls it",
     "from": "define the macro in the message that calls it",
     "autoescape": "prompts are never escaped",
+    "print": "write `{{ value }}`",
+    "do": "lists and objects are read-only; keep state in a `namespace()`",
+    "break": "shorten the loop instead, as in `for x in xs[:5]`",
+    "continue": "filter the loop instead, as in `for x in xs if x.shown`",
 }
+_CHANGING_METHODS = {"append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse"}
+_CHANGING_METHODS |= {"setdefault", "sort", "update"}
 _NO_RANDOMNESS = "random text would break the cache; pass the value as a variable"
 
 
@@ -92,6 +98,11 @@ def _fault_of(node: nodes.Node) -> str | None:
     match node:
         case nodes.Getattr(attr=name) | nodes.Getitem(arg=nodes.Const(value=str(name))) if _is_internal(name):
             return f"`{name}` is one of Python's internals, which templates cannot reach"
+        case nodes.Call(node=nodes.Getattr(attr=name)) if name in _CHANGING_METHODS:
+            return (
+                f"lists and objects are read-only, so there is no `{name}`; make a new one, "
+                "as in `{% set ns.xs = ns.xs + [x] %}` with a `namespace()`"
+            )
         case nodes.Filter(name="random"):
             return f"there is no `random` filter: {_NO_RANDOMNESS}"
         case nodes.Name(name="lipsum"):
@@ -126,6 +137,7 @@ class _Parser(Parser):
         self._offset = source.base
         self._tag_starts: list[int] = []
         self._tag_ends: list[int] = []
+        self._open_tags: list[int] = []
         self.stream = TokenStream(self._tokens(), None, None)
 
     def _tokens(self) -> Iterator[Token]:
@@ -190,9 +202,10 @@ class _Parser(Parser):
         keyword = self.stream.current
         if keyword.value in _UNSUPPORTED_TAGS:
             self.fail(f"`{keyword.value}` is not supported: {_UNSUPPORTED_TAGS[keyword.value]}")
+        self._open_tags.append(self._tag_at(keyword.lineno).start)
         statement = super().parse_statement()
         assert isinstance(statement, nodes.Node)
-        span = Span(self._tag_at(keyword.lineno).start, self._tag_at(self.stream.current.lineno).end)
+        span = Span(self._open_tags.pop(), self._tag_at(self.stream.current.lineno).end)
         self._place(statement, span)
         return (
             self._place(self._included(statement, span), span)
@@ -200,14 +213,19 @@ class _Parser(Parser):
             else statement
         )
 
-    def parse_print(self) -> nodes.Output:
-        self.fail("`print` is not supported: write `{{ value }}`")
+    def parse_block(self) -> nodes.With:  # type: ignore[override]
+        """With no `extends` to replace it, a block is only a scope."""
+        return nodes.With([], [], super().parse_block().body)
+
+    def fail_eof(self, end_tokens: tuple[str, ...] | None = None, lineno: int | None = None) -> NoReturn:
+        """Points at the tag that was never closed, not at the end of the text."""
+        super().fail_eof(end_tokens, self._open_tags[-1])
 
     def _included(self, tag: nodes.Include, span: Span) -> nodes.With:
         """A partial sees the names around its tag and keeps its own to itself, as `with` does."""
-        if not (
-            isinstance(tag.template, nodes.Const) and isinstance(tag.template.value, str) and tag.with_context
-        ):
+        if not tag.with_context:
+            self.fail("`without context` is not supported: a partial sees the names around it", span.start)
+        if not (isinstance(tag.template, nodes.Const) and isinstance(tag.template.value, str)):
             self.fail(
                 "write `{% include 'name' %}`, with the name in quotes, so that it can be pinned", span.start
             )

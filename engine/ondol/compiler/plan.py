@@ -38,7 +38,7 @@ def compile_spec(spec: Spec, partials: PartialLookup = lambda name: None) -> Pla
         if isinstance(message, Message)
     }
     bodies = {index: parser.parse(source) for index, source in sources.items()}
-    inputs, used = find_inputs(spec, bodies.values())
+    inputs, used = find_inputs(spec, bodies.values(), parser.sources)
     constants = {name: spec.variables[name].value for name in sorted(used - inputs.keys())}
     plan = Plan(spec, [], inputs, constants, parser.partials, parser.sources)
 

@@ -14,6 +14,7 @@ ITEM_WEIGHT = 8
 NUMBER_BITS = 4096
 _WIDEST_CHARACTER_BYTES = 4
 _CLOCK_INTERVAL_S = 0.05
+_REFUNDED_FROM_BYTES = 1024
 
 
 class LimitExceeded(Exception):
@@ -32,6 +33,7 @@ class Budget:
         self._printed = 0
         self._free_bytes = limits.WORKING_BYTES
         self._weights: dict[int, tuple[object, int]] = {}
+        self._refunds: dict[int, int] = {}
         self._next_check = time.monotonic() + _CLOCK_INTERVAL_S
         self._cpu_left_s = limits.RENDER_CPU_SECONDS
         self._cpu_read: float | None = None
@@ -73,10 +75,20 @@ class Budget:
     def afford(self, characters: int) -> None:
         """Refuse an operation whose result, or work, would be like that of so many characters."""
         self.tick()
-        if characters * _WIDEST_CHARACTER_BYTES > self._free_bytes:
+        needed = characters * _WIDEST_CHARACTER_BYTES
+        if needed > self._free_bytes:
+            self._release_unused()
+        if needed > self._free_bytes:
             raise LimitExceeded(
                 f"it needs more than the limit of {limits.WORKING_BYTES // limits.MB} MB of working memory"
             )
+
+    def _release_unused(self) -> None:
+        """Refund what only the budget still holds, such as each old state of a text built in a loop."""
+        for key in reversed(list(self._weights)):  # A list comes after its items, and lets go of them first.
+            if sys.getrefcount(self._weights[key][0]) == 2:  # The entry, and this argument.
+                del self._weights[key]
+                self._free_bytes += self._refunds.pop(key, 0)
 
     def made(self, value: T, weight: int | None = None) -> T:
         """Charge for a new value. Its `weight`, where the caller knows it, saves a walk."""
@@ -85,7 +97,11 @@ class Budget:
             return value
         if weight is not None:
             self._weights[id(value)] = value, weight
-        self._free_bytes -= sys.getsizeof(value)
+        size = sys.getsizeof(value)
+        self._free_bytes -= size
+        if size >= _REFUNDED_FROM_BYTES:
+            self._weights[id(value)] = value, self.weigh(value)
+            self._refunds[id(value)] = size
         self.afford(0)
         check_rendered_size(self.weigh(value))
         return value

@@ -11,7 +11,7 @@ from jinja2.utils import Cycler, Joiner, Namespace, missing
 from ondol import limits
 from ondol.sandbox.budget import LimitExceeded, check_number, check_steps, current_budget
 from ondol.sandbox.filters import bounded_filters, bounded_tests
-from ondol.sandbox.members import CHANGING_METHODS, member
+from ondol.sandbox.members import member
 from ondol.sandbox.printing import join, percent_format, to_text
 
 _SEQUENCES = (str, list, tuple)
@@ -50,15 +50,7 @@ class Sandbox(SandboxedEnvironment):
         if isinstance(obj, Undefined):
             obj._fail_with_undefined_error()
         found = member(self, obj, attribute)
-        if found is not missing:
-            return found
-        if attribute in CHANGING_METHODS and hasattr(obj, attribute):
-            hint = (
-                f"lists and objects are read-only, so there is no `{attribute}`; keep state "
-                "in a `namespace()`"
-            )
-            return self.undefined(hint)
-        return self.undefined(obj=obj, name=attribute)
+        return self.undefined(obj=obj, name=attribute) if found is missing else found
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         current_budget.get().tick()

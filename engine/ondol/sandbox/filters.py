@@ -2,11 +2,13 @@
 
 import json
 import pprint
+import re
 from collections.abc import Callable, Iterator, Sized
 from functools import wraps
 from typing import Any
 
 from jinja2 import Environment, pass_environment
+from jinja2.exceptions import FilterArgumentError
 from jinja2.filters import FILTERS, make_attrgetter
 from jinja2.tests import TESTS
 
@@ -15,6 +17,8 @@ from ondol.sandbox.budget import check_steps, current_budget
 from ondol.sandbox.printing import join, percent_format, to_json, to_text
 
 Filter = Callable[..., Any]
+
+_PYTHON_FUNCTION = re.compile(r"^\S+\(\) ")
 
 _OF_TEXT: dict[str, costs.Estimate] = {
     **dict.fromkeys(["capitalize", "lower", "upper", "safe", "string", "format", "truncate"], costs.weight),
@@ -92,9 +96,13 @@ def _bounded(name: str, estimate: costs.Estimate) -> Filter:
             value = to_text(value)
         elif name in _OF_ITEMS and isinstance(value, Sized):
             check_steps(len(value))
-        current_budget.get().afford(estimate(value, *options, **named))
-        result = original(*arguments[:value_at], value, *options, **named)
-        return result if result is value else settle(result)
+        try:
+            current_budget.get().afford(estimate(value, *options, **named))
+            result = original(*arguments[:value_at], value, *options, **named)
+            return result if result is value else settle(result)
+        except TypeError as error:
+            reason = "its input is null" if value is None else _PYTHON_FUNCTION.sub("", str(error))
+            raise FilterArgumentError(f"the filter `{name}` failed: {reason}") from None
 
     return bounded
 

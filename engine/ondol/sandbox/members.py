@@ -33,7 +33,6 @@ _PLAIN_MEMBERS: dict[type, set[str]] = {
     LoopContext: _LOOP_MEMBERS | {"previtem", "nextitem", "cycle", "changed"},
     Cycler: {"current", "next", "reset"},
 }
-CHANGING_METHODS = {"append", "clear", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"}
 
 
 def member(environment: Environment, value: Any, name: str) -> Any:

@@ -2,6 +2,7 @@ import jinja2
 import pytest
 
 from ondol.errors import RenderError, SpecError
+from ondol.files.partial_check import compile_partial
 from ondol.sandbox.environment import SANDBOX
 from tests.support.engine import plan_of, text_of
 
@@ -50,6 +51,7 @@ AS_IN_JINJA = [
     "{% set c = cycler('a', 'b') %}{{ c.next() }}{% for x in xs %}{{ c.next() }}{% endfor %}{{ c.current }}",
     "{% set a, b = 1, 2 %}{% for i in range(a, 4) %}{{ i * b }}{% endfor %}{% set t | upper %}{{ s }}"
     "{% endset %}{{ t }}",
+    "{% set a = 1 %}{% block intro %}{{ s }}{{ a }}{% set a = 2 %}{% endblock intro %}{{ a }}",
     "{% include 'absent' ignore missing %}a  {%- if xs is sequence +%} b {% endif -%}  c\r\nd",
 ]
 
@@ -87,6 +89,18 @@ def test_values_print_as_text_and_json(source, value, expected):
     assert text_of(source, {"v": value}) == expected
 
 
+def test_a_partial_may_call_a_macro_of_the_message_that_includes_it():
+    partials = {"item": "{{ bold(v) }}"}
+    compile_partial("item", partials.get)
+    source = "{% macro bold(text) %}*{{ text }}*{% endmacro %}{% include 'item' %}"
+    assert text_of(source, {"v": "a"}, partials=partials) == "*a*"
+
+
+def test_a_test_for_null_does_not_let_a_missing_variable_pass():
+    with pytest.raises(RenderError, match="Missing variable: `notes`"):
+        text_of("{% if notes is none %}No notes{% else %}Notes: {{ notes }}{% endif %}")
+
+
 def test_the_final_newline_stays():
     assert plan_of("Text\n").messages[0].pieces[0].text == "Text\n"
 
@@ -108,7 +122,12 @@ def test_the_final_newline_stays():
         ("a{% include 'ping' %}", "ping → pong → ping", 1, 2),
         ("a\n{{ 1 / 0 }}", "division by zero", 2, 1),
         ("{{ '\\ud800' }}", "surrogates not allowed", 1, 1),
-        ("{{ f(a=1, a=2) }}", "repeated", 1, 1),
+        ("{{ dict(a=1, a=2) }}", "repeated", 1, 1),
+        ("a\n {% if x %}{% for y in x %}{% endfor %}\nb\n", "needs to be closed is 'if'", 2, 2),
+        ("It is {{ now() }}", "`now` is called, but this message defines no such macro", 1, 10),
+        ("{% set all = [] %}{% set _ = all.append(x) %}{{ all }}", "there is no `append`", 1, 40),
+        ("{% for x in xs %}{% break %}{% endfor %}", "`break` is not supported: shorten the loop", 1, 21),
+        ("{% include 'ping' without context %}", "`without context` is not supported", 1, 1),
     ],
 )
 def test_a_broken_template_is_refused_with_its_place(source, reason, line, column):
@@ -128,7 +147,8 @@ def test_a_fault_in_a_partial_names_it_and_its_line():
     ("source", "reason"),
     [
         ("\n{{ v.a.b }}", "line 2, column 1: 'dict object' has no attribute 'a'"),
-        ("{{ v.update(a=1) }}", "read-only"),
+        ("{{ v|replace('a') }}", "the filter `replace` failed: missing 1 required"),
+        ("{{ v.get('a')|join }}", "the filter `join` failed: its input is null"),
         ("{{ v.items }}", "a method or macro cannot be printed"),
         ("{{ (v|attr('__cl' ~ 'ass__')).mro() }}", "no attribute '__class__'"),
         ("{{ '{0.__class__.x}'.format(v) }}", "no attribute '__class__'"),

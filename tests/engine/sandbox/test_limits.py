@@ -21,6 +21,8 @@ RUNAWAYS = [
     BIG + "{% for i in range(100000) %}{{ s }}{% endfor %}",
     BIG + "{% for i in range(100000) %}{% if 'ba' in s %}{% endif %}{% endfor %}",
     BIG + "".join(f"{{% set s{n} = s[1:] %}}" for n in range(40)),
+    BIG + "{% set ns = namespace() %}{% for i in range(40) %}"
+    "{% set ns.last = namespace(text=s[i:], before=ns.last) %}{% endfor %}",
     *(
         BIG + f"{{{{ {use} }}}}"
         for use in ["s|list", "s.split()", "s|wordwrap", "s|title", "s.join(s)", "range(*s)"]
@@ -117,6 +119,17 @@ def test_a_source_past_a_limit_is_refused(source, limit):
     }
     with pytest.raises(SpecError, match=limit):
         plan_of(source, partials=partials)
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "turns", "length"), [("''", "~ row", 1200, 360_000), ("[]", "+ [row]", 6000, 6000)]
+)
+def test_a_value_built_up_in_a_loop_is_charged_for_its_last_state_only(start, step, turns, length):
+    source = (
+        f"{{% set ns = namespace(all={start}) %}}"
+        f"{{% for row in rows %}}{{% set ns.all = ns.all {step} %}}{{% endfor %}}{{{{ ns.all|length }}}}"
+    )
+    assert text_of(source, {"rows": ["x" * 300] * turns}) == str(length)
 
 
 def test_large_honest_work_stays_within_the_limits():
