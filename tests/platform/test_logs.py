@@ -18,7 +18,7 @@ def test_an_exception_is_logged_with_its_frames_but_not_the_value_in_its_message
         except OSError:
             int(value)
     except ValueError:
-        logging.getLogger("api").exception("It failed \ud800")
+        logging.getLogger("api").exception("It failed")
     entry = json.loads(logged(caplog))
     assert (entry["level"], entry["logger"]) == ("ERROR", "api")
     assert all(part in entry["exception"] for part in ("No space left", "int(value)", "ValueError"))
@@ -33,3 +33,8 @@ def test_the_secret_in_a_link_is_not_logged(caplog, rf):
     )
     assert "/setup/" in logged(caplog)
     assert "0123secret" not in logged(caplog)
+
+
+def test_half_a_character_does_not_lose_the_line():
+    record = logging.makeLogRecord({"msg": "It failed \ud800"})
+    assert json.loads(Formatter(as_json=True).format(record))["message"] == "It failed ?"
