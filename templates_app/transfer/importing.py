@@ -6,6 +6,7 @@ from functools import partial
 from typing import IO, Literal
 
 import orjson
+from django.http import HttpRequest
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ondol import limits
@@ -40,7 +41,7 @@ class ImportCall(BaseModel):
     stream: bool = Field(False, description="Answer in JSON Lines: `done` of `total`, and last the report.")
 
     @classmethod
-    def read(cls, actor: Actor, body: IO[bytes] | None, length: int) -> "ImportCall":
+    def read(cls, actor: Actor, body: IO[bytes] | HttpRequest | None, length: int) -> "ImportCall":
         """An import may be larger than other bodies, so it is read only for one who may import."""
         actor.require(Permission.EDIT)
         if length > limits.IMPORT_BYTES:
@@ -132,7 +133,7 @@ def _import_settings(actor: Actor, given: Settings, insist: bool) -> Outcome:
         outcome.problems.append("They need an admin to import them.")
     elif not insist and Version.objects.filter(template__team=team).exists():
         outcome.problems.append(
-            "They differ from this team's, which has templates. Ask for them to take them."
+            "This team has templates, so its own stay. `--settings`, or the box on the page, takes these."
         )
     else:
         try:

@@ -163,8 +163,9 @@ def _waive(actor: Actor, version: Version, waiver: Waiver, outcome: Outcome) -> 
 
 def _describe(newest: Version, outcome: Outcome) -> None:
     outcome.stranded_tokens = newest.layout["stranded_tokens"]
-    outcome.fixed_tokens = newest.layout["fixed_tokens"]
+    outcome.cacheable_tokens = newest.layout["cacheable_tokens"]
     if errors := errors_of(newest):
+        outcome.refused = True
         outcome.notes.append(
             f"Version {newest.number} does not render until it is fixed: {errors[0].message}"
         )

@@ -61,8 +61,8 @@ def lint(
     from ondol.cli.fixing import offer_fixes
     from ondol.cli.linting import Linter
 
-    linter = Linter(model)
-    checked = [linter.check(path) for path in linter.files(_or_the_usual(paths))]
+    linter = Linter(_or_the_usual(paths), model)
+    checked = [linter.check(path) for path in linter.files]
     if fix or accept:
         checked = [offer_fixes(linter, each, set(accept)) for each in checked]
     found = [diagnostic for each in checked for diagnostic in each.diagnostics]

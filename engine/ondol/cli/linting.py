@@ -7,9 +7,9 @@ from pathlib import Path
 from ondol.catalog import Catalog
 from ondol.compiler import compile_spec
 from ondol.compiler.parse import PartialLookup
-from ondol.errors import OndolError, Position, SpecError
+from ondol.errors import Position, SpecError
 from ondol.files import formats
-from ondol.files.folder import KINDS, Folder, files_under
+from ondol.files.folder import Folder, gather
 from ondol.files.formats import TemplateFile
 from ondol.files.partial_check import compile_partial
 from ondol.files.text import FileError, read_text
@@ -52,27 +52,23 @@ class Checked:
         source = (
             next(iter(self.text.split("\n", start[0])[start[0] - 1 :]), None) if start and self.text else None
         )
+        if start and finding.position:
+            # The rules count lines from the top of the message.
+            finding.message = finding.message.replace(
+                f"on line {finding.position.line} ", f"on line {start[0]} "
+            )
         self.diagnostics.append(Diagnostic(self.path, finding, start or (1, 1), end, source))
 
 
 class Linter:
-    def __init__(self, model: str | None) -> None:
+    def __init__(self, paths: Iterable[Path], model: str | None) -> None:
         if model:
             Catalog().model(model)
         self._model = model
-        self._folders: dict[Path, Folder] = {}
-
-    def files(self, paths: Iterable[Path]) -> list[Path]:
-        for path in paths:
-            folder = Folder.holding(path)
-            folder = next((each for each in self._folders.values() if each == folder), folder)
-            self._folders |= dict.fromkeys(files_under(path, KINDS), folder)
-        if not self._folders:
-            raise OndolError("no_files", f"There is no {' or '.join(KINDS)} file to check.")
-        return list(self._folders)
+        self.files = gather(paths)
 
     def check(self, path: Path) -> Checked:
-        checked, folder = Checked(path), self._folders[path]
+        checked, folder = Checked(path), self.files[path]
         try:
             checked.text = read_text(path)
             if path.suffix == formats.TEMPLATE_SUFFIX:
@@ -95,7 +91,6 @@ class Linter:
             return [_finding_of(error)]
 
     def _check_template(self, checked: Checked, folder: Folder) -> None:
-        folder.find("templates", checked.path.stem)
         file = checked.file = formats.read_template(checked.text)
         base = folder.lock.templates.get(checked.path.stem)
         for finding in self._findings(file.spec, folder, folder.partial, fixes=True):

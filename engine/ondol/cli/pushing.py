@@ -12,7 +12,7 @@ from ondol.client.errors import ApiError, Unreachable
 from ondol.client.http import Api
 from ondol.compiler import compile_spec
 from ondol.errors import OndolError
-from ondol.files.folder import KINDS, Folder, Kind, content_of, files_under
+from ondol.files.folder import KINDS, Folder, Kind, content_of, gather
 from ondol.files.formats import digest
 from ondol.files.partial_check import compile_partial
 from ondol.files.text import FileError
@@ -43,14 +43,12 @@ class _Change:
 
 def push_files(paths: Iterable[Path], options: Options) -> bool:
     """Returns whether every change was saved, and renders."""
-    folders = {Folder.holding(path).root.resolve(): Folder.holding(path) for path in paths}
-    files = [file for path in paths for file in files_under(path, KINDS)]
-    if len(folders) > 1:
+    files = gather(paths)
+    folder, *others = set(files.values())
+    if others:
         raise OndolError("invalid", "These files belong to several folders. Push one at a time.")
-    if not files:
-        raise OndolError("no_files", f"There is no {' or '.join(KINDS)} file to push.")
     with Api() as api:
-        push = _Push(folders.popitem()[1], Remote(api), options)
+        push = _Push(folder, Remote(api), options)
         for file in files:
             push.consider(file)
         if push.refusals:

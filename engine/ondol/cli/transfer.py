@@ -121,13 +121,18 @@ def _print(report: ImportReport) -> None:
         details += [Text(harmless(note), "dim") for note in each.notes]
         name = Text(harmless(each.name) + (" (partial)" if each.kind == "partial" else ""))
         table.add_row(
-            name, Text(each.state, _STATES[each.state]), str(each.versions), Text("\n").join(details)
+            name,
+            Text(each.state + (", needs a fix" if each.refused else ""), _STATES[each.state]),
+            str(each.versions),
+            Text("\n").join(details),
         )
     console.print(table)
     if report.most_wasteful:
-        numbers = (Column(header, justify="right") for header in ("Stranded tokens a call", "Fixed tokens"))
+        numbers = (
+            Column(header, justify="right") for header in ("Stranded tokens a call", "Cacheable tokens")
+        )
         waste = Table("Wastes the most", *numbers, box=None, pad_edge=False)
         for each in report.most_wasteful:
-            waste.add_row(Text(each.name), f"{each.stranded_tokens:,}", f"{each.fixed_tokens:,}")
+            waste.add_row(Text(each.name), f"{each.stranded_tokens:,}", f"{each.cacheable_tokens:,}")
         console.print("", waste)
     console.print("", Text(report.totals or "The files held nothing."), sep="\n")

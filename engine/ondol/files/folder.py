@@ -48,13 +48,14 @@ class Folder:
     root: Path
 
     @classmethod
-    def holding(cls, path: Path) -> "Folder":
-        """The nearest with a lock file, else the one that the path is in."""
-        start = path.parent if path.is_file() else path
-        for folder in (start.absolute(), *start.absolute().parents):
+    def holding(cls, path: Path, named: Path | None = None) -> "Folder":
+        """The nearest with a lock file. Failing that, the folder that was `named`, or the path's own."""
+        for folder in (path.absolute(), *path.absolute().parents):
             if (folder / LOCK_NAME).is_file():
                 return cls(Path(os.path.relpath(folder)))
-        return cls(start.parent if start.name == PARTIALS else start)
+        start = named or path
+        start = start.parent if start.is_file() else start
+        return cls(Path(os.path.relpath(start.parent if start.name == PARTIALS else start)))
 
     @cached_property
     def lock(self) -> Lock:
@@ -104,6 +105,15 @@ class Folder:
             return formats.read_partial(read_text(path)).text if path else None
         except FileError as error:
             raise FileError(f"It includes {path}. {error.detail}") from None
+
+
+def gather(paths: Iterable[Path]) -> dict[Path, Folder]:
+    """The files that the paths name or hold, each with its folder."""
+    folders: dict[Folder, Folder] = {}
+    files = {file: Folder.holding(file, path) for path in paths for file in files_under(path, KINDS)}
+    if not files:
+        raise OndolError("no_files", f"There is no {' or '.join(KINDS)} file there.")
+    return {file: folders.setdefault(folder, folder) for file, folder in files.items()}
 
 
 def content_of(path: Path) -> Json | str:

@@ -143,6 +143,9 @@ class _Export:
         original, number = key = self._resolve(reference)
         if depth > _DEEPEST:
             raise FileError(f"Its prompts include each other, or more than {_DEEPEST} deep.")
+        tag = f"{{% include '{self._names[original]}' %}}"
+        if uses.pins.get(self._names[original]) == number and key in self._included:
+            return tag
         if key not in self._included:
             own = _Uses(Variables([]), {self._names[original]: number})
             self._included[key] = self._text(self._prompts[original][number].prompt, own, depth), own
@@ -152,7 +155,7 @@ class _Export:
         for name, pinned in own.pins.items():
             if uses.pins.setdefault(name, pinned) != pinned:
                 raise FileError(f"It includes two versions of `{name}`, and a template pins one.")
-        return f"{{% include '{self._names[original]}' %}}"
+        return tag
 
     def _resolve(self, reference: str) -> tuple[str, int]:
         fields = dict(field.partition("=")[::2] for field in reference.split("|"))

@@ -11,7 +11,7 @@ from ondol.importers.translate import role_for
 from ondol.jsontext import Json
 
 _ROLE_LINE = re.compile(
-    r"^[ \t]*+#?[ \t]*+(system|user|assistant|developer)(\[[^\]\n]*+\])?[ \t]*+:[ \t]*+$",
+    r"^[^\S\n]*+#?[^\S\n]*+(system|user|assistant|developer)(\[[^\]\n]*+\])?[^\S\n]*+:[^\S\n]*+$",
     re.IGNORECASE | re.MULTILINE,
 )
 _HISTORY_LOOP = re.compile(

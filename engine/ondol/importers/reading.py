@@ -31,6 +31,7 @@ from ondol.spec import DIALECT_NAMES
 Item = TypeVar("Item", bound=Named)
 
 _INCLUDE = re.compile(r"""(\{%[-+]?\s*+include\s++)["']([^"'\n]{1,300})["']""")
+_FENCED = re.compile(r"\s*+```\w*+(\n.*)```", re.DOTALL)
 _LOOKS_LIKE_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+["\'“}]')
 _LOOKS_LIKE_CURL = re.compile(r"\s*+curl\s++['\"]?(?:-|http)")
 
@@ -94,14 +95,15 @@ def _read(upload: Upload, model: str) -> Archive:
         return _single(name_for(path.stem), formats.read_template(text).spec, [])
     if suffix == ".prompty" or (not suffix and text.lstrip().startswith("---")):
         return Archive(templates=[read_prompty(name, text, model)])
-    if _LOOKS_LIKE_CURL.match(text):
-        return _from_json(name, _json(body_of_curl(text)), model)
+    code = fenced[1] if (fenced := _FENCED.fullmatch(text.rstrip())) else text
+    if _LOOKS_LIKE_CURL.match(code):
+        return _from_json(name, _json(body_of_curl(code)), model)
     if suffix == ".jsonl":
         return read_langfuse(
             [_json(line, at) for at, line in enumerate(text.split("\n")) if line.strip()], model
         )
-    if suffix in JSON_SUFFIXES or (suffix in ("", ".txt") and _LOOKS_LIKE_JSON.match(text)):
-        return _from_json(name, _json(text), model)
+    if suffix in JSON_SUFFIXES or (suffix in ("", ".txt") and _LOOKS_LIKE_JSON.match(code)):
+        return _from_json(name, _json(code), model)
     spec = {"model": model, "messages": [{"role": "user", "content": text.rstrip(" \t\n")}]}
     note = f"It is one user message, for `{model}`."
     return Archive(templates=[_PlainFile(name=name, versions=[ArchivedVersion(spec=spec)], notes=[note])])

@@ -6,6 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 RANKED = 10
+# Nearly every prompt ends with a few tokens of labels and tags, which are no waste to speak of.
+_CLOSING_TAGS = 16
 
 
 class Outcome(BaseModel):
@@ -18,7 +20,8 @@ class Outcome(BaseModel):
     problems: list[str] = Field([], description="What did not come in, and why.")
     notes: list[str] = Field([], description="What was changed on the way.")
     stranded_tokens: int = Field(0, description="The newest version's fixed text that no cache can hold.")
-    fixed_tokens: int = 0
+    cacheable_tokens: int = 0
+    refused: bool = Field(False, description="Whether an error keeps the newest version from rendering.")
 
     def settle(self, changed: bool, exists: bool) -> None:
         if self.problems:
@@ -48,5 +51,5 @@ class ImportReport(BaseModel):
 
     @property
     def most_wasteful(self) -> list[Outcome]:
-        wasteful = (outcome for outcome in self.outcomes if outcome.stranded_tokens)
+        wasteful = (outcome for outcome in self.outcomes if outcome.stranded_tokens > _CLOSING_TAGS)
         return sorted(wasteful, key=lambda outcome: -outcome.stranded_tokens)[:RANKED]

@@ -10,13 +10,16 @@ from ondol.importers.translate import Variables, role_for
 from ondol.jsontext import Json
 
 _PROMPT_FIELDS = ("model", "messages", "system", "input", "instructions")
-_CURL_CHARACTERS = 1_000_000
+# The time that shlex takes grows with the square of a word's length.
+_CURL_CHARACTERS = 200_000
 
 
 def body_of_curl(command: str) -> str:
     """Its headers, where the key is, go no further."""
     if len(command) > _CURL_CHARACTERS:
-        raise FileError("The curl command is too long. Give its JSON body alone.")
+        raise FileError(
+            f"A curl command is at most {_CURL_CHARACTERS:,} characters. Give its JSON body alone."
+        )
     try:
         words = shlex.split(command.replace("\\\n", " "))
     except ValueError:

@@ -27,7 +27,7 @@ def findings(*args, code=1):
 def test_a_finding_shows_the_files_own_line():
     write("topics", BROKEN)
     output = ondol("lint", code=1).output
-    assert output.startswith("error[variables_at_end]: ")
+    assert output.startswith("error[variables_at_end]: `post` on line 6 ")
     assert " --> prompts/topics.ondol:6:7\n  |\n6 | Post: {{ post }}\n  |       ^^^^^^^^^^\n" in output
     github = ondol("lint", "--format", "github", code=1).output
     assert github.startswith(

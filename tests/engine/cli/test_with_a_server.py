@@ -114,6 +114,7 @@ def test_lint_follows_the_teams_pulled_settings_and_waivers(admin):
     settings.update_settings(admin.actor, stranded_tokens=1000)
     ondol("pull")
     ondol("lint")
+    ondol("lint", ".")
 
 
 def test_render_of_a_name_is_the_servers_own(admin):
@@ -134,7 +135,7 @@ def test_import_ends_with_what_came_in_what_did_not_and_the_waste():
     for expected in (
         "helper imported 1",
         "bad skipped 0 Message 1, line 1",
-        "Fixed tokens late 6",
+        "Cacheable tokens late 6",
         "1 skipped",
     ):
         assert expected in output

@@ -134,6 +134,7 @@ def test_a_request_reads_the_same_alone_or_in_a_curl_command():
     command = f"curl https://example.com \\\n -H 'x-api-key: {SECRET}' -d {shlex.quote(json.dumps(REQUEST))}"
     spec = only("pasted.txt", command).versions[0].spec
     assert spec == only("sorter.json").versions[0].spec
+    assert spec == only("pasted.txt", f"```json\n{FILES['sorter.json']}\n```\n").versions[0].spec
     assert spec["messages"][1] == {"role": "user", "content": "Sort {{ item }}"}
     assert spec["params"] == {"max_tokens": 100, "tool_choice": "auto"}
     assert list(spec["tools"][0]["parameters"]["properties"]) == ["z", "a"]
