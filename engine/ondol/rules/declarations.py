@@ -10,10 +10,11 @@ from ondol.rules.survey import Survey
 from ondol.tiers import Tier
 
 _NEW_EACH_REQUEST = re.compile(
-    r"(^|_)(now|(current|local|utc|request)_?time|date_?time|time_?stamp|nonce|uuid"
-    r"|(request|trace|message|span)_?id)$|^time$"
+    r"(^|_)(now|(current|local|utc|request)_?time|date_?time|time_?stamp|nonce"
+    r"|(request|trace|message|span)_?(uu)?id)$|^(time|uuid)$"
 )
-_NEW_EACH_SESSION = re.compile(r"(^|_)(session|conversation|thread|chat|user)_?id$")
+_NEW_EACH_SESSION = re.compile(r"(^|_)(session|conversation|thread|chat|user)_?(uu)?id$")
+_ONE_MOMENT = re.compile(r"(^|_)(start|end|creat|updat|modif|expir|birth|sign|due|deadline|launch|cutoff)")
 _CLOCK_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*")
 _MOST_UNUSED = 20
 
@@ -22,11 +23,9 @@ def looks_faster_than(tier: Tier, variable: Input) -> bool:
     """Whether its name or example is that of a time or an id that would not last at this tier."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", variable.name).lower()
     example = variable.declared.example
-    return bool(
-        _NEW_EACH_REQUEST.search(name)
-        or (isinstance(example, str) and _CLOCK_TIME.fullmatch(example))
-        or (tier == Tier.RARELY and _NEW_EACH_SESSION.search(name))
-    )
+    if _NEW_EACH_REQUEST.search(name) or (isinstance(example, str) and _CLOCK_TIME.fullmatch(example)):
+        return tier == Tier.RARELY or not _ONE_MOMENT.search(name)  # A session has one `start_timestamp`.
+    return tier == Tier.RARELY and bool(_NEW_EACH_SESSION.search(name))
 
 
 def unstable_variable(survey: Survey) -> Iterator[Finding]:

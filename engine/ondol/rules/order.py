@@ -22,16 +22,13 @@ def variables_at_end(survey: Survey) -> Iterator[Finding]:
         return
     first = survey.tail[0]
     is_error = stranded > settings.stranded_tokens and survey.all_fixed_tokens >= settings.cacheable_tokens
-    message = (
-        f"{_name(survey, first)} {'changes' if first.piece else 'grows'} with each request, "
-        f"so the {stranded:,} "
-        f"fixed tokens after it are paid in full on every call. Put variables at the end"
-    )
+    changes = "changes" if first.piece else "grows"
+    allowance = f": at most {settings.stranded_tokens} such tokens are allowed" if is_error else ""
     yield Finding(
         code="variables_at_end",
         severity="error" if is_error else "warning",
-        message=message
-        + (f": at most {settings.stranded_tokens} such tokens are allowed." if is_error else "."),
+        message=f"{_name(survey, first)} {changes} with each request, so the {stranded:,} fixed tokens "
+        f"after it are paid in full on every call. Put variables at the end{allowance}.",
         tokens=stranded,
         position=survey.position(first),
         variable=first.variable,
@@ -41,6 +38,8 @@ def variables_at_end(survey: Survey) -> Iterator[Finding]:
 def slow_after_fast(survey: Survey) -> Iterator[Finding]:
     fastest, reported = None, set()
     for item in survey.items:
+        if survey.continues_last_turn(item):
+            continue
         if fastest is None or item.tier > fastest.tier:
             fastest = item
         elif Tier.FIXED < item.tier < fastest.tier and item.variable not in reported:

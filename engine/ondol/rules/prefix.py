@@ -26,9 +26,8 @@ def below_minimum(survey: Survey) -> Iterator[Finding]:
     if not survey.prefixes or model.min_tokens is None or survey.plan.spec.cache.ttl == "off":
         return
     point, items = survey.prefixes[-1]
-    if point.tier == Tier.HISTORY or any(
-        i.variable and i.variable not in survey.example_tokens for i in items
-    ):
+    has_unsized = any(item.variable and item.variable not in survey.example_tokens for item in items)
+    if point.tier == Tier.HISTORY or has_unsized:
         return  # The caller's values may well make it long enough.
     tokens = survey.setting_tokens + sum(map(survey.size_of, items))
     own_tokens = round(tokens * (model.token_factor or 1))
@@ -50,8 +49,8 @@ def variable_in_system(survey: Survey) -> Iterator[Finding]:
             yield Finding(
                 code="variable_in_system",
                 message=f"An explicit cache on {survey.model.id} holds all of the system text, "
-                f"so `{item.variable}` "
-                "there rules one out, and the full request is sent. Move it to a user message.",
+                f"so `{item.variable}` there rules one out, and the full request is sent. "
+                "Move it to a user message.",
                 tokens=survey.cacheable_tokens,
                 position=survey.position(item),
                 variable=item.variable,

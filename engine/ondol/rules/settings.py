@@ -32,8 +32,7 @@ def system_moved(survey: Survey) -> Iterator[Finding]:
             yield Finding(
                 code="system_moved",
                 message=f"The {survey.model.dialect} dialect sends all system text first, "
-                "so this message is read "
-                "before the ones above it.",
+                "so this message is read before the ones above it.",
                 position=Position(index),
             )
             return
@@ -44,7 +43,7 @@ def unknown_model(survey: Survey) -> Iterator[Finding]:
         yield Finding(
             code="unknown_model",
             message=f"`{survey.model.name}` is not in the catalog, "
-            "so it has no price and gets its dialect's safest "
-            "request. An admin can say which model it behaves like.",
+            "so it has no price and gets its dialect's safest request. "
+            "An admin can say which model it behaves like.",
             attr="model",
         )

@@ -32,6 +32,7 @@ class Item:
     variable: str | None = None
     tokens: int = 0
     """Of fixed text."""
+    counts_example: bool = True
 
     @property
     def in_tail(self) -> bool:
@@ -42,6 +43,15 @@ class Item:
         if self.in_tail:
             return "variable" if self.variable else "stranded"
         return "fixed" if self.stretch.tier == Tier.FIXED else "slow"
+
+
+def _count_examples_once(items: list[Item]) -> None:
+    """`{{ doc.title }}` and `{{ doc.body }}` share one example. Only `{{ doc }}` prints it all each time."""
+    holes = [(item, item.piece) for item in items if isinstance(item.piece, Hole)]
+    counted = {hole.variable for _, hole in holes if hole.is_bare}
+    for item, hole in holes:
+        item.counts_example = hole.is_bare or hole.variable not in counted
+        counted.add(hole.variable)
 
 
 class Survey:
@@ -74,8 +84,20 @@ class Survey:
             else Position(self.items[0].stretch.index if self.items else 0)
         )
 
+    def continues_last_turn(self, item: Item) -> bool:
+        """A history that follows the last user message holds an agent's steps, and belongs where it is."""
+        return item.tier == Tier.HISTORY and self._last_question < item.stretch.index
+
+    @cached_property
+    def _last_question(self) -> int:
+        """The last user message, if it changes with each request. Otherwise, past all messages."""
+        of_user = [item for item in self.items if getattr(item.stretch.message, "role", None) == "user"]
+        last = [item for item in of_user if item.stretch.index == of_user[-1].stretch.index]
+        asks = any(item.tier == Tier.REQUEST for item in last)
+        return last[0].stretch.index if asks else len(self.plan.messages)
+
     def size_of(self, item: Item) -> int:
-        return item.tokens + self.example_tokens.get(item.variable or "", 0)
+        return item.tokens + (self.example_tokens.get(item.variable or "", 0) if item.counts_example else 0)
 
     @cached_property
     def example_tokens(self) -> dict[str, int]:
@@ -136,6 +158,7 @@ class Survey:
                     items[-1].tokens = carried[stretch.index].tokens_in(piece.statement)
         for index, tokens in zip(texts, count_each(texts.values()), strict=True):
             items[index].tokens = tokens
+        _count_examples_once(items)
         return items
 
     def _count_settings(self) -> int:

@@ -162,3 +162,17 @@ def test_tools_count_toward_the_prefix():
 def test_every_rule_has_its_section_in_the_docs():
     page = (Path(__file__).parents[3] / "docs/findings.md").read_text()
     assert [rule.__name__ for rule in RULES if f"### `{rule.__name__}`" not in page] == []
+
+
+def test_a_tenants_id_or_a_sessions_start_is_not_taken_for_unstable():
+    variables = {"tenant_uuid": RARELY, "start_timestamp": SESSION | {"example": "2027-01-02T09:00"}}
+    assert (
+        report_of(LONG + "{{ tenant_uuid }} {{ start_timestamp }} {{ q }}", variables=variables).findings
+        == []
+    )
+
+
+def test_the_parts_of_an_object_share_its_example():
+    variables = {"doc": {"example": {"title": "Cats", "body": words(1000)}}}
+    layout = report_of(LONG + "{{ doc.title }}: {{ doc.body }}", variables=variables).layout
+    assert layout.variable_tokens == pytest.approx(1000, abs=20)

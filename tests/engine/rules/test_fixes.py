@@ -61,6 +61,70 @@ def test_within_a_message(before, after):
     assert fixed(user(before)) == [user(after)]
 
 
+@pytest.mark.parametrize(
+    "block",
+    [
+        "Context:\n{% for doc in docs %}\n- {{ doc }}\n{% endfor %}",
+        "Read this:\n\n```python\n{{ code }}\n```",
+        "<doc>\n\n{{ doc }}\n\n</doc>",
+        '<user id="1">\nName: {{ name }}\nAge: {{ age }}\n</user>',
+        "## Memory\n\n{{ memory }}",
+        "Name: {{ name }}\nAge: {{ age }}",
+    ],
+)
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_a_block_moves_whole_with_its_label_and_nothing_else(block, gap):
+    (message,) = fixed(user(f"You are kind.{gap}{block}{gap}# Rules\nLONG\n\nQuestion:\n\n{{{{ q }}}}"))
+    assert message["content"] == f"You are kind.{gap}# Rules\nLONG\n\n{block}\n\nQuestion:\n\n{{{{ q }}}}"
+
+
+ANNOUNCEMENT = "Before you answer, study what our search found for this customer, which follows here:\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1. Greet.\n2. Language: {{ v }}\n3. Answer.",
+        '{\n  "id": "{{ v }}",\n  "ok": true\n}',
+        "```yaml\nkind: post\n\nid: {{ v }}\n\nok: true\n```",
+        ANNOUNCEMENT + "```\n{{ v }}\n```",
+    ],
+)
+def test_a_list_or_a_piece_of_code_is_not_torn(text):
+    expected = text.replace("{{ v }}", "<v/>") + "\nLONG\n\n<v>{{ v }}</v>"
+    assert fixed(user(f"{text}\nLONG")) == [user(expected)]
+
+
+def test_an_element_that_a_sentence_announces_leaves_its_name():
+    element = "<found>\n{{ v }}\n</found>"
+    assert fixed(user(f"{ANNOUNCEMENT}{element}\n\nLONG")) == [
+        user(f"{ANNOUNCEMENT}<found/>\n\nLONG\n\n{element}")
+    ]
+
+
+def test_a_switch_for_a_few_words_is_declared_and_its_sentence_stays_whole():
+    source = "Hi {% if vip %}dear {% endif %}friend. LONG {{ q }}"
+    assert fixed(user(source)) == [user(source)]
+
+
+def test_an_agents_steps_stay_after_the_question_and_histories_keep_their_order():
+    steps, earlier = {"placeholder": "steps"}, {"placeholder": "earlier"}
+    assert report_of(system(LONG), HISTORY, "{{ q }}", steps).findings == []
+    assert fixed(system("Day: {{ day }}\n\nLONG"), earlier, HISTORY, user("{{ q }}"), steps) == [
+        system("LONG"),
+        earlier,
+        HISTORY,
+        user("Day: {{ day }}\n\n{{ q }}"),
+        steps,
+    ]
+    assert fixes_of(report_of(earlier, LONG, HISTORY, "{{ q }}")) == []
+
+
+def test_a_declaration_that_gains_next_to_nothing_is_not_offered():
+    fixes = fixes_of(report_of(f"Help {{{{ a }}}} with {{{{ b }}}}. {LONG}"))
+    assert [list(fix.spec["variables"]) for fix in fixes if fix.safe] == [["a", "b"]]
+
+
 def test_system_text_moves_past_the_history_with_the_definitions_it_needs():
     before = system("{% set who = name | title %}\nUser: {{ who }}\n\nLONG"), HISTORY, user("{{ q }}")
     assert fixed(*before) == [

@@ -1,8 +1,9 @@
-"""The paragraph or line that belongs with a variable, and can move with it."""
+"""The lines that belong with a variable, and can move with it."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from jinja2 import nodes
 
@@ -12,59 +13,165 @@ from ondol.compiler.sources import Sources
 
 Bounds = tuple[int, int]
 
-_TAG = "\0"
+_JINJA = "\0"
+_MOST_TAGS = 32
 _LABEL_CHARACTERS = 60
 _LEAD_IN_CHARACTERS = 200
-_LABEL = re.compile(r'(?:[:：=>\]]|```\w*|"""|^#.*)[\s*"\'`]*\Z', re.MULTILINE)
+_LABEL = re.compile(r'(?:[:：=>\]]|```\w*|"""|^#.*)[\s*"\'`]*\Z')
+_LABEL_LINE = re.compile(r"[^\0]{1,60}[:：]\**")
+_HEADING = re.compile(r"#+ [^\0]{1,60}")
+_PART_OF_A_WHOLE = re.compile(r'\s*(?:\d+[.)]\s|"[^"\n]*":|\|)')  # A numbered step, a JSON key, a table row.
+_OPENER = re.compile(r"^[ \t]*<([\w-]+)(?: [^<>\n]*)?>[ \t]*$", re.MULTILINE)
+_CLOSER = re.compile(r"</[\w-]+>[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 _CLOSING_CUE = re.compile(r"^[^\n\0]{0,40}[:：]\s*\Z", re.MULTILINE)
+
+
+class _Neighbour(NamedTuple):
+    """The nearest line with text above or below a block."""
+
+    text: str
+    far_edge: int
+    is_adjacent: bool
 
 
 class Blocks:
     def __init__(self, message: CompiledMessage, sources: Sources) -> None:
         source = message.source
         tags = [sources.statement_at(each.lineno) for each in message.body if literal_text(each) is None]
-        characters = list(source.text.replace(_TAG, " "))
+        characters = list(source.text.replace(_JINJA, " "))
         for start, end in (*tags, *source.inert):
-            characters[start - source.base : end - source.base] = _TAG * (end - start)
+            characters[start - source.base : end - source.base] = _JINJA * (end - start)
         self._prose = "".join(characters)
         """The text with all Jinja blanked out, so that no block starts or ends inside a tag."""
         self._tag_starts = [span.start - source.base for span in tags]
+        self._fences = [match.start() for match in _FENCE.finditer(self._prose)]
         self._paragraphs = self._borders(r"\n(?:[ \t]*\n)+")
         self._lines = self._borders(r"\n")
+
+    def labelled_block(self, bounds: Bounds, statement: nodes.Node, movable: set[int]) -> Bounds | None:
+        """None for a variable in a sentence, or with no label. `movable` holds the starts of tags."""
+        line = _widened(bounds, self._lines)
+        for core in (_widened(bounds, self._paragraphs), self._with_fellow_fields(line), line):
+            if len(self._tags_in(core)) > _MOST_TAGS or _PART_OF_A_WHOLE.match(self._prose, *core):
+                continue
+            block = self._with_frame(core)
+            if not movable.issuperset(self._tags_in(block)) or not self._is_whole(block):
+                continue
+            if self._is_labelled(block) or (isinstance(statement, nodes.If) and self._stands_alone(block)):
+                return self._with_blank_lines(block)
+        return None
+
+    def stand_in(self, block: Bounds) -> str:
+        """An element that a sentence announces leaves its name behind. Other blocks leave nothing."""
+        text = self._prose[slice(*block)]
+        element = _OPENER.match(text)
+        if not (element and self._is_announced(block)):
+            return ""
+        return f"<{element[1]}/>{text[len(text.rstrip()) :]}"
+
+    def place_for_variables(self, after: int, next_variable: Bounds | None) -> int:
+        """Ahead of the variables that are at the end already, or of a closing cue such as `Answer:`."""
+        for start in self._starts_of_lead_in(next_variable) if next_variable else ():
+            if start > after:
+                return start
+        cue = _CLOSING_CUE.search(self._prose, max(after, len(self._prose) - _LEAD_IN_CHARACTERS))
+        return cue.start() if cue and cue.start() > after else len(self._prose)
+
+    def _starts_of_lead_in(self, variable: Bounds) -> Iterator[int]:
+        for borders, most in ((self._paragraphs, _LEAD_IN_CHARACTERS), (self._lines, _LABEL_CHARACTERS)):
+            start, _ = self._with_frame(_widened(variable, borders))
+            if variable[0] - start <= most and (start < variable[0] or borders is self._paragraphs):
+                yield start
+
+    def _with_fellow_fields(self, lines: Bounds) -> Bounds:
+        """With the lines right below that hold a tag too, as `Age: …` below `Name: …`."""
+        for _ in range(_MOST_TAGS):
+            below = self._below(lines)
+            if not (below.is_adjacent and _JINJA in below.text):
+                break
+            lines = lines[0], below.far_edge
+        return lines
+
+    def _with_frame(self, block: Bounds) -> Bounds:
+        """With the elements or the code fence around it, and then the line that introduces it."""
+        needs_label = not self._words(block) or self._prose[slice(*block)].lstrip().startswith(("```", "<"))
+        above, below = self._above(block), self._below(block)
+        for _ in range(_MOST_TAGS):
+            opener = _OPENER.fullmatch(above.text)
+            is_fenced = self._is_in_fence(block[0]) and above.text.startswith("```") and below.text == "```"
+            if not (is_fenced or (opener and below.text == f"</{opener[1]}>")):
+                break
+            block, needs_label = (above.far_edge, below.far_edge), True
+            above, below = self._above(block), self._below(block)
+        is_whole_section = _HEADING.fullmatch(above.text) and (not below.text or below.text.startswith("#"))
+        # Past a blank line, more than a few words are a sentence of the text around it.
+        is_label = _LABEL_LINE.fullmatch(above.text) and (above.is_adjacent or above.text.count(" ") < 4)
+        if is_whole_section or (needs_label and is_label):
+            return above.far_edge, block[1]
+        return block
+
+    def _with_blank_lines(self, block: Bounds) -> Bounds:
+        """Whole paragraphs take the gap below them along."""
+        start, end = _widened(block, self._paragraphs)
+        return (start, end) if start == block[0] and not self._prose[block[1] : end].strip() else block
+
+    def _is_whole(self, block: Bounds) -> bool:
+        """Whether it can go without tearing an element or code, or leaving a colon with no sequel."""
+        text = self._prose[slice(*block)]
+        if any(map(self._is_in_fence, block)):
+            return False
+        if _FENCE.match(text) and self._is_announced(block):
+            return False
+        return all(f"</{name}>" in text for name in _OPENER.findall(text)) and all(
+            f"<{closer.strip()[2:-1]}" in text for closer in _CLOSER.findall(text)
+        )
+
+    def _is_announced(self, block: Bounds) -> bool:
+        return self._above(block).text.endswith((":", "："))
+
+    def _is_labelled(self, block: Bounds) -> bool:
+        tags = self._tags_in(block)
+        first_line = self._prose[block[0] : tags[0]].lstrip().partition("\n")[0]
+        is_short = len(self._words(block)) <= _LABEL_CHARACTERS * len(tags)
+        return is_short and bool(_LABEL.search(first_line))
+
+    def _stands_alone(self, block: Bounds) -> bool:
+        above = self._above(block)
+        is_introduced = above.is_adjacent and _LABEL.search(above.text[-_LABEL_CHARACTERS:])
+        return not self._words(block) and not is_introduced
+
+    def _above(self, block: Bounds) -> _Neighbour:
+        line = bisect_left(self._lines, block[0])
+        for at in range(line - 1, max(line - 4, -1), -1):
+            if text := self._line(at):
+                return _Neighbour(text, self._lines[at], at == line - 1)
+        return _Neighbour("", block[0], False)
+
+    def _below(self, block: Bounds) -> _Neighbour:
+        line = bisect_left(self._lines, block[1])
+        for at in range(line, min(line + 3, len(self._lines) - 1)):
+            if text := self._line(at):
+                return _Neighbour(text, self._lines[at + 1], at == line)
+        return _Neighbour("", block[1], False)
+
+    def _line(self, number: int) -> str:
+        return self._prose[self._lines[number] : self._lines[number + 1]].strip()
+
+    def _words(self, block: Bounds) -> str:
+        return self._prose[slice(*block)].replace(_JINJA, "").strip()
+
+    def _tags_in(self, block: Bounds) -> list[int]:
+        """Their starts. One more than `_MOST_TAGS` is enough to know that there are too many."""
+        first, last = (bisect_left(self._tag_starts, edge) for edge in block)
+        return self._tag_starts[first : min(last, first + _MOST_TAGS + 1)]
+
+    def _is_in_fence(self, offset: int) -> bool:
+        return bisect_left(self._fences, offset) % 2 == 1
 
     def _borders(self, separator: str) -> list[int]:
         return [0, *(match.end() for match in re.finditer(separator, self._prose)), len(self._prose)]
 
-    def _around(self, bounds: Bounds) -> Iterator[Bounds]:
-        for borders in (self._paragraphs, self._lines):
-            yield borders[bisect_right(borders, bounds[0]) - 1], borders[bisect_left(borders, bounds[1])]
 
-    def labelled_block(self, bounds: Bounds, statement: nodes.Node, movable: set[int]) -> Bounds | None:
-        """None for a variable in a sentence, or with no label. `movable` holds the starts of tags."""
-        for start, end in self._around(bounds):
-            first, last = bisect_left(self._tag_starts, start), bisect_left(self._tag_starts, end)
-            if last - first > 32 or not movable.issuperset(self._tag_starts[first:last]):
-                continue
-            words = self._prose[start:end].replace(_TAG, "").strip()
-            is_introduced = _LABEL.search(self._prose, max(start - _LABEL_CHARACTERS, 0), start)
-            if (
-                not words
-                and isinstance(statement, nodes.If)
-                and not (is_introduced and self._prose[start - 2] != "\n")
-            ):
-                return start, end
-            lead_in = self._prose[start : self._tag_starts[first]]
-            if len(words) <= _LABEL_CHARACTERS * (last - first) and _LABEL.search(lead_in):
-                return start, end
-        return None
-
-    def place_for_variables(self, after: int, next_variable: Bounds | None) -> int:
-        """Ahead of the variables that are at the end already, or of a closing cue such as `Answer:`."""
-        if next_variable:
-            (paragraph, _), (line, _) = self._around(next_variable)
-            if paragraph > after and next_variable[0] - paragraph <= _LEAD_IN_CHARACTERS:
-                return paragraph
-            if line > after and 0 < next_variable[0] - line <= _LABEL_CHARACTERS:
-                return line
-        cue = _CLOSING_CUE.search(self._prose, max(after, len(self._prose) - _LEAD_IN_CHARACTERS))
-        return cue.start() if cue and cue.start() > after else len(self._prose)
+def _widened(bounds: Bounds, borders: list[int]) -> Bounds:
+    return borders[bisect_right(borders, bounds[0]) - 1], borders[bisect_left(borders, bounds[1])]

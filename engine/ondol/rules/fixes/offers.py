@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from jinja2 import nodes
-
-from ondol.compiler import Hole, compile_spec
+from ondol.compiler import compile_spec
 from ondol.errors import OndolError
 from ondol.jsontext import Json
 from ondol.rules.declarations import looks_faster_than
 from ondol.rules.fixes.rearrange import Rearranged, rearranged
+from ondol.rules.fixes.switches import switches_to_declare
 from ondol.rules.fixes.units import Units
 from ondol.rules.order import variables_at_end
 from ondol.rules.report import Fix, FixKind
@@ -32,35 +31,35 @@ class _Attempt(NamedTuple):
 
 
 def _rearrangements(survey: Survey) -> Iterator[Fix | None]:
+    best = _best_attempt(survey)
+    if best is None:
+        return
+    yield _rearrangement(survey, best.after, best.declared, best.change)
+    if best.change and best.change.moved:
+        change = rearranged(best.units, by_reference=True)
+        if change and change != best.change:
+            yield _rearrangement(survey, _surveyed(survey, change.spec), best.declared, change)
+
+
+def _best_attempt(survey: Survey) -> _Attempt | None:
     """The mildest change that clears the finding, or else the one that strands least."""
     attempts = []
     for attempt in _attempts(survey):
-        attempts.append(attempt)
         if not any(variables_at_end(attempt.after)):
-            break
-    if not attempts:
-        return
+            return attempt
+        attempts.append(attempt)
     allowed = survey.settings.stranded_tokens
-    is_cleared = not any(variables_at_end(attempts[-1].after))
-    best = (
-        attempts[-1]
-        if is_cleared
-        else min(attempts, key=lambda each: max(each.after.stranded_tokens, allowed))
-    )
-    yield _rearrangement(survey, best.after, best.declared, best.change)
-    change = rearranged(best.units, by_reference=True) if best.change and best.change.moved else None
-    if change and change != best.change:
-        yield _rearrangement(survey, _surveyed(survey, change.spec), best.declared, change)
+    return min(attempts, key=lambda each: max(each.after.stranded_tokens, allowed), default=None)
 
 
 def _attempts(survey: Survey) -> Iterator[_Attempt]:
-    gates, switches = _gates(survey)
-    for declared in [switches, gates] if gates != switches else [switches]:
+    """Mildest first: a short closing instruction stays last, unless that leaves the finding."""
+    for declared in switches_to_declare(survey):
         start = _surveyed(survey, _declared(survey, declared, changes="rarely")) if declared else survey
         if start is None:
             continue
         lenient, strict = Units(start, keep_last=survey.settings.long_run), Units(start, keep_last=0)
-        for units in [lenient, strict] if strict.anchor != lenient.anchor else [lenient]:
+        for units in [lenient] if strict.anchor_at == lenient.anchor_at else [lenient, strict]:
             change = rearranged(units, by_reference=False)
             after = _surveyed(survey, change.spec) if change else start
             if after and after is not survey:
@@ -85,18 +84,32 @@ def _declarations(survey: Survey) -> Iterator[Fix | None]:
     in_the_way = Units(survey, keep_last=survey.settings.long_run).in_the_way
     misplaced = dict.fromkeys(name for unit in in_the_way for name in unit.variables)
     names = [name for name in misplaced if not inputs[name].is_placeholder]
-    for slow in [names[:1], names] if len(names) > 1 else [names]:
-        if not slow or any(looks_faster_than(Tier.RARELY, inputs[name]) for name in slow):
-            return
-        after = _surveyed(survey, _declared(survey, slow, changes="rarely"))
-        yield _offer(survey, "declare", _declaration_title(slow), after)
-    first = inputs[names[0]].declared
-    source, value = ("default", first.default) if first.has_default else ("example", first.example)
-    if value is not None:
-        after = _surveyed(survey, _declared(survey, names[:1], value=value))
-        yield _offer(
-            survey, "constant", f"If `{names[0]}` never changes, make its {source} a constant", after
-        )
+    if not names or looks_faster_than(Tier.RARELY, inputs[names[0]]):
+        return
+    first = _offer_to_declare(survey, names[:1])
+    # With other variables close behind it, the first one by itself gains next to nothing.
+    gain = first.cacheable_after - first.cacheable_before if first else 0
+    helps_alone = len(names) == 1 or gain > survey.settings.long_run
+    if helps_alone:
+        yield first
+    if len(names) > 1 and not any(looks_faster_than(Tier.RARELY, inputs[name]) for name in names):
+        yield _offer_to_declare(survey, names)
+    if helps_alone:
+        yield _offer_constant(survey, names[0])
+
+
+def _offer_to_declare(survey: Survey, names: list[str]) -> Fix | None:
+    after = _surveyed(survey, _declared(survey, names, changes="rarely"))
+    return _offer(survey, "declare", _declaration_title(names), after)
+
+
+def _offer_constant(survey: Survey, name: str) -> Fix | None:
+    declared = survey.plan.inputs[name].declared
+    source, value = ("default", declared.default) if declared.has_default else ("example", declared.example)
+    if value is None:
+        return None
+    after = _surveyed(survey, _declared(survey, [name], value=value))
+    return _offer(survey, "constant", f"If `{name}` never changes, make its {source} a constant", after)
 
 
 def _declaration_title(names: list[str]) -> str:
@@ -104,39 +117,13 @@ def _declaration_title(names: list[str]) -> str:
     return f"If {_listed(names)} {has} few values, declare {it} `rarely`"
 
 
-def _gates(survey: Survey) -> tuple[list[str], list[str]]:
-    """The variables that turn long text on or off, which no move helps; and those that do nothing else."""
-    long = [item.piece for item in survey.tail if item.tokens > survey.settings.long_run]
-    tested = {
-        name.name for name in _tested_names([hole.statement for hole in long if isinstance(hole, Hole)])
-    }
-    inputs = [
-        each for each in survey.plan.inputs.values() if each.name in tested and each.tier == Tier.REQUEST
-    ]
-    gates = [each.name for each in inputs if not looks_faster_than(Tier.RARELY, each)]
-    if not gates:
-        return [], []
-    bodies = [statement for message in survey.plan.messages for statement in getattr(message, "body", ())]
-    in_tests = {id(name) for name in _tested_names(bodies)}
-    used_otherwise = {
-        name.name for name in nodes.Template(bodies).find_all(nodes.Name) if id(name) not in in_tests
-    }
-    return gates, [name for name in gates if name not in used_otherwise]
-
-
-def _tested_names(body: list[nodes.Node]) -> Iterator[nodes.Name]:
-    for branch in nodes.Template(body).find_all((nodes.If, nodes.CondExpr)):
-        yield from nodes.Template([branch.test]).find_all(nodes.Name)  # type: ignore[attr-defined]
-
-
 def _declared(survey: Survey, names: Iterable[str], **declaration: Any) -> Json:
     spec = survey.plan.spec.to_json()
+    replaced = ("changes", "default", "example") if "value" in declaration else ()
+    variables = spec.setdefault("variables", {})
     for name in names:
-        before = spec.setdefault("variables", {}).get(name, {})
-        dropped = ("changes", "default", "example") if "value" in declaration else ()
-        spec["variables"][name] = {
-            key: value for key, value in before.items() if key not in dropped
-        } | declaration
+        kept = {key: value for key, value in variables.get(name, {}).items() if key not in replaced}
+        variables[name] = kept | declaration
     return spec
 
 

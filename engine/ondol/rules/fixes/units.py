@@ -30,7 +30,10 @@ class Unit:
     def bounds(self) -> tuple[int, int]:
         """Its start and end in the message's text."""
         assert self.statement
-        start, end = self.survey.plan.sources.statement_at(self.statement.lineno)
+        return self.bounds_of(self.statement)
+
+    def bounds_of(self, statement: nodes.Node) -> tuple[int, int]:
+        start, end = self.survey.plan.sources.statement_at(statement.lineno)
         return start - self.message.source.base, end - self.message.source.base
 
     @cached_property
@@ -40,6 +43,10 @@ class Unit:
     @cached_property
     def tokens(self) -> int:
         return sum(item.tokens for item in self.items)
+
+    @property
+    def is_history(self) -> bool:
+        return self.statement is None and self.tier == Tier.HISTORY
 
     @property
     def is_long(self) -> bool:
@@ -84,32 +91,43 @@ class Units:
 
     def __init__(self, survey: Survey, keep_last: int) -> None:
         self.survey = survey
-        self.all: list[Unit] = []
+        self._all: list[Unit] = []
         for item in survey.items:
+            if survey.continues_last_turn(item):
+                continue
             index, statement = item.stretch.index, item.piece.origin if item.piece else None
-            if not self.all or self.all[-1].index != index or self.all[-1].statement is not statement:
-                self.all.append(Unit(survey, index, statement))
-            self.all[-1].items.append(item)
-        self.anchor = self._find_anchor(keep_last)
+            if not self._all or self._all[-1].index != index or self._all[-1].statement is not statement:
+                self._all.append(Unit(survey, index, statement))
+            self._all[-1].items.append(item)
+        self.anchor_at = self._find_anchor(keep_last)
+        self.anchor = self._all[self.anchor_at] if self.anchor_at >= 0 else None
+        self.after_anchor = self._all[self.anchor_at + 1 :]
+
+    @property
+    def misplaced(self) -> list[Unit]:
+        """What must go behind the anchor. If that is a history, the histories before it stay."""
+        units = self._fast_up_to(self.anchor_at)
+        if self.anchor and self.anchor.is_history:
+            units = [unit for unit in units if not unit.is_history]
+        return [unit for unit in units if unit.statement or unit is not self.anchor]
 
     @property
     def in_the_way(self) -> list[Unit]:
         """What keeps long text from being cached."""
-        last = max([self.anchor, *(at for at, unit in enumerate(self.all) if unit.is_long)])
-        return [unit for unit in self.all[: last + 1] if unit.tier >= Tier.HISTORY]
+        return self._fast_up_to(max([self.anchor_at, *(at for at, u in enumerate(self._all) if u.is_long)]))
+
+    def _fast_up_to(self, last: int) -> list[Unit]:
+        return [unit for unit in self._all[: last + 1] if unit.tier >= Tier.HISTORY]
 
     def _find_anchor(self, keep_last: int) -> int:
-        first_fast = next(
-            (at for at, unit in enumerate(self.all) if unit.tier == Tier.REQUEST), len(self.all)
-        )
-        after = 0
-        for at in reversed(range(len(self.all))):
-            unit = self.all[at]
+        fast = (at for at, unit in enumerate(self._all) if unit.tier == Tier.REQUEST)
+        first_fast = next(fast, len(self._all))
+        tokens_from_here = 0
+        for at, unit in reversed(list(enumerate(self._all))):
             if unit.tier == Tier.REQUEST and not (unit.is_long and unit.nested_prints):
-                continue
-            after += unit.tokens
-            if (unit.tier > Tier.FIXED and at > first_fast) or (
-                after > keep_last and unit.tokens > _LABEL_TOKENS
-            ):
+                continue  # None of its text can stay in the prefix.
+            tokens_from_here += unit.tokens
+            is_slow_after_fast = unit.tier > Tier.FIXED and at > first_fast
+            if is_slow_after_fast or (tokens_from_here > keep_last and unit.tokens > _LABEL_TOKENS):
                 return at
         return -1
