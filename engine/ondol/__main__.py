@@ -1,3 +1,4 @@
 from ondol.cli import main
 
-main(prog_name="ondol")
+if __name__ == "__main__":
+    main(prog_name="ondol")

@@ -11,11 +11,11 @@ from ondol.cli.terminal import counted, say
 from ondol.client.errors import ApiError, Unreachable
 from ondol.client.http import Api
 from ondol.compiler import compile_spec
-from ondol.errors import OndolError
+from ondol.errors import OndolError, SpecError
 from ondol.files.folder import KINDS, Folder, Kind, content_of, gather
-from ondol.files.formats import digest
+from ondol.files.formats import digest, read_template
 from ondol.files.partial_check import compile_partial
-from ondol.files.text import FileError
+from ondol.files.text import FileError, read_text
 from ondol.jsontext import Json
 from ondol.spec import Spec
 
@@ -57,6 +57,17 @@ def push_files(paths: Iterable[Path], options: Options) -> bool:
         return push.save()
 
 
+def _in_file_terms(error: OndolError, path: Path) -> str:
+    if not isinstance(error, SpecError) or (at := error.position) is None:
+        return error.detail
+    if at.partial:
+        return f"Partial `{at.partial}`, line {at.partial_line}: {error.reason}"
+    if KINDS[path.suffix] == "partials":
+        return error.reason
+    line, _ = read_template(read_text(path)).sections[at.message].locate(at.line, at.column)
+    return f"Line {line}: {error.reason}"
+
+
 class _Push:
     def __init__(self, folder: Folder, remote: Remote, options: Options) -> None:
         self.refusals = 0
@@ -74,7 +85,7 @@ class _Push:
                 raise
             except OndolError as error:
                 self.refusals += 1
-                say("refused", path, error.detail, "red")
+                say("refused", path, _in_file_terms(error, path), "red")
         return self._changes[key] is not None
 
     def _change_in(self, path: Path) -> _Change | None:

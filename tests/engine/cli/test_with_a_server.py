@@ -58,6 +58,13 @@ def test_push_saves_each_change_once_and_a_dry_run_none(admin):
     assert call(admin, "GET", "templates/topics")["labels"] == {"production": 1}
 
 
+def test_one_file_that_does_not_compile_stops_the_push():
+    edit(TOPICS, "First", "Second")
+    write("broken", "Fine\n{% if %}")
+    assert "broken.ondol  Line 6: " in ondol("push", code=1).output
+    assert counts() == (1, 1)
+
+
 def test_an_edited_partial_goes_first_and_its_templates_follow(admin):
     edit(STYLE, "warm", "{% include 'zeal' %}")
     STYLE.with_stem("zeal").write_text("keen")
