@@ -17,12 +17,10 @@ from api.codec import JsonParser, NestedTooDeep
 from ondol import limits
 from templates_app.library.models import NAME_LENGTH
 from templates_app.usage import ingest
-from templates_app.usage.calls import Report
+from templates_app.usage.calls import REPORT
 
 
-@extend_schema_field(
-    {"type": "array", "items": Report.model_json_schema(), "maxItems": limits.EVENTS_PER_CALL}
-)
+@extend_schema_field({"type": "array", "items": REPORT.json_schema(), "maxItems": limits.EVENTS_PER_CALL})
 class EventsField(serializers.ListField):
     """Checks only that it is a list: a bad event is rejected alone, by its index."""
 

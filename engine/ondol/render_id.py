@@ -6,7 +6,6 @@ import os
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from functools import lru_cache
 from random import Random
 from typing import NamedTuple
@@ -25,7 +24,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class RenderFacts(NamedTuple):
-    at: datetime
+    at_ms: int
     template: str
     version: int
     label: str | None
@@ -54,12 +53,18 @@ def read_render_id(team_key: bytes, render_id: str) -> RenderFacts:
         seal, facts = sealed[:_SEAL_BYTES], sealed[_SEAL_BYTES:]
         if not hmac.compare_digest(seal, _seal(team_key, facts)):
             raise ValueError("wrong seal")
-        _, at_ms, template, version, label, model, points = orjson.loads(facts)
-        breakpoints = tuple(Breakpoint(Tier(tier), fingerprint, ttl) for tier, fingerprint, ttl in points)
-        at = datetime.fromtimestamp(at_ms / 1000, UTC)
+        _, at_ms, rest = facts.split(b",", 2)
+        return RenderFacts(int(at_ms), *_read_recurring(rest))
     except (ValueError, TypeError, OverflowError):
         raise UsageError("invalid_render_id", "This is not the id of one of this team's renders.") from None
-    return RenderFacts(at, template, version, label, model, breakpoints)
+
+
+@lru_cache(maxsize=1024)
+def _read_recurring(rest: bytes) -> tuple[str, int, str | None, str, tuple[Breakpoint, ...]]:
+    """What follows the nonce and the time, which is the same in most renders of a version."""
+    template, version, label, model, points = orjson.loads(b"[" + rest)
+    breakpoints = tuple(Breakpoint(Tier(tier), fingerprint, ttl) for tier, fingerprint, ttl in points)
+    return template, version, label, model, breakpoints
 
 
 def _seal(team_key: bytes, facts: bytes) -> bytes:

@@ -1,13 +1,15 @@
 """Reads a reported event into the one record that every dialect shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 import orjson
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+import pydantic
+from pydantic import AwareDatetime, ConfigDict, Field, TypeAdapter, ValidationError
 
 from ondol.dialects import DIALECTS, Usage
+from ondol.dialects.base import Dialect
 from ondol.errors import UsageError
 from ondol.render_id import read_render_id
 from ondol.spec import split_model
@@ -22,10 +24,12 @@ MAX_NAME = 220
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 
-class Report(BaseModel):
+# Not a `BaseModel`, whose attributes are several times slower to read.
+@pydantic.dataclasses.dataclass(
+    slots=True, kw_only=True, config=ConfigDict(extra="forbid", allow_inf_nan=False)
+)
+class Report:
     """One call to a provider. It names its render, or else its `template`, `version`, `model` and `id`."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     usage: Any = Field(description="The provider's usage object, its whole response, or its stream's events.")
     render_id: str | None = None
@@ -38,6 +42,9 @@ class Report(BaseModel):
     version: int | None = Field(None, ge=1, lt=2**31, strict=True)
     model: str | None = None
     label: _Text | None = Field(None, max_length=LABEL_LENGTH)
+
+
+REPORT = TypeAdapter(Report)
 
 
 class Origin(NamedTuple):
@@ -59,6 +66,8 @@ class Call:
     served_model: str = ""
     tier: str = ""
     latency_ms: float | None = None
+    dated: bool = True
+    """False where `at_ms` is only when the report came."""
     warming: Literal[Outcome.WARM, Outcome.STORAGE] | None = None
     charge_usd: float | None = None
     """What storage cost. Calls are priced from their usage."""
@@ -67,16 +76,16 @@ class Call:
 def read_event(team_key: bytes, event: object, received_ms: int) -> Call:
     """Raises `UsageError`."""
     report = _validated(event)
-    breakpoints, at = None, report.at
     if report.render_id:
-        facts = read_render_id(team_key, report.render_id)
-        origin = Origin(facts.template, facts.version, facts.model, facts.label or "")
-        breakpoints, at = facts.breakpoints, at or facts.at
+        at_ms, template, version, label, model, breakpoints = read_render_id(team_key, report.render_id)
+        origin = Origin(template, version, model, label or "")
     elif report.template and report.version and report.model:
+        at_ms, breakpoints = received_ms, None
         origin = Origin(report.template, report.version, report.model, report.label or "")
     else:
         raise UsageError("required", "Give `render_id`, or else `template`, `version`, `model` and `id`.")
-    call = read_answer(origin, report.usage, to_ms(at) if at else received_ms, breakpoints)
+    call = read_answer(origin, report.usage, to_ms(report.at) if report.at else at_ms, breakpoints)
+    call.dated = bool(report.at or report.render_id)
     call.id = report.id or call.id or report.render_id or ""
     if not call.id:
         raise UsageError(
@@ -92,23 +101,30 @@ def read_answer(
     origin: Origin, answer: object, at_ms: int, breakpoints: tuple[Breakpoint, ...] | None
 ) -> Call:
     """Of a response or a stream, nothing is kept but the usage object, the model and the tier."""
-    dialect = DIALECTS[_dialect_name(origin.model)]
+    dialect = _dialect_of(origin.model)
+    if dialect.is_bare_usage(answer):
+        usage, raw_usage = dialect.usage(answer), _storable(answer)
+        return Call("", origin, at_ms, breakpoints, usage, raw_usage, "", dialect.tier(answer) or "")
     reply = dialect.reply(answer)
-    usage_object = reply.usage or answer
-    usage = dialect.usage(usage_object)
-    served_model, tier = reply.served_model or "", reply.tier or dialect.tier(usage_object) or ""
+    usage, raw_usage = dialect.usage(reply.usage or answer), _storable(reply.usage)
+    id_, served_model, tier = names = reply.id or "", reply.served_model or "", reply.tier or ""
+    _storable(names)
+    return Call(id_, origin, at_ms, breakpoints, usage, raw_usage, served_model, tier)
+
+
+def _storable(value: object) -> str:
+    """As JSON that every database takes."""
     try:
-        raw_usage = orjson.dumps(usage_object).decode()
-        names = orjson.dumps([reply.id, served_model, tier]).decode()
+        text = orjson.dumps(value).decode()
     except orjson.JSONEncodeError as error:
         raise UsageError("invalid_usage", f"The usage object is not valid JSON data ({error}).") from None
-    if len(raw_usage) + len(names) > MAX_USAGE_CHARACTERS:
+    if len(text) > MAX_USAGE_CHARACTERS:
         raise UsageError(
             "invalid_usage", f"The usage object is over the limit of {MAX_USAGE_CHARACTERS:,} characters."
         )
-    if "\\u0000" in raw_usage or "\\u0000" in names:
+    if "\\u0000" in text:
         raise UsageError("invalid_usage", "The usage object, or the response's id or model, holds U+0000.")
-    return Call(reply.id or "", origin, at_ms, breakpoints, usage, raw_usage, served_model, tier)
+    return text
 
 
 @lru_cache(maxsize=1024)
@@ -124,7 +140,7 @@ def decode_breakpoints(text: str) -> tuple[Breakpoint, ...] | None:
 
 def _validated(event: object) -> Report:
     try:
-        return Report.model_validate(event)
+        return REPORT.validator.validate_python(event)  # type: ignore[no-any-return]
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
     if not first["loc"]:
@@ -133,18 +149,17 @@ def _validated(event: object) -> Report:
     match first["type"]:
         case "missing":
             raise UsageError("required", f"`{field}` is required.")
-        case "extra_forbidden":
-            raise UsageError(
-                "unknown_field", f"`{field}` is unknown. The fields are: {', '.join(Report.model_fields)}."
-            )
+        case "unexpected_keyword_argument":
+            known = ", ".join(each.name for each in fields(Report))
+            raise UsageError("unknown_field", f"`{field}` is unknown. The fields are: {known}.")
         case "string_pattern_mismatch":
             raise UsageError("invalid", f"`{field}` holds U+0000.")
     raise UsageError("invalid", f"`{field}`: {first['msg']}.")
 
 
 @lru_cache(maxsize=1024)
-def _dialect_name(model: str) -> str:
+def _dialect_of(model: str) -> Dialect:
     try:
-        return split_model(model)[0]
+        return DIALECTS[split_model(model)[0]]
     except ValueError as error:
         raise UsageError("invalid_model", f"`model`: {error}.") from None

@@ -36,7 +36,6 @@ UNAVOIDABLE = frozenset({Cause.TAIL, Cause.FIRST_WRITE, Cause.PREFIX_CHANGED})
 
 _PLAIN = {
     Outcome.NEW_TURN: Cause.FIRST_WRITE,
-    Outcome.EXPIRED: Cause.EXPIRED,
     Outcome.BURST: Cause.COLD_BURST,
     Outcome.OVERRUN: Cause.MARKER_DROPPED,
     Outcome.SHORT: Cause.BELOW_MINIMUM,
@@ -141,6 +140,8 @@ def _cause(series: Series, outcome: Outcome, sums: Sums, requests: int, lineage:
         case Outcome.NEW_VALUE | Outcome.NEW_SESSION:
             unstable = sums.requests >= max(UNSTABLE_VALUES, requests * UNSTABLE_SHARE[outcome])
             return Cause.UNSTABLE_VARIABLE if unstable else Cause.FIRST_WRITE
+        case Outcome.EXPIRED:
+            return Cause.UNKNOWN if lineage.is_partly_reported(series) else Cause.EXPIRED
         case Outcome.IGNORED:
             if lineage.has_cached(series) or _length_against_minimum(series, sums, lineage) >= ESTIMATE_ERROR:
                 return Cause.MARKER_DROPPED

@@ -4,9 +4,10 @@ import uuid
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
+from django.db import connection
 
 from ondol import limits
 from ondol.dialects import Usage
@@ -121,10 +122,18 @@ def _check_time(at_ms: int, oldest_ms: int, received_ms: int) -> None:
 
 
 def _version_ids(team: Team, origins: Collection[Origin]) -> dict[Origin, int]:
-    versions = Version.objects.filter(
-        template__team=team,
-        template__name__in={origin.template for origin in origins},
-        number__in={origin.version for origin in origins},
-    )
-    ids = {(name, number): pk for name, number, pk in versions.values_list("template__name", "number", "pk")}
+    wanted = {origin[:2] for origin in origins}
+    if not wanted:
+        return {}
+    # Plain SQL: building this query in the ORM takes as long as storing twenty events.
+    sql = f"""
+        WITH wanted (name, number) AS (VALUES {", ".join(["(%s, %s)"] * len(wanted))})
+        SELECT wanted.name, wanted.number, v.id FROM wanted
+        JOIN library_template AS t ON t.team_id = %s AND t.name = wanted.name
+        JOIN library_version AS v ON v.template_id = t.id AND v.number = wanted.number
+    """
+    parameters: list[Any] = [value for pair in wanted for value in pair]
+    with connection.cursor() as cursor:
+        cursor.execute(sql, [*parameters, team.pk])
+        ids = {(name, number): pk for name, number, pk in cursor.fetchall()}
     return {origin: ids[origin[:2]] for origin in origins if origin[:2] in ids}

@@ -8,6 +8,7 @@ from django.db import connection, transaction
 
 from ondol.tiers import Tier
 from templates_app.library.models import Version
+from templates_app.library.verdicts import verdict_of
 from templates_app.teams.models import Team
 from templates_app.usage import rollups, timeline
 from templates_app.usage.calls import Call, Origin, encode_breakpoints
@@ -32,8 +33,9 @@ _UPDATE_SERIES = f"UPDATE usage_series SET {', '.join(f'{name} = %s' for name in
 def store(team: Team, calls: Sequence[Call], version_ids: Mapping[Origin, int]) -> int:
     """Returns how many calls were new. Of two with one id, the first counts."""
     by_key: dict[bytes, Call] = {}
+    team_id = team.pk
     for call in calls:
-        by_key.setdefault(_key(team, call), call)
+        by_key.setdefault(_key(team_id, call), call)
     if not by_key:
         return 0
     # Before the lock, since the first look-up loads the price table.
@@ -55,15 +57,15 @@ def _append(
     points = {
         key: breakpoints_of(call, series[call.origin], models[call.origin]) for key, call in calls.items()
     }
-    followed = {point.fingerprint for each in points.values() for point in each if point.tier < Tier.HISTORY}
+    distinct = {point for each in set(points.values()) for point in each}
+    followed = {point.fingerprint for point in distinct if point.tier < Tier.HISTORY}
     judge = Judge(timeline.load(team.pk, followed), now_ms())
     rows = []
     for key, call in sorted(calls.items(), key=lambda item: item[1].at_ms):
         own, usage = series[call.origin], call.usage
-        own.newest_ms = max(own.newest_ms, call.at_ms)
         outcome = judge.outcome(call, own, models[call.origin], points[key])
         rows.append((
-            own.pk, key, call.at_ms, outcome.value, usage.input_tokens, usage.cache_read_tokens,
+            own.id, key, call.at_ms, int(outcome), usage.input_tokens, usage.cache_read_tokens,
             usage.cache_write_tokens, usage.output_tokens, call.latency_ms, call.served_model, call.tier,
             encode_breakpoints(call.breakpoints), call.raw_usage, *prices[key],
         ))  # fmt: skip
@@ -71,7 +73,7 @@ def _append(
     before = newest_event_id()
     with connection.cursor() as cursor:
         cursor.executemany(_INSERT, rows)
-        cursor.executemany(_UPDATE_SERIES, list(map(attrgetter(*_LEARNT, "pk"), series.values())))
+        cursor.executemany(_UPDATE_SERIES, list(map(attrgetter(*_LEARNT, "id"), series.values())))
     rollups.add_events([own.pk for own in series.values()], before, newest_event_id())
     timeline.save(team.pk, judge.timelines)
 
@@ -82,8 +84,8 @@ def newest_event_id() -> int:
         return int(cursor.fetchone()[0] or 0)
 
 
-def _key(team: Team, call: Call) -> bytes:
-    return hashlib.blake2b(f"{team.pk} {call.warming} {call.id}".encode(), digest_size=16).digest()
+def _key(team_id: int, call: Call) -> bytes:
+    return hashlib.blake2b(f"{team_id} {call.warming} {call.id}".encode(), digest_size=16).digest()
 
 
 def _stored(keys: Collection[bytes]) -> list[bytes]:
@@ -97,18 +99,17 @@ def _stored(keys: Collection[bytes]) -> list[bytes]:
 def _series_for(team: Team, version_ids: Mapping[Origin, int]) -> dict[Origin, Series]:
     existing = Series.objects.filter(version__in=set(version_ids.values()))
     known = {(one.version_id, one.model, one.label): one for one in existing}
-    found = {origin: known.get((pk, origin.model, origin.label)) for origin, pk in version_ids.items()}
-    versions = Version.objects.defer("spec_text").in_bulk(
-        {version_ids[origin] for origin, series in found.items() if series is None}
-    )
     return {
-        origin: series or _new_series(team, origin, versions[version_ids[origin]])
-        for origin, series in found.items()
+        origin: known.get((pk, origin.model, origin.label)) or _new_series(team, origin, pk)
+        for origin, pk in version_ids.items()
     }
 
 
-def _new_series(team: Team, origin: Origin, version: Version) -> Series:
+def _new_series(team: Team, origin: Origin, version_id: int) -> Series:
+    version = Version.objects.defer("spec_text").get(pk=version_id)
     factor = team.catalog.model(origin.model).token_factor or 1
+    # Labels and closing tags that the rule finds no fault with belong to the tail.
+    has_finding = any(each.code == "variables_at_end" for each in verdict_of(version).findings)
     return Series.objects.create(
         team=team,
         template_id=version.template_id,
@@ -118,6 +119,6 @@ def _new_series(team: Team, origin: Origin, version: Version) -> Series:
         number=version.number,
         fixed_tokens=round(version.prefix_tokens * factor),
         cacheable_tokens=round(version.cacheable_tokens * factor),
-        stranded_tokens=round(version.layout.get("stranded_tokens", 0) * factor),
+        stranded_tokens=round(version.layout["stranded_tokens"] * factor) if has_finding else 0,
         has_tail=any(span["kind"] == "variable" for span in version.layout.get("spans", ())),
     )

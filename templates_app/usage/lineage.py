@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from ondol.catalog import Catalog, Model
+from templates_app.usage import renders
 from templates_app.usage.models import Series
 
 
@@ -33,6 +35,15 @@ class Lineage:
 
     def has_cached(self, series: Series) -> bool:
         return any(twin.shown_tokens or twin.read_tokens for twin in self.twins(series))
+
+    def is_partly_reported(self, series: Series) -> bool:
+        rendered = self._rendered.get(series.version_id, 0)
+        own = (one for one in self._by_template[series.template_id] if one.version_id == series.version_id)
+        return renders.mostly_unreported(rendered, sum(one.requests for one in own))
+
+    @cached_property
+    def _rendered(self) -> dict[int, int]:
+        return renders.while_reported({one.version_id for one in self.series.values()})
 
     def model(self, series: Series) -> Model:
         return self.catalog.model(series.model)

@@ -73,6 +73,7 @@ _SEEN = {
     Outcome.SHORT: "were too short to cache",
     Outcome.OFF: "were rendered with no marker",
 }
+_AFTER_UNREPORTED_CALLS = "wrote again after a gap in the reports, but most renders are not reported"
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,8 +163,9 @@ def _detail(cause: Cause, group: list[Share], calls: list[Share], lineage: Linea
     counts: dict[Outcome, int] = defaultdict(int)
     for share in group:
         counts[share.outcome] += share.sums.requests
+    wording = _SEEN if cause is Cause.EXPIRED else _SEEN | {Outcome.EXPIRED: _AFTER_UNREPORTED_CALLS}
     seen = " ".join(
-        f"{count:,} of {requests:,} requests ({count / requests:.1%}) {_SEEN[outcome]}."
+        f"{count:,} of {requests:,} requests ({count / requests:.1%}) {wording[outcome]}."
         for outcome, count in counts.items()
     )
     if cause is Cause.BELOW_MINIMUM:

@@ -1,8 +1,10 @@
 """Decides what each call shows, from its counts and from the timelines of its prefixes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ondol.catalog.model import Model, ttl_seconds
+from ondol.dialects import Usage
 from ondol.tiers import Breakpoint, Tier
 from templates_app.usage.calls import Call
 from templates_app.usage.models import Outcome, Series
@@ -27,7 +29,7 @@ _FIRST_WRITES = {
 _COLD_WRITES = {State.EXPIRED: Outcome.EXPIRED, State.BEING_WRITTEN: Outcome.BURST}
 
 
-def breakpoints_of(call: Call, series: Series, model: Model) -> Sequence[Breakpoint]:
+def breakpoints_of(call: Call, series: Series, model: Model) -> tuple[Breakpoint, ...]:
     """A call that was rendered elsewhere has no fingerprints: its version stands in for the fixed text."""
     if call.breakpoints is not None:
         return call.breakpoints
@@ -50,7 +52,11 @@ class Judge:
         self.received_ms = received_ms
 
     def outcome(self, call: Call, series: Series, model: Model, points: Sequence[Breakpoint]) -> Outcome:
-        read, written = call.usage.cache_read_tokens, call.usage.cache_write_tokens
+        usage = call.usage
+        if usage.cache_write_tokens is None and _paid_for_the_prefix_in_full(usage, series, model):
+            usage.cache_read_tokens = usage.cache_write_tokens = 0
+        series.newest_ms = max(series.newest_ms, call.at_ms)
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
         marks = [point for point in points if point.ttl]
         if read is None:
             self._touch(call, points, None)
@@ -94,11 +100,8 @@ class Judge:
         last = self.timelines.get(marks[-1].fingerprint)
         tail = call.usage.input_tokens - cached
         whole_prompt = series.has_tail and tail <= CLOSING_TOKENS and not call.warming
-        if (
-            written
-            and not call.warming
-            and _overran(cached, last.tokens if last else None, whole_prompt, tail)
-        ):
+        known_tokens = last.tokens if last else None
+        if written and not call.warming and _overran(cached, known_tokens, whole_prompt, tail):
             return Outcome.OVERRUN
         if last:
             last.tokens = min(cached, last.tokens or cached) if whole_prompt else cached
@@ -119,22 +122,37 @@ class Judge:
         else:
             answered_ms = call.at_ms + int(call.latency_ms) + 1
         for mark, state in zip(marks, self._touch(call, marks, answered_ms), strict=False):
-            if state is not State.WARM:
+            # Calls that were only reported together need not have started together.
+            if state is not State.WARM and (call.dated or state is not State.BEING_WRITTEN):
                 return _FIRST_WRITES[mark.tier] if state is State.NEW else _COLD_WRITES[state]
         return Outcome.NEW_TURN if marks[-1].tier >= Tier.HISTORY else Outcome.REWRITE
 
     def _touch(self, call: Call, points: Sequence[Breakpoint], answered_ms: int | None) -> list[State]:
         states = []
-        for point in points:
+        for tier, fingerprint, ttl in points:
             # A conversation's end is new on every call, so it has no timeline.
-            if point.tier >= Tier.HISTORY:
+            if tier >= Tier.HISTORY:
                 break
-            line = self.timelines[point.fingerprint]
-            ttl_ms = ttl_seconds(point.ttl) * SECOND if point.ttl else AUTOMATIC_TTL_MS
-            states.append(line.touch(call.at_ms, ttl_ms, answered_ms))
-            if not call.warming:
-                line.called_ms = max(call.at_ms, line.called_ms or 0)
+            line = self.timelines[fingerprint]
+            states.append(line.touch(call.at_ms, _lifetime_ms(ttl), answered_ms))
+            if not call.warming and call.at_ms > (line.called_ms or 0):
+                line.called_ms = call.at_ms
         return states
+
+
+@lru_cache(maxsize=64)
+def _lifetime_ms(ttl: str | None) -> int:
+    return ttl_seconds(ttl) * SECOND if ttl else AUTOMATIC_TTL_MS
+
+
+def _paid_for_the_prefix_in_full(usage: Usage, series: Series, model: Model) -> bool:
+    """These providers may leave out the cache counts of a call with no marker.
+
+    Their input count has no cached tokens in it, so one that is as long as the prefix shows a miss.
+    """
+    counts_apart = model.dialect in ("anthropic", "bedrock") and model.known and model.hosted
+    holds_prefix = usage.input_tokens * 2 >= series.fixed_tokens > 0
+    return counts_apart and holds_prefix and not usage.cache_read_tokens
 
 
 def _overran(cached: int, prefix_tokens: int | None, whole_prompt: bool, tail: int) -> bool:
@@ -145,8 +163,10 @@ def _overran(cached: int, prefix_tokens: int | None, whole_prompt: bool, tail: i
 
 
 def _note_call(series: Series, call: Call) -> None:
-    series.first_ms = min(call.at_ms, series.first_ms or call.at_ms)
-    series.last_ms = max(call.at_ms, series.last_ms or 0)
+    if series.first_ms is None or call.at_ms < series.first_ms:
+        series.first_ms = call.at_ms
+    if series.last_ms is None or call.at_ms > series.last_ms:
+        series.last_ms = call.at_ms
     if call.breakpoints and call.breakpoints[0].tier is Tier.FIXED:
         series.fingerprint = call.breakpoints[0].fingerprint
     if call.usage.cache_read_tokens is not None:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from ondol.catalog import Rates
-from ondol.dialects import Usage
-from ondol.economics.cost import break_even, cost_usd, uncached_cost_usd
+from ondol.economics.cost import all_read_cost_usd, break_even, cost_usd, uncached_cost_usd
 from templates_app.teams.models import Team
 from templates_app.usage.calls import Call
 from templates_app.usage.models import Outcome, PriceList
@@ -27,17 +26,16 @@ class Price(NamedTuple):
 def price_of(call: Call, team: Team) -> Price:
     if call.warming is Outcome.STORAGE:
         return Price(call.charge_usd)
-    usage, rates = call.usage, _rates(call, team)
-    ttl = next(iter(usage.writes_by_ttl), None)
-    if call.breakpoints:
-        ttl = call.breakpoints[0].ttl
-    cost = cost_usd(usage, rates, ttl)
-    if cost is None:
+    usage, rates, points = call.usage, _rates(call, team), call.breakpoints
+    ttl = points[0].ttl if points else next(iter(usage.writes_by_ttl), None)
+    # A call that read its first prefix wrote a later one, whose TTL may be shorter.
+    write_ttl = points[1].ttl if points and len(points) > 1 and usage.cache_read_tokens else ttl
+    cost = cost_usd(usage, rates, write_ttl)
+    if cost is None or rates is None:
         return Price()
-    all_read = Usage(usage.input_tokens, usage.input_tokens, output_tokens=usage.output_tokens)
-    can_write = ttl or usage.cache_write_tokens or call.breakpoints is None
+    can_write = ttl or usage.cache_write_tokens or points is None
     line = break_even(rates, ttl) if can_write else 0.0
-    return Price(cost, uncached_cost_usd(usage, rates), cost_usd(all_read, rates), line)
+    return Price(cost, uncached_cost_usd(usage, rates), all_read_cost_usd(usage, rates), line)
 
 
 def _rates(call: Call, team: Team) -> Rates | None:

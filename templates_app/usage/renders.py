@@ -9,13 +9,15 @@ from collections.abc import Iterable
 
 from django.db import Error as DatabaseFault
 from django.db import connection, transaction
-from django.db.models import Sum
+from django.db.models import Exists, OuterRef, Sum
 
 from templates_app.library.models import Template
-from templates_app.usage.models import RenderCount
+from templates_app.usage.models import RenderCount, Series
 from templates_app.usage.times import QUARTER
 
 FLUSH_SECONDS = 2.0
+# Fewer renders than this may be someone trying the template out.
+ENOUGH_RENDERS = 50
 
 logger = logging.getLogger(__name__)
 _lock = threading.Lock()
@@ -61,6 +63,20 @@ def by_version(templates: Iterable[Template], since_ms: int, until_ms: int) -> d
         version__template__in=templates, start_ms__gt=since_ms - QUARTER, start_ms__lt=until_ms
     ).values_list("version__template", "version__number")
     return {(template, number): n for template, number, n in rows.annotate(n=Sum("renders"))}
+
+
+def while_reported(version_ids: Iterable[int]) -> dict[int, int]:
+    """Renders by version id, in the quarters of an hour from its first reported call to its last."""
+    own = Series.objects.filter(version=OuterRef("version"))
+    began = own.filter(first_ms__lt=OuterRef("start_ms") + QUARTER)
+    went_on = own.filter(last_ms__gte=OuterRef("start_ms"))
+    rows = RenderCount.objects.filter(Exists(began), Exists(went_on), version__in=version_ids)
+    return dict(rows.values_list("version").annotate(n=Sum("renders")))
+
+
+def mostly_unreported(rendered: int, reported: int) -> bool:
+    """If so, a gap between two reports says nothing of the traffic."""
+    return rendered >= ENOUGH_RENDERS and reported * 2 < rendered
 
 
 def _flush_soon() -> None:

@@ -14,6 +14,7 @@ from templates_app.usage.models import Prefix
 # Forgetting a spell only makes a very late write inside it look like an expiry.
 SPELLS_KEPT = 32
 _START, _UNTIL, _READY = range(3)
+_start_of = itemgetter(_START)
 
 _SAVE = """
     INSERT INTO usage_prefix (team_id, fingerprint, tokens, called_ms, until_ms, spells)
@@ -42,7 +43,7 @@ class Timeline:
     def touch(self, at_ms: int, ttl_ms: int, answered_ms: int | None) -> State:
         """Note a call. `answered_ms` is given if it had to write."""
         spells, until_ms = self.spells, at_ms + ttl_ms
-        after = bisect_right(spells, at_ms, key=itemgetter(_START))
+        after = bisect_right(spells, at_ms, key=_start_of)
         if after and at_ms <= spells[after - 1][_UNTIL]:
             spell = spells[after - 1]
         elif after < len(spells) and spells[after][_START] <= until_ms:
@@ -57,7 +58,10 @@ class Timeline:
                 spell[_READY] = answered_ms
             elif at_ms < spell[_READY] and spell[_START] < answered_ms:
                 state = State.BEING_WRITTEN
-        spell[_START], spell[_UNTIL] = min(spell[_START], at_ms), max(spell[_UNTIL], until_ms)
+        if at_ms < spell[_START]:
+            spell[_START] = at_ms
+        if until_ms > spell[_UNTIL]:
+            spell[_UNTIL] = until_ms
         return state
 
 

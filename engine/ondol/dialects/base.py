@@ -250,13 +250,15 @@ class Dialect(ABC):
 
     def usage(self, raw: Any) -> Usage:
         """Read a usage object, a whole response, or the list of a stream's events."""
-        given = self._response(raw)
-        is_bare = given is raw and given.keys().isdisjoint(self._usage_fields)
-        usage = given if is_bare else self._reply(given).usage
+        usage = raw if self.is_bare_usage(raw) else self.reply(raw).usage
         if not usage:
             where = "The stream ended before its usage" if isinstance(raw, list) else "The usage is empty"
             raise invalid(f"{where}: there are no token counts in the {self.name} dialect.")
         return self._usage(usage)
+
+    def is_bare_usage(self, raw: Any) -> bool:
+        """Whether this is no response and no stream, and so can only be a usage object."""
+        return isinstance(raw, dict) and raw.keys().isdisjoint(self._usage_fields)
 
     def tier(self, usage: Any) -> str | None:
         """The service tier, where the provider's usage object itself names it."""

@@ -1,5 +1,7 @@
 """Servers that speak plain Chat Completions and cache by themselves: vLLM, SGLang, llama.cpp, DeepSeek."""
 
+from typing import Any
+
 from ondol.dialects import usage as read
 from ondol.dialects.endpoints import Headers, Options, bad_connection
 from ondol.dialects.openai_chat import OpenAiChat
@@ -38,6 +40,9 @@ class Compatible(OpenAiChat):
                 "A compatible server needs a base URL, such as http://host:8000/v1.", "base_url"
             )
         return super().endpoint(base_url, path, api_key, options)
+
+    def is_bare_usage(self, raw: Any) -> bool:
+        return super().is_bare_usage(raw) and ("prompt_tokens" in raw or "timings" not in raw)
 
     def _usage_object(self, response: Json) -> Json | None:
         """llama.cpp reports its cache beside the usage, which must carry it to be read again later."""

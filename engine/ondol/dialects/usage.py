@@ -85,12 +85,14 @@ def invalid(detail: str) -> UsageError:
 def count(usage: Any, *path: str) -> int | None:
     """The token count under `path`, or None if it is absent or null."""
     value = usage
-    for depth, key in enumerate(path):
+    for key in path:
         if not isinstance(value, dict):
-            raise invalid(f"`{'.'.join(path[:depth])}` must be an object.")
+            raise invalid(f"`{'.'.join(path[: path.index(key)])}` must be an object.")
         value = value.get(key)
         if value is None:
             return None
+    if type(value) is int and 0 <= value <= MOST_TOKENS:
+        return value
     if type(value) not in (int, float):
         raise invalid(f"`{'.'.join(path)}` must be a number of tokens, not a {type(value).__name__}.")
     if not 0 <= value <= MOST_TOKENS or value != int(value):
@@ -116,9 +118,9 @@ def split_writes(
     written: int | None, reported: Mapping[str, int | None], default_ttl: str
 ) -> tuple[int | None, dict[str, int]]:
     """The write count and a split that adds up to it."""
+    if not any(reported.values()):
+        return written, {}
     split = {ttl: tokens for ttl, tokens in reported.items() if tokens}
-    if not split:
-        return written, split
     total = sum(split.values())
     if written is None:
         return total, split

@@ -29,6 +29,11 @@ def uncached_cost_usd(usage: Usage, rates: Rates | None) -> float | None:
     return None if rates is None else usage.input_tokens * rates.input + usage.output_tokens * rates.output
 
 
+def all_read_cost_usd(usage: Usage, rates: Rates) -> float:
+    """What the same call would have cost had all of its input been read."""
+    return usage.input_tokens * rates.read + usage.output_tokens * rates.output
+
+
 def storage_cost_usd(tokens: int, seconds: float, rates: Rates | None) -> float | None:
     """What it costs to hold an explicit cache."""
     if rates is None or rates.storage_per_hour is None:

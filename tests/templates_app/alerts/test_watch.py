@@ -46,7 +46,7 @@ def gemini(hit):
 
 
 def test_an_alert_opens_once_closes_on_recovery_and_can_open_again(feed):
-    assert feed([HIT] * 5000) == []
+    assert feed([HIT] * 600) == []
     for _ in range(4):
         assert feed([DROPPED] * 30) == [("drop", "marker_dropped", "open")]
     assert feed([HIT] * 30) == [("drop", "marker_dropped", "open")]
@@ -79,7 +79,7 @@ def test_a_noisy_automatic_cache_is_quiet_until_it_really_drops(feed):
     chance, model = random.Random(2), "gemini:gemini-3.8-flash"
     for _ in range(80):
         assert feed([gemini(chance.random() < 0.6) for _ in range(25)], model=model) == []
-    assert feed([gemini(False)] * 2000, model=model) == [("drop", "best_effort", "open")]
+    assert feed([gemini(False)] * 600, model=model) == [("drop", "best_effort", "open")]
 
 
 def test_a_dearer_model_is_a_cost_jump_that_an_editor_can_accept(feed, editor):

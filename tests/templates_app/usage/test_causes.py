@@ -4,6 +4,8 @@ from itertools import count
 
 import pytest
 
+from templates_app.usage import renders
+from templates_app.usage.times import to_ms
 from tests.support.library import LONG, prose, publish, spec_of
 from tests.support.usage import Traffic, misses, without_markers
 
@@ -33,12 +35,29 @@ def app(editor):
 def test_a_healthy_version_misses_only_its_first_write_and_the_tail(editor, app):
     publish(editor, "topics", spec_of(LONG + "{{ post }}\nAnswer with one word."))
     row = app.send(120).stats()
-    assert list(misses(row)) == ["first_write", "stranded", "tail"]
+    assert list(misses(row)) == ["first_write", "tail"]
     assert row["ceiling"] - row["token_hit_rate"] < 0.01
     assert misses(row)["first_write"]["cost_usd"] == pytest.approx(row["cache_write_tokens"] * 2.4e-6)
-    assert row["wasted_usd"] == misses(row)["stranded"]["cost_usd"]
+    assert row["wasted_usd"] == 0
     all_read = row["input_tokens"] * 0.1e-6 + row["output_tokens"] * 10e-6
     assert sum(miss["cost_usd"] for miss in row["misses"]) == pytest.approx(row["cost_usd"] - all_read)
+
+
+def test_fixed_text_that_the_rule_warns_of_is_stranded_and_wasted(editor, app):
+    publish(editor, "topics", spec_of(LONG + "{{ post }}" + prose(100)))
+    row = app.send(3).stats()
+    assert list(misses(row)) == ["first_write", "stranded", "tail"]
+    assert row["wasted_usd"] == misses(row)["stranded"]["cost_usd"] > 0
+
+
+def test_a_gap_between_reports_is_no_expiry_when_most_calls_are_not_reported(editor, app):
+    version = publish(editor, "topics", spec_of(cache={"ttl": "5m"}))
+    assert misses(app.send(4, gap_s=600).stats())["expired"]["requests"] == 3
+    renders.count(version.pk, 400, to_ms(app.now))
+    renders.flush()
+    found = misses(app.stats())
+    assert "expired" not in found
+    assert "most renders are not reported" in found["unknown"]["detail"]
 
 
 def test_a_model_swap_into_the_implicit_mode_trap_is_named_and_priced(editor):
