@@ -9,9 +9,11 @@ import argparse
 import os
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import django
 import time_machine
@@ -36,6 +38,9 @@ class Score:
     policy: Policy
     cost: float
     marker: float
+    cold_cost: float
+    """Had the scored half begun with an empty cache."""
+    cold_marker: float
     hindsight_policy: Policy
     hindsight: float
     foresight: float
@@ -60,6 +65,20 @@ def fixed_cost(arrivals: list[float], policy: Policy) -> float:
     return (replay(Traffic(arrivals), TARIFF, policy).cost_usd - first) / (len(arrivals) - 1)
 
 
+def billed(calls: Sequence[Any], prefix_tokens: int) -> float:
+    """What the simulator charged for the prefix, where one uncached call is 1."""
+    tokens: float = sum(
+        call.read_tokens * READ
+        + sum(WRITE[ttl] * tokens for ttl, tokens in call.writes_by_ttl.items())
+        # A ping pays for its placeholder too. A live call's tail is no part of the prefix.
+        + (call.input_tokens if call.warm else prefix_tokens)
+        - call.read_tokens
+        - call.write_tokens
+        for call in calls
+    )
+    return tokens / prefix_tokens
+
+
 def score(name: str, arrivals: list[float], number: int) -> Score:
     from templates_app.teams.models import Team
     from templates_app.warming.forecasts import forecast_arrivals, forecast_template
@@ -79,6 +98,9 @@ def score(name: str, arrivals: list[float], number: int) -> Score:
         for index, at in enumerate(arrivals):
             site.wait(max(0.0, START + at - arrivals[0] - time.time()))
             site.ask()
+            if index == half:
+                first_scored = len(simulator.calls) - 1
+                opening_ttl = Entry.objects.get(version__template__team=team).ttl
             if index == half - 1:
                 unscored, ahead = len(simulator.calls), forecast_template(admin.actor, "topics")
         entry = Entry.objects.get(version__template__team=team)
@@ -89,22 +111,16 @@ def score(name: str, arrivals: list[float], number: int) -> Score:
     team.delete()
 
     live = [call for call in calls[unscored:] if not call.warm]
-    billed = sum(
-        call.read_tokens * READ
-        + sum(WRITE[ttl] * tokens for ttl, tokens in call.writes_by_ttl.items())
-        # A ping pays for its placeholder too. A live call's tail is no part of the prefix.
-        + (call.input_tokens if call.warm else prefix)
-        - call.read_tokens
-        - call.write_tokens
-        for call in calls[unscored:]
-    )
+    opening = 1 if opening_ttl == OFF else WRITE[opening_ttl]
     best = min(TARIFF.policies(), key=lambda policy: fixed_cost(scored, policy))
     return Score(
         name=name,
         requests=len(arrivals),
         policy=Policy(entry.ttl, entry.keep_alives),
-        cost=billed / prefix / len(live),
+        cost=billed(calls[unscored:], prefix) / len(live),
         marker=fixed_cost(scored, Policy("5m")),
+        cold_cost=(opening + billed(calls[first_scored + 1 :], prefix)) / len(live),
+        cold_marker=replay(Traffic(arrivals[half:]), TARIFF, Policy("5m")).cost_usd / len(live),
         hindsight_policy=best,
         hindsight=fixed_cost(scored, best),
         foresight=foresight_usd(scored, TARIFF) / len(live),
@@ -131,6 +147,17 @@ def report(scores: list[Score]) -> None:
                 f"{each.hindsight:.3f}",
                 short(each.hindsight_policy),
                 f"{each.foresight:.3f}",
+            ]
+            for each in scores
+        ],
+    )
+    print("\nThe same, had that half begun with an empty cache (simulated)\n")
+    print_table(
+        ["Traffic", "Planner", "5m marker", "/ marker"],
+        [
+            [
+                each.name,
+                *(f"{n:.3f}" for n in (each.cold_cost, each.cold_marker, each.cold_cost / each.cold_marker)),
             ]
             for each in scores
         ],

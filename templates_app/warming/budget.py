@@ -13,6 +13,7 @@ from templates_app.library.templates import get_template
 from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.models import Team
+from templates_app.warming import sizes
 from templates_app.warming.models import Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
 
@@ -76,11 +77,7 @@ def reserve(
         now = timezone.now()
         budget = _today(team, now)
         if most_usd > budget.left_usd:
-            raise Conflict(
-                "over_budget",
-                f"The call can cost up to {_dollars(most_usd)}, and {_dollars(budget.left_usd)} is left of "
-                f"the daily warming budget of {_dollars(budget.daily_usd)}. It starts again at 00:00 UTC.",
-            )
+            raise _over_budget(prefix, most_usd, budget)
         return WarmCall.objects.create(
             team=team,
             version=prefix.version,
@@ -106,6 +103,16 @@ def settle(call: WarmCall, state: WarmCall.State, cost_usd: float | None) -> Non
     counts = ["latency_ms", "input_tokens", "read_tokens", "write_tokens"]
     failure = ["error_code", "detail", "retry_at", "quiet_until"]
     call.save(update_fields=["state", "cost_usd", "held_usd", *counts, *failure])
+
+
+def _over_budget(prefix: Prefix, most_usd: float, budget: Budget) -> Conflict:
+    has_file = sizes.most_file_tokens(prefix.rendered.request)
+    why = ", since it holds a file whose tokens Ondol cannot count" if has_file else ""
+    return Conflict(
+        "over_budget",
+        f"The call can cost up to {_dollars(most_usd)}{why}, and {_dollars(budget.left_usd)} is left of "
+        f"the daily warming budget of {_dollars(budget.daily_usd)}. It starts again at 00:00 UTC.",
+    )
 
 
 def _locked(team: Team) -> Team:

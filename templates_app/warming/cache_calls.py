@@ -30,6 +30,7 @@ IN_FLIGHT_S = 30
 # A create whose answer was lost gets this long to show up in the listing.
 SETTLING = timedelta(seconds=10)
 AFTER_A_REFUSAL = timedelta(hours=1)
+LOOK_UP_TIMEOUT_S = 10
 
 
 def forget(connection: Connection, name: str) -> None:
@@ -37,6 +38,20 @@ def forget(connection: Connection, name: str) -> None:
     with transaction.atomic():
         mark_changed(connection.team)
         ExplicitCache.objects.filter(connection=connection, name=name).update(name="")
+
+
+def forget_if_gone(connection: Connection, name: str) -> bool:
+    """Asking is free. Any other failure says nothing of the cache."""
+    if backoff.quiet_until(connection.pk):
+        return False
+    request = wire.look_up(name)
+    try:
+        provider.call(connection, request.path, None, method=request.method, timeout_s=LOOK_UP_TIMEOUT_S)
+    except ProviderError as error:
+        if error.code == "cache_gone":
+            forget(connection, name)
+            return True
+    return False
 
 
 def renew(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, until: datetime) -> WarmCall | None:

@@ -24,18 +24,20 @@ from templates_app.library.models import Version
 from templates_app.teams.lease import mark_changed
 from templates_app.teams.turns import pause
 from templates_app.warming import calls, policy
-from templates_app.warming.cache_calls import forget, renew
-from templates_app.warming.models import ExplicitCache, Purpose, WarmCall
+from templates_app.warming.cache_calls import forget, forget_if_gone, renew
+from templates_app.warming.models import Entry, ExplicitCache, Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
 
 __all__ = [
     "caches_for_run",
+    "check",
     "expiry",
     "forget",
     "hold",
     "hold_from_now",
     "hold_seconds",
     "named_caches",
+    "named_ids",
     "why_not",
 ]
 
@@ -134,6 +136,21 @@ def hold(prefix: Prefix, purpose: Purpose, until: datetime, enough: datetime) ->
         pause(POLL_S)
         cache.refresh_from_db()
     return None
+
+
+def named_ids() -> list[int]:
+    """The caches that renders name. Callers send those requests, so Ondol never sees them fail."""
+    live = ExplicitCache.objects.filter(usable_until__gt=timezone.now()).exclude(name="")
+    named = live.filter(connection__shares_project=True, connection__last_error="")
+    return list(named.values_list("pk", flat=True))
+
+
+def check(cache_id: int) -> None:
+    """If someone has deleted the cache at the provider, renders go in full until beat has replaced it."""
+    cache = ExplicitCache.objects.select_related("connection__team").filter(pk=cache_id).first()
+    if cache and cache.name and forget_if_gone(cache.connection, cache.name):
+        tended = Entry.objects.filter(connection=cache.connection, fingerprint=cache.fingerprint, tended=True)
+        tended.update(due_at=timezone.now())
 
 
 def expiry(connection: Connection, fingerprint: str) -> datetime | None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-import orjson
 from django.utils import timezone
 
 from ondol.catalog import Model, Rates
@@ -18,14 +17,11 @@ from templates_app.connections import provider
 from templates_app.connections.provider import ProviderError
 from templates_app.errors import DomainError
 from templates_app.usage import ingest
-from templates_app.warming import backoff, budget
+from templates_app.warming import backoff, budget, sizes
 from templates_app.warming.models import Purpose, WarmCall
-from templates_app.warming.prefixes import Prefix, estimated_tokens
+from templates_app.warming.prefixes import Prefix
 
 TIMEOUT_S = 60
-# Our tokenizer only estimates a provider's, and providers add text of their own for tools and schemas.
-ESTIMATE_MARGIN = 1.5
-HIDDEN_TOKENS = 1000
 # What is held of the budget for a hosted model with no known price: as much as the dearest in the catalog.
 DEAREST = Rates(input=25e-6, output=50e-6, read=25e-6, storage_per_hour=5e-6)
 FREE = Rates(input=0.0, output=0.0, read=0.0, storage_per_hour=0.0)
@@ -82,15 +78,14 @@ def highest_rates(prefix: Prefix, tokens: int, tier: str | None = None) -> Rates
 
 
 def most_tokens(prefix: Prefix, body: Json) -> int:
-    """The provider's own count, once a call with the same body has shown it."""
-    if body is prefix.rendered.request:
+    """The provider's own count, once a call with the same body has shown it. A file may have changed."""
+    in_files = sizes.most_file_tokens(body)
+    if body is prefix.rendered.request and not in_files:
         earlier = WarmCall.objects.filter(connection=prefix.connection, fingerprint=prefix.end.fingerprint)
         counts = earlier.filter(input_tokens__gt=0).order_by("-at").values_list("input_tokens", flat=True)
         if counted := counts.first():
             return round(counted * 1.02) + 16
-    size = len(orjson.dumps(body))
-    estimate = max(estimated_tokens(body, prefix.model) * ESTIMATE_MARGIN, size / 3)
-    return round(min(estimate, size)) + HIDDEN_TOKENS
+    return sizes.most_text_tokens(body) + in_files
 
 
 def _most_usd(prefix: Prefix, body: Json) -> float:

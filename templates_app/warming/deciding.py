@@ -21,7 +21,8 @@ from templates_app.library.plans import renderer_for
 from templates_app.warming import caches, evidence
 from templates_app.warming.history import History
 from templates_app.warming.models import Decision, Entry, TemplatePlan
-from templates_app.warming.prefixes import estimated_tokens, kept_values
+from templates_app.warming.prefixes import kept_values
+from templates_app.warming.sizes import estimated_tokens
 
 MOST_DECISIONS_PER_TIER = 200
 # Without pings, the size of a prefix does not change which policy is cheapest.
@@ -73,11 +74,10 @@ class Decider:
             planned = [each for each in known if each.renderer.plan.spec.cache.ttl == "auto"]
             for tier in (Tier.SESSION, Tier.RARELY, Tier.FIXED):
                 self._decide_tier(tier, [each for each in planned if each.tier == tier])
-            if Tier.HISTORY in self.history.streams and {c.policy.ttl for c in self.choices.values()} == {
-                OFF
-            }:
-                reason = "No cache: calls are too far apart for a conversation's history to be read again."
-                self.choices[Tier.HISTORY, ""] = Choice(Policy(OFF), reason)
+            all_off = {choice.policy.ttl for choice in self.choices.values()} == {OFF}
+            if all_off and Tier.HISTORY in self.history.streams:
+                why = "calls are too far apart for a conversation's history to be read again"
+                self.choices[Tier.HISTORY, ""] = Choice.of(Policy(OFF), why)
         decisions = [
             Decision(
                 template=self.template,
@@ -125,14 +125,13 @@ class Decider:
     def _choose(
         self, tier: Tier, fingerprint: str, traffic: Traffic, tariff: Tariff, shortest_s: int
     ) -> None:
-        current = self.before.get((tier, fingerprint)) or self.before.get((tier, ""))
-        choice = choose(traffic, tariff, current)
-        long_enough = tuple(each for each in tariff.lifetimes if each.seconds >= shortest_s)
-        by_itself = {choice.policy.ttl, choose(traffic, tariff).policy.ttl} if shortest_s else set()
-        if long_enough and by_itself - {each.ttl for each in long_enough}:
-            policy = choose(traffic, replace(tariff, lifetimes=long_enough, optional=False), current).policy
-            why = "a later breakpoint needs that long, and an earlier one cannot have less"
-            choice = Choice(policy, f"{str(policy).capitalize()}: {why}.")
+        if self.history.partly_reported:
+            # A busy prefix would look idle, and lose its cache or get pings that it does not need.
+            why = "most renders have no usage report, so the gaps between calls are unknown"
+            choice = Choice.of(tariff.default, why)
+        else:
+            current = self.before.get((tier, fingerprint)) or self.before.get((tier, ""))
+            choice = _choose_at_least(shortest_s, traffic, tariff, current)
         if self.model.markers or choice.policy.ttl != AUTOMATIC:
             self.choices[tier, fingerprint] = choice
 
@@ -186,18 +185,16 @@ class Decider:
     def _chosen(self, prefix: _Known) -> Choice:
         ttl = prefix.renderer.plan.spec.cache.ttl
         if ttl == "auto":
-            return self.choices.get((prefix.tier, prefix.fingerprint)) or choose(
-                Traffic(), self._tariff(prefix)
-            )
+            planned = self.choices.get((prefix.tier, prefix.fingerprint))
+            return planned or choose(Traffic(), self._tariff(prefix))
         policy = Policy(ttl if self.model.offers(ttl) else nearest_ttl(ttl, self.model.ttls))
-        return Choice(policy, f"{str(policy).capitalize()}: the spec sets `cache.ttl` to `{ttl}`.")
+        return Choice.of(policy, f"the spec sets `cache.ttl` to `{ttl}`")
 
     def _with_pings(self, prefix: _Known) -> Choice:
         policy, reason = self._chosen(prefix)
         cap, obstacle = self.plan.keep_alives, self._why_no_pings(prefix)
         if cap is not None and policy.ttl != OFF and not obstacle:
-            policy = Policy(policy.ttl, cap)
-            return Choice(policy, f"{str(policy).capitalize()}: an admin set the cap on keep-alives.")
+            return Choice.of(Policy(policy.ttl, cap), "an admin set the cap on keep-alives")
         if cap is None and prefix.renderer.plan.spec.cache.ttl != "auto":
             return Choice(policy, reason)
         if not (obstacle or self.renewed):
@@ -211,5 +208,18 @@ class Decider:
         if self.model.explicit_cache:
             obstacle = caches.why_not(prefix.renderer, prefix.rendered, prefix.serving.connection)
         if obstacle:
-            return Choice(Policy(AUTOMATIC), f"{str(Policy(AUTOMATIC)).capitalize()}: {obstacle}.")
+            return Choice.of(Policy(AUTOMATIC), obstacle)
         return self._chosen(prefix)
+
+
+def _choose_at_least(shortest_s: int, traffic: Traffic, tariff: Tariff, current: Policy | None) -> Choice:
+    """No breakpoint may have a shorter TTL than a later one."""
+    choice = choose(traffic, tariff, current)
+    long_enough = tuple(each for each in tariff.lifetimes if each.seconds >= shortest_s)
+    if not (shortest_s and long_enough):
+        return choice
+    by_itself = {choice.policy.ttl, choose(traffic, tariff).policy.ttl}
+    if by_itself <= {each.ttl for each in long_enough}:
+        return choice
+    policy = choose(traffic, replace(tariff, lifetimes=long_enough, optional=False), current).policy
+    return Choice.of(policy, "a later breakpoint needs that long, and an earlier one cannot have less")

@@ -90,7 +90,8 @@ def _prefix_tokens(version: Version, model: Model) -> int:
         shown = Series.objects.filter(version=version, model=model.name, shown_tokens__gt=0)
         if tokens := shown.values_list("shown_tokens", flat=True).first():
             return tokens
-    return version.prefix_tokens if model.name == version.model else retargeted(version, model)[1]
+    estimate = version.prefix_tokens if model.name == version.model else retargeted(version, model)[1]
+    return round(estimate * (model.token_factor or 1))
 
 
 def _tail_tokens(template: Template, history: History) -> int:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from datetime import timedelta
 
+from django.db.models import Sum
 from django.utils import timezone
 
 from ondol.economics.planner import ENOUGH_REQUESTS
 from ondol.economics.replay import Traffic
 from ondol.tiers import Tier
-from templates_app.usage import traffic
+from templates_app.usage import renders, traffic
 from templates_app.usage.models import Series
 from templates_app.usage.times import to_ms
 
@@ -21,6 +22,9 @@ class History:
         since = timezone.now() - WINDOW
         recent = Series.objects.filter(template=template_id, last_ms__gte=to_ms(since))
         self.served = set(recent.values_list("version_id", "model"))
+        rendered = renders.while_reported({version_id for version_id, _ in self.served})
+        reported = recent.aggregate(calls=Sum("requests", default=0))["calls"]
+        self.partly_reported = renders.mostly_unreported(sum(rendered.values()), reported)
         self.by_model = {
             model: traffic.arrivals(template_id, model=model, since=since, limit=MOST_ARRIVALS)
             for model in sorted({model for _, model in self.served})

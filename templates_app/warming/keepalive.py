@@ -12,6 +12,7 @@ from django.utils import timezone
 from ondol.catalog.model import SHORTEST_EXPLICIT_CACHE_S, ttl_seconds
 from ondol.economics.schedule import last_chance_at, next_ping_at
 from templates_app.connections.models import Connection
+from templates_app.connections.provider import ProviderError
 from templates_app.library.models import Label
 from templates_app.library.plans import renderer_for
 from templates_app.usage import traffic
@@ -133,7 +134,11 @@ def _hold_if_due(entry: Entry, connection: Connection) -> datetime | None:
     except calls.TROUBLE as error:
         if error.code != "backing_off":
             entry.problem = error.detail
-        return now + AFTER_A_FAILURE
+        if error.code == "below_minimum":
+            return None
+        # Not for the whole of a long pause, since a person's warm may succeed meanwhile.
+        asked = backoff.asked_pause(error) if isinstance(error, ProviderError) else timedelta()
+        return now + max(AFTER_A_FAILURE, min(asked, ahead))
     entry.problem = ""
     return until - ahead
 

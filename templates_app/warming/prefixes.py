@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-import orjson
 from django.db.models import QuerySet
 
 from ondol.catalog import Model
 from ondol.jsontext import Json
 from ondol.rendering import Rendered, Renderer
 from ondol.tiers import Breakpoint, Tier
-from ondol.tokens import count_tokens
 from templates_app.connections.models import Connection
 from templates_app.library.models import Version
 from templates_app.teams.models import Team
@@ -39,14 +36,6 @@ class Prefix:
     @property
     def end(self) -> Breakpoint:
         return self.rendered.breakpoints[-1]
-
-    @cached_property
-    def tokens(self) -> int:
-        return estimated_tokens(self.rendered.request, self.model)
-
-
-def estimated_tokens(body: Json, model: Model) -> int:
-    return round(count_tokens(orjson.dumps(body).decode()) * (model.token_factor or 1))
 
 
 def kept_values(renderer: Renderer) -> dict[int | None, Json]:

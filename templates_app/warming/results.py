@@ -80,30 +80,19 @@ class WarmResult:
     def then(self, later: "WarmResult") -> "WarmResult":
         """Both together. Trouble in either is what the reader needs to hear of."""
         told = later if self.went_through else self
-        if not (self.calls and later.calls):
-            counted = self if self.calls else later
-            totals = (counted.read_tokens, counted.write_tokens, counted.cost_usd)
-        else:
-            totals = (
-                _sum(self.read_tokens, later.read_tokens),
-                _sum(self.write_tokens, later.write_tokens),
-                _sum(self.cost_usd, later.cost_usd),
-            )
-        calls = self.calls + later.calls
-        detail = (
-            f"The cache is warm after {calls} calls."
-            if told.state == State.WARM and calls > 1
-            else told.detail
-        )
+        calls, made = self.calls + later.calls, [each for each in (self, later) if each.calls]
+        several_warmed = told.state == State.WARM and calls > 1
         return replace(
             told,
-            detail=detail,
+            detail=f"The cache is warm after {calls} calls." if several_warmed else told.detail,
             calls=calls,
-            read_tokens=totals[0],
-            write_tokens=totals[1],
-            cost_usd=totals[2],
+            read_tokens=_sum([each.read_tokens for each in made]),
+            write_tokens=_sum([each.write_tokens for each in made]),
+            cost_usd=_sum([each.cost_usd for each in made]),
         )
 
 
-def _sum(first: Amount | None, second: Amount | None) -> Amount | None:
-    return None if first is None or second is None else first + second
+def _sum(amounts: list[Amount | None]) -> Amount | None:
+    """Unknown if any part is, or if there is none."""
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known and len(known) == len(amounts) else None

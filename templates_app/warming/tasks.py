@@ -11,7 +11,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from templates_app.teams.jobs import within_share
-from templates_app.warming import keepalive, planning, schedules, warm_ups
+from templates_app.warming import caches, keepalive, planning, schedules, warm_ups
 from templates_app.warming.models import Entry, ExplicitCache, WarmCall, WarmUp
 
 if TYPE_CHECKING:
@@ -50,6 +50,18 @@ def hand_out_planning() -> None:
     # At random, so that a template whose planning fails holds up no other.
     for template_id in random.sample(stale, min(len(stale), PLANS_PER_TICK)):
         hurry(plan, template_id)
+
+
+@shared_task
+def hand_out_cache_checks() -> None:
+    for cache_id in caches.named_ids():
+        hurry(check_cache, cache_id)
+
+
+@shared_task
+def check_cache(cache_id: int) -> None:
+    team_id = ExplicitCache.objects.filter(pk=cache_id).values_list("connection__team", flat=True).first()
+    within_share(team_id, caches.check, cache_id)
 
 
 @shared_task

@@ -85,3 +85,11 @@ def test_a_templates_traffic_can_be_tried_on_another_model(site):
     site.ask_every(600, 10)
     made = call(site.admin, "POST", "forecast", {"template": "topics", "model": "openai:gpt-6.2-sol"})
     assert (made["recommended"]["ttl"], made["recommended"]["request_hit_rate"]) == ("30m", 0.9)
+
+
+def test_an_estimated_prefix_is_counted_in_the_tokens_of_the_model_it_is_tried_on(site):
+    version = publish(site.admin, "topics", spec_of(model="openai:gpt-6.2-sol"))
+    site.ask()
+    made = call(site.admin, "POST", "forecast", {"template": "topics", "model": MODEL})
+    factor = site.admin.team.catalog.model(MODEL).token_factor
+    assert made["prefix_tokens"] == round(version.prefix_tokens * factor) > version.prefix_tokens

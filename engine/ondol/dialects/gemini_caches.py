@@ -51,6 +51,10 @@ def extend(name: str, ttl_s: int) -> Call:
     return Call("PATCH", f"/v1beta/{name}", {"ttl": _duration(ttl_s)})
 
 
+def look_up(name: str) -> Call:
+    return Call("GET", f"/v1beta/{name}", None)
+
+
 def delete(name: str) -> Call:
     return Call("DELETE", f"/v1beta/{name}", None)
 

@@ -15,6 +15,10 @@ class Choice(NamedTuple):
     policy: Policy
     reason: str
 
+    @classmethod
+    def of(cls, policy: Policy, why: str) -> "Choice":
+        return cls(policy, f"{str(policy).capitalize()}: {why}.")
+
 
 def choose(traffic: Traffic, tariff: Tariff, current: Policy | None = None) -> Choice:
     """The cheapest policy, unless `current` (or else the provider's default) is nearly as cheap.
@@ -24,7 +28,7 @@ def choose(traffic: Traffic, tariff: Tariff, current: Policy | None = None) -> C
     """
     policies = tariff.policies()
     if len(policies) == 1 or not tariff.uncached_usd:
-        return Choice(tariff.default, f"{str(tariff.default).capitalize()}: there is nothing to choose.")
+        return Choice.of(tariff.default, "there is nothing to choose")
     held = current if current is not None and current in policies else tariff.default
     if traffic.requests < ENOUGH_REQUESTS:
         origin = "the provider's default" if held == tariff.default else "the last choice"

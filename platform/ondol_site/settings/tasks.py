@@ -15,6 +15,11 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
         "schedule": 5,
         "options": {"expires": 5},
     },
+    "check caches": {
+        "task": "templates_app.warming.tasks.hand_out_cache_checks",
+        "schedule": 60,
+        "options": {"expires": 60},
+    },
     "prune the warm log": {"task": "templates_app.warming.tasks.prune", "schedule": 3600},
     "prune claims": {"task": "templates_app.serving.tasks.prune_claims", "schedule": 600},
 }

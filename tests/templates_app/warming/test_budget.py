@@ -1,11 +1,12 @@
+import sys
 from functools import partial
 
 import pytest
 
-from templates_app.warming import budget, keepalive
+from templates_app.warming import budget, keepalive, sizes
 from templates_app.warming.models import Entry
 from templates_app.warming.warm import warm_version
-from tests.support.library import LONG, call, prose, publish, refusal, spec_of
+from tests.support.library import LONG, MODEL, call, prose, publish, refusal, spec_of
 from tests.support.racing import race
 
 WARM = "templates/topics/versions/1/warm"
@@ -43,6 +44,57 @@ def test_a_ping_goes_out_once_however_many_workers_look(site):
         site.jump(271)
         race(*[partial(keepalive.tend, entry_id)] * 8)
         assert sum(sent.warm for sent in site.simulator.calls) == pings
+
+
+@pytest.mark.parametrize(
+    ("model", "part"),
+    [
+        (MODEL, {"type": "document", "source": {"type": "url", "url": "https://example.com/a.pdf"}}),
+        (MODEL, {"type": "document", "source": {"type": "file", "file_id": "file_01"}}),
+        ("openai:gpt-6-sol", {"type": "input_file", "file_url": "https://example.com/a.pdf"}),
+        ("openai-chat:gpt-6-sol", {"type": "file", "file": {"file_id": "file-01"}}),
+    ],
+)
+def test_a_file_of_unknown_length_is_not_warmed_unless_the_budget_covers_any_length(site, model, part):
+    site.connect(model.partition(":")[0])
+    messages = [
+        {"role": "system", "content": LONG},
+        {"placeholder": "files"},
+        *spec_of("{{ q }}")["messages"],
+    ]
+    publish(site.admin, "topics", {"model": model, "messages": messages})
+    body = {"variables": {"files": [{"role": "user", "content": [part]}]}, "wait": True}
+    error = refusal(site.admin, "POST", WARM, body, 409)
+    assert (error["code"], site.simulator.calls) == ("over_budget", [])
+    assert "a file whose tokens Ondol cannot count" in error["detail"]
+
+
+@pytest.mark.parametrize(
+    ("part", "tokens"),
+    [
+        ({"type": "text", "text": "document"}, 0),
+        ({"type": "document", "source": {"type": "text", "data": "Minutes"}}, 0),
+        ({"type": "tool_result", "content": [{"type": "image", "source": {}}] * 2}, 2 * sizes.IMAGE_TOKENS),
+        ({"inlineData": {"mimeType": "image/png", "data": ""}}, sizes.IMAGE_TOKENS),
+        ({"fileData": {"mimeType": "video/mp4", "fileUri": "files/a"}}, sizes.LONGEST_INPUT_TOKENS),
+        ({"document": {"source": {"s3Location": {"uri": "s3://a/b"}}}}, sizes.LONGEST_INPUT_TOKENS),
+    ],
+)
+def test_files_are_found_in_each_dialects_parts(part, tokens):
+    assert sizes.most_file_tokens({"messages": [{"role": "user", "content": [part]}]}) == tokens
+
+
+def test_digits_are_reserved_at_a_token_each_as_some_tokenizers_count_them():
+    assert sizes.most_text_tokens({"messages": ["1234567890" * 10_000]}) > 100_000
+
+
+def test_warming_and_planning_do_without_the_tokenizer(site, monkeypatch):
+    site.connect()
+    publish(site.admin, "topics", spec_of())
+    site.ask()
+    site.simulator.fail("server_error")
+    monkeypatch.setitem(sys.modules, "toktok", None)
+    assert refusal(site.admin, "POST", WARM, {"wait": True}, 502)["code"] == "provider_unavailable"
 
 
 def test_a_spent_budget_refuses_until_midnight_utc(site):

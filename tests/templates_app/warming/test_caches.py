@@ -3,7 +3,7 @@ import pytest
 from templates_app.connections import provider
 from templates_app.connections.models import Connection
 from templates_app.library.plans import renderer_for
-from templates_app.warming import caches
+from templates_app.warming import caches, tasks
 from templates_app.warming.models import WarmCall
 from tests.support.library import call, prose, publish, refusal
 from tests.support.racing import race
@@ -68,6 +68,21 @@ def test_a_cache_that_was_deleted_at_the_provider_is_replaced_at_its_next_extens
     shared.wait(1750)
     assert [named(shared)] == shared.simulator.stored_caches
     assert not Connection.objects.get().last_error
+
+
+def test_renders_stop_naming_a_deleted_cache_at_the_next_check(shared):
+    publish(shared.admin, "topics", gemini_spec(), warm=True)
+    first = named(shared)
+    shared.ask_every(60, 1)
+    shared.simulator.fail("server_error")
+    for _ in range(2):
+        tasks.hand_out_cache_checks()
+        assert named(shared) == first
+    shared.simulator.reset()
+    tasks.hand_out_cache_checks()
+    assert named(shared) is None
+    shared.wait(10)
+    assert [named(shared)] == shared.simulator.stored_caches
 
 
 def test_a_create_whose_answer_was_lost_is_found_again_and_not_billed_twice(shared, monkeypatch):

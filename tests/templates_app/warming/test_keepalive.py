@@ -1,6 +1,7 @@
 import pytest
 
 from ondol.simulator import API_KEY
+from templates_app.usage import renders
 from templates_app.warming.models import WarmCall
 from tests.support.library import LONG, call, prose, publish, spec_of
 
@@ -190,3 +191,17 @@ def test_fixed_text_under_steady_traffic_takes_the_longer_ttl_that_its_sessions_
         usages.append(site.ask(text=f"Document {turn % 4}. " * 300))
     assert "a later breakpoint needs that long" in policy(site)["reason"]
     assert policy(site)["ttl"] == "1h"
+
+
+def test_a_busy_template_that_reports_few_of_its_calls_keeps_its_cache(site):
+    version = publish(site.admin, "topics", spec_of())
+    site.ask_every(6 * 3600, 12)
+    site.wait(10)
+    assert call(site.admin, "GET", POLICY)["prefixes"][0]["ttl"] == "off"
+    renders.count(version.pk, 10_000)
+    renders.flush()
+    site.ask_every(900, 1)
+    site.wait(10)
+    (prefix,) = call(site.admin, "GET", POLICY)["prefixes"]
+    assert (prefix["ttl"], prefix["keep_alives"]) == ("5m", 0)
+    assert "most renders have no usage report" in prefix["reason"]

@@ -1,0 +1,67 @@
+"""How many tokens a warm call has, with no tokenizer: its vocabulary would cost each worker 64 MB."""
+
+import math
+from collections.abc import Iterator
+from string import ascii_lowercase
+
+import orjson
+
+from ondol.catalog import Model
+from ondol.dialects.usage import dig
+from ondol.jsontext import Json
+
+BYTES_PER_TOKEN = 4
+# Providers add text of their own for tools and schemas.
+HIDDEN_TOKENS = 1000
+# No model is known to bill more for one image, or to take a longer input.
+IMAGE_TOKENS = 50_000
+LONGEST_INPUT_TOKENS = 2_000_000
+
+_PAIRED = (ascii_lowercase + " ").encode()
+# What a part of a message is called in each dialect: by its `type`, or else by its only key.
+_IMAGES = frozenset({"image", "image_url", "input_image", "computer_screenshot"})
+_FILES = frozenset({
+    "document", "file", "input_file", "audio", "input_audio", "audio_url", "video", "input_video",
+    "video_url", "fileData", "file_data", "inlineData", "inline_data", "item_reference",
+})  # fmt: skip
+
+
+def estimated_tokens(body: Json, model: Model) -> int:
+    """Enough for the planner, which only weighs a prefix against a ping's few tokens of its own."""
+    return round(len(orjson.dumps(body)) / BYTES_PER_TOKEN * (model.token_factor or 1))
+
+
+def most_text_tokens(body: Json) -> int:
+    """A token has at least one byte, and digits or rare scripts can come close to that.
+
+    Vocabularies hold the pairs of small letters and spaces, so three of those make two tokens at most.
+    """
+    text = orjson.dumps(body)
+    others = len(text.translate(None, _PAIRED))
+    return others + math.ceil((len(text) - others) * 2 / 3) + HIDDEN_TOKENS
+
+
+def most_file_tokens(body: Json) -> int:
+    """The size of a file in the request, or of its address, says nothing of its tokens."""
+    turns = [body.get(name) for name in ("messages", "input", "contents")]
+    return min(sum(_file_tokens(turns)), LONGEST_INPUT_TOKENS)
+
+
+def _file_tokens(value: object) -> Iterator[int]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _file_tokens(item)
+    elif isinstance(value, dict):
+        names = {value["type"]} if isinstance(value.get("type"), str) else set(value)
+        if names & _IMAGES or (names & _FILES and _media_type(value).startswith("image/")):
+            yield IMAGE_TOKENS
+        elif names & _FILES and dig(value, "source", "type") not in ("text", "content"):
+            yield LONGEST_INPUT_TOKENS
+        else:
+            yield from _file_tokens(list(value.values()))
+
+
+def _media_type(part: Json) -> str:
+    """Gemini has one kind of part for all files."""
+    types = (dig(data, key) for data in part.values() for key in ("mimeType", "mime_type"))
+    return str(next(filter(None, types), ""))
