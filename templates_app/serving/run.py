@@ -105,6 +105,8 @@ class Run:
             "latency_ms": finished.latency_ms,
         }
         receipt = ingest.record(self.actor, [event])
+        if receipt.duplicates:  # A run is never a repeat, but some servers use a response's id again.
+            receipt = ingest.record(self.actor, [event | {"id": self.facts["render_id"]}])
         for rejection in receipt.rejected:
             logger.warning("A run of %s gave no usage to record: %s", self.facts["template"], rejection.code)
         return not receipt.rejected

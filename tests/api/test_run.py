@@ -65,6 +65,13 @@ def test_a_run_sends_exactly_what_a_render_gives_and_a_second_report_is_harmless
     assert call(app, "POST", "usage", {"events": [event]})["duplicates"] == 1
 
 
+def test_runs_all_count_on_a_server_that_uses_one_response_id_again(admin, app, endpoint):
+    endpoint.answers(body={"id": "chatcmpl-7", "usage": {"prompt_tokens": 90, "completion_tokens": 1}})
+    ready(admin, endpoint.url, chat_spec(LLAMA))
+    assert all(ask(app)["recorded"] for _ in range(3))
+    assert call(admin, "GET", "templates/topics/stats")["total"]["requests"] == 3
+
+
 def test_run_is_off_until_an_admin_allows_it(admin, app, simulator):
     ready(admin, simulator, allow_run=False)
     assert error_of(app, 409)["code"] == "run_not_allowed"
