@@ -56,8 +56,11 @@ class CompiledMessage:
         self._programs: dict[Tier, Program] = {}
         self.pieces = list(self._find_pieces(sources, constants, budget))
         self.needs_program = any(map(_is_computed_live, self._staging.steps))
+
+    def generate_code(self) -> None:
+        """Ahead of the first render, so that what Python cannot compile is refused at save."""
         if self.needs_program:
-            self._program(Tier.REQUEST)  # Now, so that what Python cannot compile is refused at save.
+            self._program(Tier.REQUEST)
 
     @cached_property
     def reads(self) -> set[str]:

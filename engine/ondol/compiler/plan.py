@@ -29,8 +29,11 @@ class Plan:
         return f"{error.reason.rstrip('.')}.", self.sources.position(span)
 
 
-def compile_spec(spec: Spec, partials: PartialLookup = lambda name: None) -> Plan:
-    """Raises `SpecError`. `partials` gives a partial's text by name, or None if there is none."""
+def compile_spec(spec: Spec, partials: PartialLookup = lambda name: None, *, to_run: bool = True) -> Plan:
+    """Raises `SpecError`. `partials` gives a partial's text by name, or None if there is none.
+
+    A plan that is only measured, and whose statements have compiled before, needs no code `to_run`.
+    """
     parser = SpecParser(spec.jinja, partials)
     sources = {
         index: parser.sources.add(message.content, index)
@@ -51,11 +54,12 @@ def compile_spec(spec: Spec, partials: PartialLookup = lambda name: None) -> Pla
             plan.messages.append(message)
             continue
         try:
-            plan.messages.append(
-                CompiledMessage(
-                    message.role, sources[index], plan.sources, bodies[index], tiers, constants, budget
-                )
+            compiled = CompiledMessage(
+                message.role, sources[index], plan.sources, bodies[index], tiers, constants, budget
             )
+            if to_run:
+                compiled.generate_code()
+            plan.messages.append(compiled)
         except ProgramError as error:
             detail, position = plan.describe(error, sources[index])
             raise SpecError(error.code, detail, position=position) from None

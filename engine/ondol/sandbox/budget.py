@@ -80,7 +80,8 @@ class Budget:
             self._release_unused()
         if needed > self._free_bytes:
             raise LimitExceeded(
-                f"it needs more than the limit of {limits.WORKING_BYTES // limits.MB} MB of working memory"
+                f"it needs more than the limit of {limits.WORKING_BYTES // limits.MB} MB of working memory, "
+                "or a filter would take as much work"
             )
 
     def _release_unused(self) -> None:

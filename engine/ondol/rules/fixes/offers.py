@@ -129,7 +129,7 @@ def _declared(survey: Survey, names: Iterable[str], **declaration: Any) -> Json:
 
 def _surveyed(survey: Survey, spec: Json) -> Survey | None:
     try:
-        plan = compile_spec(Spec.parse(spec), survey.plan.partials.get)
+        plan = compile_spec(Spec.parse(spec), survey.plan.partials.get, to_run=False)
     except OndolError:
         return None
     before = survey.plan.inputs
