@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, cast
 
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
+from django.contrib.sessions.backends.base import UpdateError
 from django.core.paginator import Page, Paginator
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
@@ -71,7 +72,7 @@ def team_page(view: View) -> View:
         actor.require(Permission.READ)
         cast("Any", request).actor = actor
         if request.session.get(LAST_TEAM) != team:
-            request.session[LAST_TEAM] = team
+            _remember(request, team)
         seat = Seat(actor.team.pk)
         try:
             seat.take_turn()
@@ -80,6 +81,14 @@ def team_page(view: View) -> View:
             seat.leave()
 
     return user_page(page)
+
+
+def _remember(request: HttpRequest, team: str) -> None:
+    """Saved here, since the middleware would fail the page over it when the disk is full."""
+    request.session[LAST_TEAM] = team
+    with suppress(UpdateError, *OUTAGES):
+        request.session.save()
+    request.session.modified = False
 
 
 def team_redirect(actor: Actor, url_name: str, *args: object) -> HttpResponse:

@@ -1,3 +1,4 @@
+import gc
 from collections.abc import Iterable
 from tempfile import SpooledTemporaryFile
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -8,6 +9,8 @@ from django.urls import get_resolver
 
 from ondol import limits
 
+_LARGE_BODY_BYTES = 4 * limits.MB
+
 _django = get_wsgi_application()
 # Load every view now, so that the first request is as quick as the rest.
 _ = get_resolver().url_patterns
@@ -16,6 +19,14 @@ _ = get_resolver().url_patterns
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     if "HTTP_TRANSFER_ENCODING" in environ:
         _measure_body(environ)
+    body = _answer(environ, start_response)
+    if int(environ.get("CONTENT_LENGTH") or 0) > _LARGE_BODY_BYTES:
+        # A call's objects refer to each other, and the collector goes by their number, not by their size.
+        gc.collect()
+    return body
+
+
+def _answer(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     response = _django(environ, start_response)
     if isinstance(response, HttpResponse):
         # Granian sends a list in one piece, and anything else as a slower stream.

@@ -21,6 +21,7 @@ _TEMPLATE_FAULTS = (
     ArithmeticError,
     AttributeError,
     AssertionError,
+    RuntimeError,
 )
 
 

@@ -1,0 +1,70 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from templates_app.errors import Busy
+from templates_app.teams import turns
+from templates_app.teams.jobs import within_share
+from templates_app.teams.turns import Seat
+from tests.support.programs import eventually
+
+NOISY, QUIET = -1, -2
+
+
+@pytest.fixture
+def call(monkeypatch):
+    """Starts a call on a thread of its own. It goes on until the test ends."""
+    monkeypatch.setattr(turns, "PATIENCE_SECONDS", 0.01)
+    seats = []
+
+    def begin(team_id, renders, then):
+        seats.append(Seat(team_id))
+        seats[-1].take_turn(renders)
+        then()
+
+    def on_a_thread(team_id, renders=False, then=lambda: None):
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(begin, team_id, renders, then).result()
+
+    monkeypatch.setattr(turns, "_shares", {})
+    yield on_a_thread
+    for seat in seats:
+        seat.leave()
+
+
+def test_a_teams_calls_wait_only_behind_its_own_calls_of_their_kind(call):
+    for _ in range(turns.TURNS):
+        call(NOISY)
+    with pytest.raises(Busy, match="behind the team's other calls"):
+        call(NOISY)
+    call(NOISY, renders=True)
+    call(QUIET)
+
+
+def test_calls_that_wait_give_up_their_turn_and_keep_their_seat(call):
+    for team_id, share in ((NOISY, 128), (QUIET, 64)):
+        for _ in range(share):
+            call(team_id, then=turns.step_aside)
+        with pytest.raises(Busy, match="whole share"):
+            call(team_id)
+
+
+def test_a_teams_tasks_leave_threads_free_and_each_is_still_done_once(settings):
+    settings.CELERY_WORKER_CONCURRENCY = 4
+    answered, begun, others = threading.Event(), [], []
+
+    def hang(row_id):
+        begun.append(row_id)
+        answered.wait(60)
+
+    with ThreadPoolExecutor(4) as worker:
+        for row_id in (0, 1):
+            worker.submit(within_share, NOISY, hang, row_id)
+        eventually(lambda: len(begun) == 2)
+        for row_id in [*range(2, 10)] * 2:
+            worker.submit(within_share, NOISY, hang, row_id).result(30)
+        worker.submit(within_share, QUIET, others.append, 1).result(30)
+        assert (len(begun), others) == (2, [1])
+        answered.set()
+    assert sorted(begun) == list(range(10))
