@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 GRACE_SECONDS = 20
 _KILL_AFTER_SECONDS = GRACE_SECONDS + 2
 _LONGEST_PAUSE_SECONDS = 30
+_HEAD_START_SECONDS = 5
 _POLL_SECONDS = 0.05
 # Forking spares each child the import of Django, and shares its memory.
 _FORK = multiprocessing.get_context("fork")
@@ -50,20 +51,25 @@ class _Child:
         self.target()
 
 
-def supervise(targets: dict[str, Callable[[], None]], announce: Callable[[], bool]) -> None:
-    """Runs each target in a process. `announce` is called until it returns true. A second signal kills."""
+def supervise(targets: dict[str, Callable[[], None]], is_ready: Callable[[], bool], greeting: str) -> None:
+    """Runs each target in a process, and greets once all is ready. A second signal kills.
+
+    The first target has a head start, so that loading the others does not hold up its first answers.
+    """
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda number, _: signals.append(number))
     children = [_Child(name, target) for name, target in targets.items()]
-    announced = False
+    ready, head_start_ends = False, time.monotonic() + _HEAD_START_SECONDS
     gc.freeze()  # Or each child's first collection would write to, and so copy, all shared memory.
     try:
         while not signals:
-            for child in children:
+            was_ready, ready = ready, ready or is_ready()
+            for child in children if ready or time.monotonic() > head_start_ends else children[:1]:
                 child.tend()
-            announced = announced or announce()
+            if ready and not was_ready:
+                print(greeting, flush=True)
             time.sleep(_POLL_SECONDS)
     finally:
         processes = [child.process for child in children if child.process]

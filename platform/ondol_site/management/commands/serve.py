@@ -47,14 +47,16 @@ class Command(BaseCommand):
                 lines += ["Create the first admin with this one-time link:", settings.ONDOL_PUBLIC_URL + path]
         database.disconnect()
 
-        def announce() -> bool:
-            if ready := not serves_web or web.is_listening(address, port):
-                print(*lines, sep="\n", flush=True)
-            return ready
+        def is_ready() -> bool:
+            return not serves_web or web.is_listening(address, port)
 
         targets: dict[str, Callable[[], None]] = {
             "web": partial(web.run, address, port, workers),
             "worker": background.run_worker,
             "beat": background.run_beat,
         }
-        supervise({name: targets[name] for name in only or targets}, announce)
+        supervise(
+            {name: run for name, run in targets.items() if not only or name in only},
+            is_ready,
+            "\n".join(lines),
+        )
