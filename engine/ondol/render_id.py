@@ -49,7 +49,7 @@ def make_render_id(
 def read_render_id(team_key: bytes, render_id: str) -> RenderFacts:
     """Raises `UsageError` for an id that is damaged or was made for another team."""
     try:
-        sealed = urlsafe_b64decode(render_id + "==")
+        sealed = urlsafe_b64decode(render_id.encode() + b"==")
         seal, facts = sealed[:_SEAL_BYTES], sealed[_SEAL_BYTES:]
         if not hmac.compare_digest(seal, _seal(team_key, facts)):
             raise ValueError("wrong seal")

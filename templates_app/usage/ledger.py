@@ -55,7 +55,8 @@ def _append(
     series = _series_for(team, {call.origin: version_ids[call.origin] for call in calls.values()})
     models = {origin: team.catalog.model(origin.model) for origin in series}
     points = {
-        key: breakpoints_of(call, series[call.origin], models[call.origin]) for key, call in calls.items()
+        key: call.breakpoints or breakpoints_of(call, series[call.origin], models[call.origin])
+        for key, call in calls.items()
     }
     distinct = {point for each in set(points.values()) for point in each}
     followed = {point.fingerprint for point in distinct if point.tier < Tier.HISTORY}
@@ -97,7 +98,8 @@ def _stored(keys: Collection[bytes]) -> list[bytes]:
 
 
 def _series_for(team: Team, version_ids: Mapping[Origin, int]) -> dict[Origin, Series]:
-    existing = Series.objects.filter(version__in=set(version_ids.values()))
+    listed = rollups.listed(set(version_ids.values()))
+    existing = Series.objects.raw(f"SELECT * FROM usage_series WHERE version_id IN ({listed})")
     known = {(one.version_id, one.model, one.label): one for one in existing}
     return {
         origin: known.get((pk, origin.model, origin.label)) or _new_series(team, origin, pk)

@@ -51,13 +51,14 @@ class Judge:
         self.timelines = timelines
         self.received_ms = received_ms
 
-    def outcome(self, call: Call, series: Series, model: Model, points: Sequence[Breakpoint]) -> Outcome:
+    def outcome(self, call: Call, series: Series, model: Model, points: tuple[Breakpoint, ...]) -> Outcome:
         usage = call.usage
         if usage.cache_write_tokens is None and _paid_for_the_prefix_in_full(usage, series, model):
             usage.cache_read_tokens = usage.cache_write_tokens = 0
-        series.newest_ms = max(series.newest_ms, call.at_ms)
+        if call.at_ms > series.newest_ms:
+            series.newest_ms = call.at_ms
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
-        marks = [point for point in points if point.ttl]
+        marks = _marked(points)
         if read is None:
             self._touch(call, points, None)
             outcome = Outcome.UNREPORTED
@@ -80,7 +81,7 @@ class Judge:
         states = self._touch(call, points, call.at_ms + int(call.latency_ms or 0))
         return Outcome.COLD_MISS if states and states[0] is not State.WARM else Outcome.MISS
 
-    def _not_cached(self, call: Call, series: Series, marks: list[Breakpoint], minimum: int) -> Outcome:
+    def _not_cached(self, call: Call, series: Series, marks: Sequence[Breakpoint], minimum: int) -> Outcome:
         if not marks:
             return Outcome.OFF
         if call.usage.input_tokens < minimum:
@@ -92,7 +93,7 @@ class Judge:
         return Outcome.MISS if may_be_short else Outcome.IGNORED
 
     def _cached(
-        self, call: Call, series: Series, marks: list[Breakpoint], read: int, written: int
+        self, call: Call, series: Series, marks: Sequence[Breakpoint], read: int, written: int
     ) -> Outcome:
         cached = read + written
         if not marks:
@@ -113,7 +114,7 @@ class Judge:
         outcome = self._why_written(call, marks, read)
         return Outcome.OVERRUN if outcome is Outcome.REWRITE and whole_prompt else outcome
 
-    def _why_written(self, call: Call, marks: list[Breakpoint], read: int) -> Outcome:
+    def _why_written(self, call: Call, marks: Sequence[Breakpoint], read: int) -> Outcome:
         if read and len(marks) > 1:
             self._touch(call, marks[:1], None)
             marks = marks[1:]
@@ -138,6 +139,11 @@ class Judge:
             if not call.warming and call.at_ms > (line.called_ms or 0):
                 line.called_ms = call.at_ms
         return states
+
+
+@lru_cache(maxsize=1024)
+def _marked(points: tuple[Breakpoint, ...]) -> tuple[Breakpoint, ...]:
+    return tuple(point for point in points if point.ttl)
 
 
 @lru_cache(maxsize=64)

@@ -81,7 +81,7 @@ def add_events(series_ids: Collection[int], after_id: int, last_id: int, sign: i
         FROM (
             SELECT series_id, at_ms / {MINUTE} * {MINUTE} AS minute, outcome,
                 {", ".join(f"{sql} AS {name}" for name, sql in zip(Sums._fields, _EVENT_SUMS, strict=True))}
-            FROM usage_event WHERE id > %s AND id <= %s AND series_id + 0 IN ({_listed(series_ids)})
+            FROM usage_event WHERE id > %s AND id <= %s AND series_id + 0 IN ({listed(series_ids)})
             GROUP BY series_id + 0, 1, 2, 3
         ) AS minutes CROSS JOIN ({widths}) AS widths
         WHERE true GROUP BY 1, 2, 3, 4
@@ -104,7 +104,7 @@ def read(series_ids: Collection[int], borders_ms: Sequence[int]) -> list[Cell]:
     ]
     if not (series_ids and spans):
         return []
-    own = f"series_id IN ({_listed(series_ids)})"
+    own = f"series_id IN ({listed(series_ids)})"
     rolled_up = f"""
         WITH span (bucket, width, since, until) AS (VALUES {", ".join(map(str, spans))})
         SELECT bucket, series_id, outcome, {", ".join(_ROLLUP_SUMS)} FROM span CROSS JOIN usage_rollup
@@ -139,5 +139,5 @@ def _cover(since: int, until: int, widths: Sequence[int]) -> Iterator[tuple[int,
         yield from _cover(end, until, finer)
 
 
-def _listed(ids: Collection[int]) -> str:
+def listed(ids: Collection[int]) -> str:
     return ", ".join(f"{id_:d}" for id_ in ids)

@@ -9,13 +9,14 @@ from operator import itemgetter
 import orjson
 from django.db import connection
 
-from templates_app.usage.models import Prefix
-
 # Forgetting a spell only makes a very late write inside it look like an expiry.
 SPELLS_KEPT = 32
 _START, _UNTIL, _READY = range(3)
 _start_of = itemgetter(_START)
 
+_LOAD = """
+    SELECT fingerprint, tokens, called_ms, spells FROM usage_prefix WHERE team_id = %s AND fingerprint IN ({})
+"""
 _SAVE = """
     INSERT INTO usage_prefix (team_id, fingerprint, tokens, called_ms, until_ms, spells)
     VALUES (%s, %s, %s, %s, %s, %s)
@@ -66,13 +67,13 @@ class Timeline:
 
 
 def load(team_id: int, fingerprints: Collection[str]) -> dict[str, Timeline]:
-    rows = Prefix.objects.filter(team=team_id, fingerprint__in=fingerprints)
-    return {fingerprint: Timeline() for fingerprint in fingerprints} | {
-        fingerprint: Timeline(tokens, called_ms, orjson.loads(spells))
-        for fingerprint, tokens, called_ms, spells in rows.values_list(
-            "fingerprint", "tokens", "called_ms", "spells"
-        )
-    }
+    timelines = {fingerprint: Timeline() for fingerprint in fingerprints}
+    if timelines:
+        with connection.cursor() as cursor:
+            cursor.execute(_LOAD.format(", ".join(["%s"] * len(timelines))), [team_id, *timelines])
+            for fingerprint, tokens, called_ms, spells in cursor.fetchall():
+                timelines[fingerprint] = Timeline(tokens, called_ms, orjson.loads(spells))
+    return timelines
 
 
 def save(team_id: int, timelines: dict[str, Timeline]) -> None:

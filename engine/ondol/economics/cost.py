@@ -43,8 +43,7 @@ def storage_cost_usd(tokens: int, seconds: float, rates: Rates | None) -> float 
 
 def break_even(rates: Rates | None, ttl: str | None = None) -> float | None:
     """The share of prefix tokens that must be reads, the rest being writes at `ttl`, for caching to pay."""
-    write = rates.write_rate(ttl) if rates else None
-    if rates is None or write is None:
+    if rates is None or (write := rates.write_rate(ttl)) is None:
         return None
     if write <= rates.input:
         return 0.0
