@@ -13,7 +13,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from ondol import limits
-from ondol.jsontext import nests_too_deep
+from ondol.jsontext import loads, nests_too_deep
 
 
 class BodyTooLarge(APIException):
@@ -35,7 +35,7 @@ class JsonParser(BaseParser):
     ) -> Any:
         body = stream.read().removeprefix(codecs.BOM_UTF8)
         try:
-            data = orjson.loads(body)
+            data = loads(body)
         except orjson.JSONDecodeError as error:
             if "depth" in error.msg:
                 raise NestedTooDeep from None

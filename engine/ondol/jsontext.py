@@ -1,6 +1,7 @@
 """JSON values as the engine accepts and prints them."""
 
 import gc
+import re
 from typing import Any
 
 import orjson
@@ -8,6 +9,26 @@ import orjson
 from ondol import limits
 
 Json = dict[str, Any]
+
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_STRING_OR_LONG_INTEGER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(?<![\d.eE+-])(-?\d{19,}+)(?![.eE])')
+
+
+def present(**fields: Any) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def loads(text: bytes | str) -> Any:
+    """As `orjson.loads`, which would round an integer beyond 64 bits in silence. This refuses one."""
+    data = orjson.loads(text)
+    raw = text.encode() if isinstance(text, str) else text
+    if b"0" * 19 in raw.translate(_DIGITS_AS_ZEROS):  # Many times faster than the pattern.
+        for found in _STRING_OR_LONG_INTEGER.finditer(raw):
+            if found[1] and not -(2**63) <= int(found[1]) < 2**64:
+                before = raw[: found.start()].decode()
+                reason = "an integer is past the limit of 64 bits, so write it as a string"
+                raise orjson.JSONDecodeError(reason, before, len(before))
+    return data
 
 
 def nests_too_deep(decoded: object) -> bool:

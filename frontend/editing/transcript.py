@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from frontend.editing.spec_form import json_text
-from ondol.dialects.base import Block, Turn
+from ondol.dialects.turns import Block, Turn
 from ondol.rendering import Rendered
 from ondol.tiers import Tier
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ondol.dialects import gemini_caches
-from ondol.dialects.base import Block, Turn, Turns
+from ondol.dialects.turns import Block, Turn, Turns
 from ondol.dialects.usage import Diagnosis
 from ondol.errors import RenderError, UsageError
 from ondol.jsontext import Json

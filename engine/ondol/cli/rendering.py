@@ -12,7 +12,7 @@ from ondol.errors import OndolError
 from ondol.files.folder import Folder
 from ondol.files.formats import TEMPLATE_SUFFIX, read_template
 from ondol.files.text import read_text
-from ondol.jsontext import Json
+from ondol.jsontext import Json, loads
 from ondol.release import Bundle
 from ondol.rendering import Renderer
 from ondol.spec import Spec
@@ -77,6 +77,6 @@ def _variables(plan: Plan, given: Json, pairs: tuple[str, ...], examples: bool) 
 
 def _json(text: str | bytes, what: str) -> Any:
     try:
-        return orjson.loads(text)
+        return loads(text)
     except orjson.JSONDecodeError as error:
         raise OndolError("invalid", f"{what} is not valid JSON: {error}.") from None

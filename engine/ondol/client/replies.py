@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from ondol.client.reports import Reports
 from ondol.dialects import DIALECTS
-from ondol.dialects.base import present
 from ondol.errors import OndolError, UsageError
+from ondol.jsontext import present
 from ondol.spec import split_model
 
 # Left out for speed alone: the dialect picks what is sent.

@@ -1,12 +1,13 @@
 """Each provider's wire format: request body, warm body, usage."""
 
 from ondol.dialects.anthropic import Anthropic
-from ondol.dialects.base import Block, Dialect, Native, Refusal, Turn
+from ondol.dialects.base import Dialect, Refusal
 from ondol.dialects.bedrock import Bedrock
 from ondol.dialects.compatible import Compatible
 from ondol.dialects.gemini import Gemini
 from ondol.dialects.openai import OpenAiResponses
 from ondol.dialects.openai_chat import OpenAiChat
+from ondol.dialects.turns import Block, Native, Turn
 from ondol.dialects.usage import Diagnosis, Reply, Usage
 
 __all__ = ["DIALECTS", "Block", "Diagnosis", "Dialect", "Native", "Refusal", "Reply", "Turn", "Usage"]

@@ -7,19 +7,12 @@ from urllib.parse import quote
 from ondol.catalog.model import Model
 from ondol.dialects import fields
 from ondol.dialects import usage as read
-from ondol.dialects.base import (
-    DEFAULT_MAX_TOKENS,
-    Dialect,
-    Native,
-    Refusal,
-    Turn,
-    Turns,
-    declaration,
-    with_tail,
-)
-from ondol.dialects.endpoints import Headers, Options, json_headers, vertex_origin, vertex_parent
+from ondol.dialects.base import DEFAULT_MAX_TOKENS, Dialect, Refusal
+from ondol.dialects.endpoints import Headers, Options, Target, json_headers, vertex_origin, vertex_parent
+from ondol.dialects.schemas import declaration, for_claude, open_ended, strict_tools
+from ondol.dialects.turns import Native, Turn, Turns, with_tail
 from ondol.dialects.usage import Diagnosis, Reply, Usage, count, dig, objects, string
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.spec import Spec
 
 API_VERSION = "2026-10-21"
@@ -74,7 +67,7 @@ class Anthropic(Dialect):
         if params.stop:
             body["stop_sequences"] = list(params.stop)
         if spec.tools:
-            body["tools"] = [declaration(tool, "input_schema") for tool in spec.tools]
+            body["tools"] = [declaration(tool, "input_schema", for_claude) for tool in spec.tools]
         if choice := params.tool_choice:
             mode = _TOOL_MODES.get(choice)
             body["tool_choice"] = {"type": mode} if mode else {"type": "tool", "name": choice}
@@ -83,7 +76,7 @@ class Anthropic(Dialect):
         if spec.response_schema is not None:
             body.setdefault("output_config", {})["format"] = {
                 "type": "json_schema",
-                "schema": spec.response_schema,
+                "schema": for_claude(spec.response_schema),
             }
         return body
 
@@ -121,6 +114,7 @@ class Anthropic(Dialect):
         return body.get("max_tokens")
 
     def _refusals(self, spec: Spec, model: Model) -> Iterator[Refusal]:
+        yield from refused_schemas(spec)
         for name in ("temperature", "top_p", "top_k"):
             reason = f"The Messages API refuses `{name}`, even at its default. Leave it out."
             if getattr(spec.params, name, None) is not None:
@@ -128,24 +122,13 @@ class Anthropic(Dialect):
             if name in spec.params.extra:
                 yield Refusal(f"params.extra.{name}", reason)
 
-    def endpoint(
-        self,
-        base_url: str | None,
-        path: str,
-        api_key: str | None,
-        options: Options,
-        stream: bool = False,
-        model_id: str = "",
-    ) -> tuple[str, Headers]:
-        headers = json_headers(api_key)
-        if options.get(self.cloud_option):
-            root = (base_url or f"{vertex_origin(options)}/v1").rstrip("/")
-            if not model_id:
-                return f"{root}/{vertex_parent(options)}", headers
-            call = f"{quote(model_id, safe='@')}:{'streamRawPredict' if stream else 'rawPredict'}"
-            return f"{root}/{vertex_parent(options)}/publishers/anthropic/models/{call}", headers
-        url = (base_url or "https://api.anthropic.com").rstrip("/") + path
-        return url, headers | {"anthropic-version": API_VERSION}
+    def _endpoint(self, target: Target) -> tuple[str, Headers]:
+        headers = json_headers(target.api_key)
+        if target.options.get(self.cloud_option):
+            return _vertex_url(target), headers
+        return target.url("https://api.anthropic.com", target.path), headers | {
+            "anthropic-version": API_VERSION
+        }
 
     def _for_cloud(self, body: Json, options: Options) -> Json:
         return fields.without(body, ("model", "diagnostics")) | {"anthropic_version": API_VERSION}
@@ -199,6 +182,24 @@ def smallest_cap(thinking: Any) -> int:
     """The lowest output cap above zero that Claude takes: it must exceed a manual thinking budget."""
     budget = dig(thinking, "budget_tokens") if dig(thinking, "type") == "enabled" else None
     return budget + 1 if isinstance(budget, int) else 1
+
+
+def refused_schemas(spec: Spec) -> Iterator[Refusal]:
+    enforced = present(response_schema=spec.response_schema) | strict_tools(spec)
+    for attr, schema in enforced.items():
+        if path := next(open_ended(schema, attr), None):
+            reason = (
+                "An enforced schema cannot take any value or any key. Give a `type`, and list `properties`."
+            )
+            yield Refusal(path, reason)
+
+
+def _vertex_url(target: Target) -> str:
+    path = f"/{vertex_parent(target.options)}"
+    if target.model_id:
+        action = "streamRawPredict" if target.stream else "rawPredict"
+        path += f"/publishers/anthropic/models/{quote(target.model_id, safe='@')}:{action}"
+    return target.url(f"{vertex_origin(target.options)}/v1", path)
 
 
 def _marker(ttl: str) -> Json:

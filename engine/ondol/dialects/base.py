@@ -1,54 +1,23 @@
-"""What a dialect is given, and what it must do.
+"""A dialect writes bodies, as here; addresses them, as a `Router`; and reads answers, as an `AnswerReader`.
 
 The renderer decides where prefixes end. A dialect only writes those decisions in a provider's wire format.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ondol.catalog.model import Model
-from ondol.dialects.endpoints import Headers, HttpRequest, Options
+from ondol.dialects.answers import AnswerReader
+from ondol.dialects.endpoints import Router
 from ondol.dialects.fields import clashes, merged, without, without_markers
-from ondol.dialects.streams import Decoder, ServerSentEvents
-from ondol.dialects.usage import Diagnosis, Reply, Usage, dig, invalid, objects
+from ondol.dialects.turns import Native, Turns
+from ondol.dialects.usage import dig
 from ondol.jsontext import Json
-from ondol.spec import Message, Role, Spec, Tool
+from ondol.spec import Message, Spec
 
 DEFAULT_MAX_TOKENS = 4096
-WARM_TAIL = "."
-
-
-@dataclass(slots=True)
-class Block:
-    """Text that is never blank. With a `ttl`, a breakpoint stands at its end."""
-
-    text: str
-    ttl: str | None = None
-
-
-@dataclass(slots=True)
-class Turn:
-    role: Role
-    blocks: list[Block]
-
-    @property
-    def text(self) -> str:
-        return "".join([block.text for block in self.blocks])
-
-
-@dataclass(slots=True)
-class Native:
-    """A caller's message in the dialect's own format. With a `ttl`, a breakpoint stands at its end."""
-
-    message: Json
-    from_model: bool
-    """Whether the model wrote it, as with tool calls and thinking."""
-    markable: bool
-    had_markers: bool
-    """Whether the caller's own cache markers were taken out of `message`."""
-    ttl: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,21 +28,13 @@ class Refusal:
     reason: str
 
 
-Turns = Sequence[Turn | Native]
-
-
-class Dialect(ABC):
-    name: ClassVar[str]
+class Dialect(Router, AnswerReader):
     system_first: ClassVar[bool]
     """Whether system text travels in a field of its own, ahead of every other message."""
     marks_assistant: ClassVar[bool]
     """Whether a breakpoint may stand on assistant text."""
     looks_back: ClassVar[bool]
     """Whether a breakpoint also finds entries that earlier requests wrote a few blocks before it."""
-    cloud_option: ClassVar[str] = ""
-    """The connection option that sends calls to a cloud, Azure or Vertex, and not to the provider itself."""
-    unreported_cache_hint: ClassVar[str] = "Report the provider's usage object whole, with its cache fields."
-    """What to do when usage says nothing of the cache."""
 
     _keyed_settings: ClassVar[tuple[str, ...]]
     _keyed_extras: ClassVar[tuple[str, ...]]
@@ -82,9 +43,6 @@ class Dialect(ABC):
     _defaults: ClassVar[Json] = {}
     """Fields that `params.extra` may replace."""
     _sdk_arguments: ClassVar[frozenset[str]]
-    _usage_fields: ClassVar[tuple[str, ...]] = ("usage",)
-
-    # Requests
 
     @abstractmethod
     def path(self, model: Model) -> str: ...
@@ -174,124 +132,9 @@ class Dialect(ABC):
         extra = without(body, self._sdk_arguments)
         return without(body, extra) | {"extra_body": extra}
 
-    # Sending
-
-    @abstractmethod
-    def endpoint(
-        self,
-        base_url: str | None,
-        path: str,
-        api_key: str | None,
-        options: Options,
-        stream: bool = False,
-        model_id: str = "",
-    ) -> tuple[str, Headers]:
-        """The URL and headers. Azure and Claude on Vertex need the body's `model_id` for the URL."""
-
-    def http_request(
-        self,
-        base_url: str | None,
-        path: str,
-        body: Json | None,
-        api_key: str | None,
-        options: Options,
-        stream: bool = False,
-    ) -> HttpRequest:
-        """All that it takes to send a rendered body on one connection. Never alters `body`."""
-        url, headers = self.endpoint(base_url, path, api_key, options, stream, dig(body, "model") or "")
-        if body is None:
-            return HttpRequest(url, headers, None)
-        if options.get(self.cloud_option):
-            body = self._for_cloud(body, options)
-        return HttpRequest(url, headers, self.streaming(body) if stream else body)
-
-    def _for_cloud(self, body: Json, options: Options) -> Json:
-        return body
-
-    def streaming(self, body: Json) -> Json:
-        """The same request, answered as a stream that includes its usage."""
-        return body | {"stream": True}
-
     def with_diagnostics(self, model: Model, body: Json, previous_id: str | None) -> Json:
         """Ask the provider, if it can, to compare this request with an earlier one. The first passes None."""
         return body
-
-    # Answers
-
-    def decoder(self) -> Decoder:
-        return ServerSentEvents()
-
-    def events(self, chunks: Iterable[bytes]) -> Iterator[Json]:
-        decoder = self.decoder()
-        for chunk in chunks:
-            yield from decoder.feed(chunk)
-        yield from decoder.close()
-
-    @abstractmethod
-    def _fold(self, events: list[Json]) -> Json:
-        """As much of the plain response as `_reply` and `diagnosis` read."""
-
-    @abstractmethod
-    def _reply(self, response: Json) -> Reply: ...
-
-    @abstractmethod
-    def _usage(self, usage: Json) -> Usage: ...
-
-    def _response(self, raw: Any) -> Json:
-        if isinstance(raw, list):
-            return self._fold(objects(raw))
-        if not isinstance(raw, dict):
-            raise invalid("Expected a usage object, a whole response or a list of stream events.")
-        return raw
-
-    def reply(self, raw: Any) -> Reply:
-        """Read a response, or the list of a stream's events."""
-        return self._reply(self._response(raw))
-
-    def usage(self, raw: Any) -> Usage:
-        """Read a usage object, a whole response, or the list of a stream's events."""
-        usage = raw if self.is_bare_usage(raw) else self.reply(raw).usage
-        if not usage:
-            where = "The stream ended before its usage" if isinstance(raw, list) else "The usage is empty"
-            raise invalid(f"{where}: there are no token counts in the {self.name} dialect.")
-        return self._usage(usage)
-
-    def is_bare_usage(self, raw: Any) -> bool:
-        """Whether this is no response and no stream, and so can only be a usage object."""
-        return isinstance(raw, dict) and raw.keys().isdisjoint(self._usage_fields)
-
-    def tier(self, usage: Any) -> str | None:
-        """The service tier, where the provider's usage object itself names it."""
-        return None
-
-    def diagnosis(self, raw: Any) -> Diagnosis | None:
-        """The answer to `with_diagnostics`, if the provider gave one."""
-        return None
-
-
-def with_tail(model: Model, turns: Turns) -> Turns:
-    """A prefix as a whole request: it ends in user text that is not cached."""
-    last = turns[-1] if turns else None
-    if isinstance(last, Native) and not last.from_model:
-        return turns
-    if isinstance(last, Turn) and last.role == "user":
-        return [*turns[:-1], Turn("user", [*last.blocks, Block(WARM_TAIL)])] if model.markers else turns
-    return [*turns, Turn("user", [Block(WARM_TAIL)])]
-
-
-def present(**fields: Any) -> Json:
-    return {key: value for key, value in fields.items() if value is not None}
-
-
-def declaration(tool: Tool, schema_field: str, schema: Json | None = None) -> Json:
-    """A tool's name, description and schema, as every dialect writes them."""
-    declared: Json = {"name": tool.name}
-    if tool.description:
-        declared["description"] = tool.description
-    declared[schema_field] = schema or tool.parameters
-    if tool.strict:
-        declared["strict"] = True
-    return declared
 
 
 def _refused_turns(dialect: Dialect, spec: Spec, model: Model) -> Iterator[Refusal]:

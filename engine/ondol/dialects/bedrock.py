@@ -10,12 +10,14 @@ import orjson
 from ondol.catalog.model import Model
 from ondol.dialects import fields
 from ondol.dialects import usage as read
-from ondol.dialects.anthropic import smallest_cap
-from ondol.dialects.base import Dialect, Native, Refusal, Turns, declaration, present, with_tail
-from ondol.dialects.endpoints import Headers, Options, json_headers, url_part
+from ondol.dialects.anthropic import refused_schemas, smallest_cap
+from ondol.dialects.base import Dialect, Refusal
+from ondol.dialects.endpoints import Headers, Target, json_headers, url_part
+from ondol.dialects.schemas import declaration, for_claude
 from ondol.dialects.streams import AwsEventStream, Decoder
+from ondol.dialects.turns import Native, Turns, with_tail
 from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.spec import Message, Spec
 
 _TOOL_MODES = {"auto": "auto", "required": "any"}
@@ -58,7 +60,8 @@ class Bedrock(Dialect):
             body["inferenceConfig"] = inference
         choice = params.tool_choice
         if spec.tools and choice != "none":
-            tools = [declaration(tool, "inputSchema", {"json": tool.parameters}) for tool in spec.tools]
+            tools = [declaration(tool, "inputSchema", for_claude) for tool in spec.tools]
+            tools = [tool | {"inputSchema": {"json": tool["inputSchema"]}} for tool in tools]
             body["toolConfig"] = {"tools": [{"toolSpec": tool} for tool in tools]}
             if choice:
                 mode = _TOOL_MODES.get(choice)
@@ -66,7 +69,7 @@ class Bedrock(Dialect):
         if params.effort:
             body["outputConfig"] = {"effort": params.effort}
         if spec.response_schema is not None:
-            schema = {"name": "response", "schema": orjson.dumps(spec.response_schema).decode()}
+            schema = {"name": "response", "schema": orjson.dumps(for_claude(spec.response_schema)).decode()}
             text_format = {"type": "json_schema", "structure": {"jsonSchema": schema}}
             body.setdefault("outputConfig", {})["textFormat"] = text_format
         return body
@@ -110,6 +113,7 @@ class Bedrock(Dialect):
         return cap
 
     def _refusals(self, spec: Spec, model: Model) -> Iterator[Refusal]:
+        yield from refused_schemas(spec)
         roles = [message.role if isinstance(message, Message) else None for message in spec.messages]
         first = next((index for index, role in enumerate(roles) if role != "system"), None)
         if first is not None and roles[first] == "assistant":
@@ -123,17 +127,12 @@ class Bedrock(Dialect):
         except ValueError:
             raise fields.not_a_message(self.name, "a file's `bytes` must be base64 text") from None
 
-    def endpoint(
-        self,
-        base_url: str | None,
-        path: str,
-        api_key: str | None,
-        options: Options,
-        stream: bool = False,
-        model_id: str = "",
-    ) -> tuple[str, Headers]:
-        root = base_url or f"https://bedrock-runtime.{url_part(options, 'region')}.amazonaws.com"
-        return f"{root.rstrip('/')}{path}{'-stream' if stream else ''}", json_headers(api_key)
+    def _endpoint(self, target: Target) -> tuple[str, Headers]:
+        region = "" if target.base_url else url_part(target.options, "region")
+        path = f"{target.path}-stream" if target.stream else target.path
+        return target.url(f"https://bedrock-runtime.{region}.amazonaws.com", path), json_headers(
+            target.api_key
+        )
 
     def streaming(self, body: Json) -> Json:
         return body

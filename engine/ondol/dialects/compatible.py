@@ -3,7 +3,7 @@
 from typing import Any
 
 from ondol.dialects import usage as read
-from ondol.dialects.endpoints import Headers, Options, bad_connection
+from ondol.dialects.endpoints import Headers, Target, bad_connection
 from ondol.dialects.openai_chat import OpenAiChat
 from ondol.dialects.usage import Usage, count
 from ondol.jsontext import Json
@@ -25,21 +25,14 @@ class Compatible(OpenAiChat):
     _cap_field = "max_tokens"
     _warm_cap = 1
     _has_cache_options = False
+    _enforces_strict_tools = False
 
-    def endpoint(
-        self,
-        base_url: str | None,
-        path: str,
-        api_key: str | None,
-        options: Options,
-        stream: bool = False,
-        model_id: str = "",
-    ) -> tuple[str, Headers]:
-        if not base_url:
+    def _endpoint(self, target: Target) -> tuple[str, Headers]:
+        if not target.base_url:
             raise bad_connection(
                 "A compatible server needs a base URL, such as http://host:8000/v1.", "base_url"
             )
-        return super().endpoint(base_url, path, api_key, options)
+        return super()._endpoint(target)
 
     def is_bare_usage(self, raw: Any) -> bool:
         return super().is_bare_usage(raw) and ("prompt_tokens" in raw or "timings" not in raw)

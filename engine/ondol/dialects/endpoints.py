@@ -1,8 +1,9 @@
 """Where a request goes. `options` are a connection's; docs/providers.md lists them."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ondol.errors import OndolError
 from ondol.jsontext import Json
@@ -15,6 +16,54 @@ class HttpRequest(NamedTuple):
     url: str
     headers: Headers
     body: Json | None
+
+
+class Target(NamedTuple):
+    """One call on one connection."""
+
+    base_url: str | None
+    path: str
+    api_key: str | None
+    options: Options
+    stream: bool
+    model_id: str
+    """The body's, which Azure and Claude on Vertex need in the URL."""
+
+    def url(self, default_root: str, path: str) -> str:
+        return (self.base_url or default_root).rstrip("/") + path
+
+
+class Router(ABC):
+    cloud_option: ClassVar[str] = ""
+    """The connection option that sends calls to a cloud, Azure or Vertex, and not to the provider itself."""
+
+    @abstractmethod
+    def _endpoint(self, target: Target) -> tuple[str, Headers]: ...
+
+    def http_request(
+        self,
+        base_url: str | None,
+        path: str,
+        body: Json | None,
+        api_key: str | None,
+        options: Options,
+        stream: bool = False,
+    ) -> HttpRequest:
+        """All that it takes to send a rendered body on one connection. Never alters `body`."""
+        model_id = (body or {}).get("model", "")
+        url, headers = self._endpoint(Target(base_url, path, api_key, options, stream, model_id))
+        if body is None:
+            return HttpRequest(url, headers, None)
+        if options.get(self.cloud_option):
+            body = self._for_cloud(body, options)
+        return HttpRequest(url, headers, self.streaming(body) if stream else body)
+
+    def _for_cloud(self, body: Json, options: Options) -> Json:
+        return body
+
+    def streaming(self, body: Json) -> Json:
+        """The same request, answered as a stream that includes its usage."""
+        return body | {"stream": True}
 
 
 def bad_connection(detail: str, attr: str) -> OndolError:

@@ -6,10 +6,12 @@ from urllib.parse import quote
 from ondol.catalog.model import Model
 from ondol.dialects import fields
 from ondol.dialects import usage as read
-from ondol.dialects.base import Dialect, Native, Turns, declaration, present, with_tail
-from ondol.dialects.endpoints import Headers, Options, json_headers, vertex_origin, vertex_parent
+from ondol.dialects.base import Dialect
+from ondol.dialects.endpoints import Headers, Options, Target, json_headers, vertex_origin, vertex_parent
+from ondol.dialects.schemas import declaration
+from ondol.dialects.turns import Native, Turns, with_tail
 from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.spec import Spec
 
 _TOOL_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
@@ -68,8 +70,6 @@ class Gemini(Dialect):
         body: Json = {}
         if spec.tools:
             functions = [declaration(tool, "parametersJsonSchema") for tool in spec.tools]
-            for function in functions:
-                function.pop("strict", None)
             body["tools"] = [{"functionDeclarations": functions}]
         if choice := params.tool_choice:
             mode = _TOOL_MODES.get(choice)
@@ -124,21 +124,13 @@ class Gemini(Dialect):
             config["http_options"] = {"extra_body": extra}
         return {"model": model.id, "contents": body["contents"], "config": config}
 
-    def endpoint(
-        self,
-        base_url: str | None,
-        path: str,
-        api_key: str | None,
-        options: Options,
-        stream: bool = False,
-        model_id: str = "",
-    ) -> tuple[str, Headers]:
-        root = "https://generativelanguage.googleapis.com"
-        if options.get(self.cloud_option):
-            root, path = vertex_origin(options), _vertex_path(path, options)
-        if stream:
+    def _endpoint(self, target: Target) -> tuple[str, Headers]:
+        root, path = "https://generativelanguage.googleapis.com", target.path
+        if target.options.get(self.cloud_option):
+            root, path = vertex_origin(target.options), _vertex_path(path, target.options)
+        if target.stream:
             path = path.removesuffix(":generateContent") + ":streamGenerateContent?alt=sse"
-        return (base_url or root).rstrip("/") + path, json_headers(api_key, "x-goog-api-key")
+        return target.url(root, path), json_headers(target.api_key, "x-goog-api-key")
 
     def _for_cloud(self, body: Json, options: Options) -> Json:
         if "model" not in body:  # Only the call that creates a cache names its model in the body.

@@ -11,9 +11,9 @@ from urllib.parse import urlencode
 
 from ondol.catalog.model import SHORTEST_EXPLICIT_CACHE_S, Model
 from ondol.dialects import usage as read
-from ondol.dialects.base import Block, Native, Turn, Turns
 from ondol.dialects.fields import without
 from ondol.dialects.gemini import Gemini, resource_name
+from ondol.dialects.turns import Block, Native, Turn, Turns
 from ondol.jsontext import Json
 from ondol.spec import Spec
 

@@ -6,7 +6,7 @@ from typing import Any
 from ondol.catalog.model import Model
 from ondol.dialects import fields
 from ondol.dialects import usage as read
-from ondol.dialects.base import WARM_TAIL, Native, Refusal, Turn, Turns, declaration, present, with_tail
+from ondol.dialects.base import Refusal
 from ondol.dialects.endpoints import Options
 from ondol.dialects.openai_common import (
     SMALLEST_OUTPUT_CAP,
@@ -15,8 +15,10 @@ from ondol.dialects.openai_common import (
     named_schema,
     text_parts,
 )
+from ondol.dialects.schemas import closed, declaration
+from ondol.dialects.turns import WARM_TAIL, Native, Turn, Turns, with_tail
 from ondol.dialects.usage import Diagnosis, Reply, Usage, count, dig, objects, string
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.spec import TOOL_MODES, Spec
 
 _ROLES = {"system": "developer", "user": "user", "assistant": "assistant"}
@@ -73,7 +75,7 @@ class OpenAiResponses(OpenAiDialect):
             body["reasoning"] = {"effort": params.effort}
         if spec.tools:
             body["tools"] = [
-                {"type": "function", **declaration(tool, "parameters"), "strict": tool.strict}
+                {"type": "function", **declaration(tool, "parameters", closed), "strict": tool.strict}
                 for tool in spec.tools
             ]
         if choice := params.tool_choice:

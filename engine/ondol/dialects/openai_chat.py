@@ -6,7 +6,7 @@ from typing import ClassVar
 from ondol.catalog.model import Model
 from ondol.dialects import fields
 from ondol.dialects import usage as read
-from ondol.dialects.base import Native, Refusal, Turn, Turns, declaration, present, with_tail
+from ondol.dialects.base import Refusal
 from ondol.dialects.openai_common import (
     SMALLEST_OUTPUT_CAP,
     OpenAiDialect,
@@ -15,8 +15,10 @@ from ondol.dialects.openai_common import (
     reasons,
     text_parts,
 )
+from ondol.dialects.schemas import closed, declaration
+from ondol.dialects.turns import Native, Turn, Turns, with_tail
 from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.spec import TOOL_MODES, Spec
 
 _FOREIGN_PARTS = ("input_text", "input_image", "output_text", "tool_use", "tool_result")
@@ -68,9 +70,9 @@ class OpenAiChat(OpenAiDialect):
         if model.markers and self._has_cache_options:  # The default mode bills the whole prompt as a write.
             body["prompt_cache_options"] = {"mode": "explicit"}
         if spec.tools:
-            body["tools"] = [
-                {"type": "function", "function": declaration(tool, "parameters")} for tool in spec.tools
-            ]
+            enforceable = closed if self._enforces_strict_tools else dict
+            functions = [declaration(tool, "parameters", enforceable) for tool in spec.tools]
+            body["tools"] = [{"type": "function", "function": function} for function in functions]
         if choice := params.tool_choice:
             named = {"type": "function", "function": {"name": choice}}
             body["tool_choice"] = choice if choice in TOOL_MODES else named

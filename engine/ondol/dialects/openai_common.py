@@ -2,24 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
+from itertools import islice
+from typing import ClassVar
 from urllib.parse import quote
 
-import orjson
-
 from ondol.catalog.model import Model
-from ondol.dialects.base import Dialect, Refusal, Turn
-from ondol.dialects.endpoints import Headers, Options, bad_connection, json_headers, url_part
+from ondol.dialects import schemas
+from ondol.dialects.base import Dialect, Refusal
+from ondol.dialects.endpoints import Headers, Target, bad_connection, json_headers, url_part
+from ondol.dialects.turns import Turn
 from ondol.jsontext import Json
 from ondol.spec import Spec
 
 SMALLEST_OUTPUT_CAP = 16
-
-_STRICT_KEYWORDS = frozenset(
-    {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "const"}
-    | {"$defs", "$ref", "title", "description", "pattern", "minimum", "maximum", "minItems", "maxItems"}
-)
 
 
 class OpenAiDialect(Dialect):
@@ -27,22 +22,21 @@ class OpenAiDialect(Dialect):
     marks_assistant = False
     looks_back = False
     cloud_option = "azure"
+    _enforces_strict_tools: ClassVar[bool] = True
 
-    def endpoint(
-        self,
-        base_url: str | None,
-        path: str,
-        api_key: str | None,
-        options: Options,
-        stream: bool = False,
-        model_id: str = "",
-    ) -> tuple[str, Headers]:
-        path = path.removeprefix("/v1")
-        if options.get(self.cloud_option):
-            return _azure_url(base_url, path, options, model_id), json_headers(api_key, "api-key")
-        return (base_url or "https://api.openai.com/v1").rstrip("/") + path, json_headers(api_key)
+    def _endpoint(self, target: Target) -> tuple[str, Headers]:
+        path = target.path.removeprefix("/v1")
+        if target.options.get(self.cloud_option):
+            return _azure_url(target, path), json_headers(target.api_key, "api-key")
+        return target.url("https://api.openai.com/v1", path), json_headers(target.api_key)
 
     def _refusals(self, spec: Spec, model: Model) -> Iterator[Refusal]:
+        if self._enforces_strict_tools:
+            for attr, schema in schemas.strict_tools(spec).items():
+                for path in islice(schemas.open_ended(schema, attr), 1):
+                    yield Refusal(path, "A strict tool needs a `type` here, and an object its `properties`.")
+                for path in islice(schemas.with_optional_properties(schema, attr), 1):
+                    yield Refusal(path, "OpenAI's strict tools need every property listed in `required`.")
         if "sampling_with_effort" in model.refuses and reasons(spec):
             advice = "while it reasons. Leave it out, or set `effort` to `none`."
             if spec.params.temperature not in (None, 1):
@@ -51,15 +45,15 @@ class OpenAiDialect(Dialect):
                 yield Refusal("params.top_p", f"{model.id} refuses `top_p` {advice}")
 
 
-def _azure_url(base_url: str | None, path: str, options: Options, model_id: str) -> str:
-    if not base_url:
+def _azure_url(target: Target, path: str) -> str:
+    if not target.base_url:
         raise bad_connection("Azure needs the resource's endpoint as its base URL.", "base_url")
-    root = re.sub(r"(/openai(/v1)?)?/*$", "/openai", base_url, count=1)
-    if not options.get("api_version"):
+    root = re.sub(r"(/openai(/v1)?)?/*$", "/openai", target.base_url, count=1)
+    if not target.options.get("api_version"):
         return f"{root}/v1{path}"
     if path == "/chat/completions":
-        path = f"/deployments/{quote(model_id, safe='')}{path}"
-    return f"{root}{path}?api-version={url_part(options, 'api_version')}"
+        path = f"/deployments/{quote(target.model_id, safe='')}{path}"
+    return f"{root}{path}?api-version={url_part(target.options, 'api_version')}"
 
 
 def reasons(spec: Spec) -> bool:
@@ -81,30 +75,4 @@ def text_parts(turn: Turn, kind: str) -> list[Json]:
 
 def named_schema(schema: Json) -> Json:
     """Strict mode enforces a schema, but refuses any outside its subset: ask for it only inside."""
-    return {"name": "response", "strict": _fits_strict_mode(orjson.dumps(schema)), "schema": schema}
-
-
-@lru_cache(maxsize=256)
-def _fits_strict_mode(schema_json: bytes) -> bool:
-    schema = orjson.loads(schema_json)
-    return schema.get("type") == "object" and "anyOf" not in schema and _is_closed(schema)
-
-
-def _is_closed(schema: Any) -> bool:
-    if not (isinstance(schema, dict) and schema.keys() <= _STRICT_KEYWORDS):
-        return False
-    if "$ref" in schema:
-        return len(schema) == 1
-    properties, definitions = schema.get("properties", {}), schema.get("$defs", {})
-    choices, kind = schema.get("anyOf", []), str(schema.get("type", ""))
-    if not (isinstance(properties, dict) and isinstance(definitions, dict) and isinstance(choices, list)):
-        return False
-    children = [*properties.values(), *definitions.values(), *choices]
-    if "array" in kind:
-        children.append(schema.get("items"))
-    if "object" in kind:
-        required = schema.get("required", [])
-        all_required = isinstance(required, list) and set(map(str, required)) == properties.keys()
-        if schema.get("additionalProperties") is not False or not all_required:
-            return False
-    return bool(kind or choices) and all(map(_is_closed, children))
+    return {"name": "response", "strict": schemas.fits_openai_strict(schema), "schema": schema}

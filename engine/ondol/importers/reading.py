@@ -25,7 +25,7 @@ from ondol.importers.prompty import read_prompty
 from ondol.importers.report import Outcome
 from ondol.importers.requests import body_of_curl, spec_of_request
 from ondol.importers.translate import name_for, shaped
-from ondol.jsontext import Json
+from ondol.jsontext import Json, loads
 from ondol.spec import DIALECT_NAMES
 
 Item = TypeVar("Item", bound=Named)
@@ -111,7 +111,7 @@ def _read(upload: Upload, model: str) -> Archive:
 
 def _json(text: str, lines_before: int = 0) -> Any:
     try:
-        return orjson.loads(text)
+        return loads(text)
     except orjson.JSONDecodeError as error:
         raise FileError(f"It is not valid JSON: {error.msg}.", lines_before + error.lineno) from None
 

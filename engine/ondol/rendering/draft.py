@@ -8,7 +8,8 @@ import orjson
 
 from ondol import limits
 from ondol.catalog.model import Model, ttl_seconds
-from ondol.dialects.base import Block, Dialect, Native, Turn
+from ondol.dialects.base import Dialect
+from ondol.dialects.turns import Block, Native, Turn
 from ondol.spec import Role
 from ondol.tiers import Breakpoint, Tier
 

@@ -13,7 +13,7 @@ from ondol import limits
 from ondol.catalog.model import Model, ttl_seconds
 from ondol.compiler import CompiledMessage, Input, Plan
 from ondol.dialects import DIALECTS
-from ondol.dialects.base import Native, Turn
+from ondol.dialects.turns import Native, Turn
 from ondol.errors import RenderError
 from ondol.jsontext import Json
 from ondol.rendering.draft import TOOLS, Draft, text_cell

@@ -1,5 +1,6 @@
 """A caller's variables, checked against what a plan takes."""
 
+import json
 from collections.abc import Mapping
 from difflib import get_close_matches
 from itertools import islice
@@ -67,7 +68,19 @@ def _as_json_data(name: str, value: Any) -> Any:
     if nests_too_deep(data):
         detail = f"`{name}` nests deeper than the limit of {limits.NESTING} levels."
         raise RenderError("limit_exceeded", detail, attr=f"variables.{name}")
+    if data != value and _holds_nan(value):
+        detail = f"`{name}` is not JSON data: it holds NaN or an infinity."
+        raise RenderError("invalid_value", detail, attr=f"variables.{name}")
     return data
+
+
+def _holds_nan(value: Any) -> bool:
+    """orjson writes it as null, which would print as nothing."""
+    try:
+        json.dumps(value, allow_nan=False, default=str)
+    except ValueError:
+        return True
+    return False
 
 
 def _missing(missing: list[str], strangers: list[str]) -> RenderError:

@@ -193,5 +193,5 @@ def test_gemini_caches(wire, options):
 )
 def test_a_connection_that_lacks_an_address_or_would_bend_it_is_refused(dialect, options, attr):
     with pytest.raises(OndolError) as refusal:
-        DIALECTS[dialect].endpoint(None, "/path", "key", options)
+        DIALECTS[dialect].http_request(None, "/path", None, "key", options)
     assert refusal.value.attr == attr

@@ -60,7 +60,7 @@ def test_python_values_are_seen_as_the_server_would_see_them():
         text_of("{{ day }} {{ day.year }}{{ pair }}", {"day": date(2027, 1, 2), "pair": (1, 2)})
         == "2027-01-02 [1, 2]"
     )
-    for value in (object(), "\ud800", 2**70):
+    for value in (object(), "\ud800", 2**70, float("nan"), [{"price": float("inf")}]):
         with pytest.raises(RenderError, match="`a` is not JSON data"):
             text_of("{{ a }}", {"a": value})
 
