@@ -20,9 +20,8 @@ from ondol.client.replies import Recording, not_recorded
 from ondol.client.reports import EXIT_WAIT_S, Reports
 from ondol.client.runs import AsyncRunStream, RunStream, is_stream
 from ondol.client.streams import recorded
-from ondol.dialects.base import present
 from ondol.errors import OndolError, RenderError
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.release import DEFAULT_LABEL
 
 # The server gives a provider 600 s, and its own error should come first.
@@ -59,8 +58,9 @@ class _Shared:
         self._server = self._api.server
         self._async_api = AsyncApi(self._server)
         cache_dir = os.environ.get("ONDOL_CACHE_DIR") if cache_dir is None else cache_dir
-        self._bundles = Bundles(self._api, Folder(cache_dir, self._server) if cache_dir else None, refresh_s)
-        self._reports = Reports(self._api, max_queued_events)
+        folder = Folder(cache_dir, self._server) if cache_dir else None
+        self._bundles = Bundles(self._api, folder, refresh_s)
+        self._reports = Reports(self._api, folder, max_queued_events)
         self._stop = weakref.finalize(self, _stop, self._bundles, self._reports)
         self._stop.atexit = False
 

@@ -14,6 +14,7 @@ import orjson
 
 from ondol.client.background import Background
 from ondol.client.errors import Unreachable, is_outage
+from ondol.client.folder import Folder
 from ondol.client.http import TIMEOUT_S, Api
 from ondol.client.notices import Notices, logger
 from ondol.errors import OndolError
@@ -34,9 +35,10 @@ _started: "weakref.WeakSet[Reports]" = weakref.WeakSet()
 class Reports(Background):
     """An event leaves the queue only when the server has answered for it. Its id makes a repeat harmless."""
 
-    def __init__(self, api: Api, most_events: int) -> None:
+    def __init__(self, api: Api, folder: Folder | None, most_events: int) -> None:
         self.notices = Notices()
         self._api = api
+        self._folder = folder
         self._most_events = most_events
         super().__init__(PAUSE_S)
 
@@ -81,13 +83,15 @@ class Reports(Background):
         return self._settled >= goal
 
     def finish(self, timeout_s: float) -> None:
-        if not self.flush(timeout_s):
-            with self._lock:
-                unsent, self._events = len(self._events), []
-                self.lost += unsent
-            logger.warning("Ondol: the server is still away, so usage events are lost (%d).", unsent)
+        self.flush(timeout_s)
         with self._lock:
+            unsent, self._events = self._events, []
             self._counts.clear()
+        batches = [unsent[start : start + BATCH_EVENTS] for start in range(0, len(unsent), BATCH_EVENTS)]
+        lost = sum(len(batch) for batch in batches if not (self._folder and self._folder.leave_events(batch)))
+        if lost:
+            self.lost += lost
+            logger.warning("Ondol: the server is still away, so usage events are lost (%d).", lost)
 
     def start(self) -> None:
         if not self._started:
@@ -121,13 +125,30 @@ class Reports(Background):
                     return False
                 if self._settled >= goal:
                     break
-            return True
+            return self._send_left_behind(deadline)
         finally:
             self._sending.release()
 
+    def _send_left_behind(self, deadline: float) -> bool:
+        """What other processes wrote to the folder as they ended during an outage."""
+        for batch in self._folder.left_events() if self._folder else ():
+            left_s = deadline - time.monotonic()
+            if left_s <= 0 or not self._deliver(batch, Counter(), left_s):
+                return False
+        return True
+
     def _send_batch(self, timeout_s: float) -> bool:
         queue = self._events
-        batch, counts = queue[:BATCH_EVENTS], self._take_counts()
+        batch = queue[:BATCH_EVENTS]
+        if not self._deliver(batch, self._take_counts(), timeout_s):
+            return False
+        with self._lock:
+            del queue[: len(batch)]
+            self._settled += len(batch)
+        return True
+
+    def _deliver(self, batch: list[bytes], counts: _Counts, timeout_s: float) -> bool:
+        """Whether the server has answered for these events, be it to reject them."""
         body = {"events": [*map(orjson.Fragment, batch)], "renders": _as_json(counts)}
         try:
             rejected = self._rejections(body, timeout_s)
@@ -137,15 +158,12 @@ class Reports(Background):
                 if not _may_have_arrived(error):
                     with self._lock:
                         self._counts.update(counts)
-                if batch:
-                    self.notices.warn("usage events are waiting (%d). %s", len(queue), error.detail)
+                if waiting := len(self._events):
+                    self.notices.warn("usage events are waiting (%d). %s", waiting, error.detail)
                 return False
             rejected = [error.detail] * len(batch)
         if rejected:
             self.lose(len(rejected), "the server rejected usage events (%d lost in all). %s", rejected[0])
-        with self._lock:
-            del queue[: len(batch)]
-            self._settled += len(batch)
         return True
 
     def _rejections(self, body: Json, timeout_s: float) -> list[str]:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ondol import ApiError, Client, OndolError, Unreachable
-from ondol.client import bundles
+from ondol.client import bundles, clients, reports
 from templates_app.teams.keys import revoke_key
 from tests.support.library import call
 from tests.support.programs import eventually
@@ -97,6 +97,27 @@ def test_a_folder_that_cannot_be_written_fails_no_render(connect, topics, tmp_pa
     (tmp_path / "file").touch()
     assert connect(cache_dir=tmp_path / "file").render("topics", POST).version == 1
     assert "the cache folder cannot be used" in caplog.text
+
+
+def test_usage_queued_at_exit_waits_in_the_folder_for_the_next_process(
+    connect, topics, gateway, admin, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(clients, "EXIT_WAIT_S", 0.1)
+    monkeypatch.setattr(reports, "BATCH_EVENTS", 2)
+    ending = connect(cache_dir=tmp_path)
+    prompt = ending.render("topics", POST)
+    gateway.answers(502)
+    for _ in range(3):
+        ending.record(prompt, USAGE)
+    ending.close()
+    connect(cache_dir=tmp_path).close()
+    assert (ending.lost_events, len(list(tmp_path.glob("*/*.usage")))) == (0, 2)
+
+    gateway.mend()
+    for _ in range(2):
+        connect(cache_dir=tmp_path).render("topics", POST)
+    eventually(lambda: not list(tmp_path.glob("*/*.usage")))
+    assert figures(admin)["requests"] == 3
 
 
 def test_a_client_that_is_dropped_sends_its_usage_and_ends_its_threads(topics, gateway, app, admin):
