@@ -88,7 +88,7 @@ class ConnectionDetail(ApiView):
 
     @extend_schema(operation_id="delete_connection", tags=TAGS, responses={204: None})
     def delete(self, request: Request, name: str) -> Response:
-        """Labels that name it still render, but cannot warm or run until they name another."""
+        """409 while a label names it."""
         connections.delete_connection(self.actor, name)
         return Response(status=204)
 

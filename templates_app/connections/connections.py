@@ -86,7 +86,12 @@ def update_connection(actor: Actor, current_name: str, /, **fields: Unpack[Field
 def delete_connection(actor: Actor, name: str) -> None:
     actor.require(Permission.MANAGE_CONNECTIONS)
     with changing(actor.team):
-        get_connection(actor, name).delete()
+        connection = get_connection(actor, name)
+        naming = connection.labels.order_by("template__name", "name").values_list("name", "template__name")
+        if labels := [f"`{label}` of `{template}`" for label, template in naming[:10]]:
+            detail = f"Labels name this connection: {', '.join(labels)}. Give them another, or none, first."
+            raise Conflict("connection_in_use", detail)
+        connection.delete()
         audit.record(actor, "connection.deleted", name)
 
 

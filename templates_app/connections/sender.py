@@ -1,8 +1,10 @@
 """The only outgoing HTTP: guarded addresses, a deadline, a size cap, no redirects and no proxies."""
 
 import ssl
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -192,10 +194,7 @@ class _GuardedNetwork(httpcore2.SyncBackend):
         local_address: str | None = None,
         socket_options: Iterable[httpcore2.SOCKET_OPTION] | None = None,
     ) -> httpcore2.NetworkStream:
-        try:
-            remaining = addresses.resolve(host, port)
-        except (OSError, UnicodeError):
-            raise httpcore2.ConnectError("the name does not resolve") from None
+        remaining = _resolve_in_time(host, port)
         while True:
             patience = min(CONNECT_SECONDS, _seconds_left(httpcore2.ConnectTimeout))
             try:
@@ -203,6 +202,25 @@ class _GuardedNetwork(httpcore2.SyncBackend):
             except (httpcore2.ConnectError, httpcore2.ConnectTimeout):
                 if not remaining:
                     raise
+
+
+def _resolve_in_time(host: str, port: int) -> list[str]:
+    """The system's resolver takes no time-out, so it runs on a thread that can be left behind."""
+    found: Future[list[str]] = Future()
+
+    def look_up() -> None:
+        try:
+            found.set_result(addresses.resolve(host, port))
+        except (OSError, UnicodeError):
+            found.set_exception(httpcore2.ConnectError("the name does not resolve"))
+        except Exception as error:
+            found.set_exception(error)
+
+    threading.Thread(target=look_up, daemon=True).start()
+    try:
+        return found.result(_seconds_left(httpcore2.ConnectTimeout))
+    except TimeoutError:
+        raise httpcore2.ConnectTimeout from None
 
 
 @cache

@@ -126,8 +126,9 @@ class Label(models.Model):
     template = models.ForeignKey(Template, models.CASCADE, related_name="labels")
     name = models.CharField(max_length=LABEL_LENGTH)
     version = models.ForeignKey(Version, models.CASCADE, related_name="labels")
-    # No foreign key: connections are a sibling app that the library does not import.
-    connection_id = models.BigIntegerField(null=True)
+    connection = models.ForeignKey(
+        "connections.Connection", models.RESTRICT, null=True, related_name="labels"
+    )
     protected = models.BooleanField(default=False)
     moved_by = models.TextField(blank=True)
     moved_at = models.DateTimeField(default=timezone.now)

@@ -66,6 +66,10 @@ def promote(
     labels.check_fit(seen, version, force)
     warmed = warming.warm_before_move(actor, version, connection) if warm else None
     with changing(actor.team):
+        if connection and not connection_if_fitting(version, connection.pk):
+            raise Conflict(
+                "connection_deleted", f"`{connection}` has been deleted meanwhile.", attr="connection"
+            )
         alongside()
         label = labels.set_label(actor, seen, version, connection.pk if connection else None)
     return Moved(label, seen.label.version if seen.label else None, warmed)
@@ -81,8 +85,8 @@ def roll_back(actor: Actor, name: str, label: str, force: bool = False, expected
         raise Conflict("nothing_to_roll_back", f"`{label}` has no earlier version to go back to.")
     version, connection_id = target
     labels.check_fit(seen, version, force)
-    connection = connection_if_fitting(version, connection_id)
     with changing(actor.team):
+        connection = connection_if_fitting(version, connection_id)
         moved = labels.set_label(
             actor, seen, version, connection.pk if connection else None, LabelMove.Kind.ROLLBACK
         )

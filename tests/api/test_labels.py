@@ -2,8 +2,10 @@ import pytest
 
 from templates_app.connections.connections import create_connection
 from templates_app.library.labels import rollback_numbers
+from templates_app.library.models import Label
 from templates_app.library.templates import get_template
 from templates_app.serving import promote
+from templates_app.teams.teams import delete_team
 from tests.support.library import LONG, call, prose, publish, refusal, spec_of
 
 LABEL = "templates/topics/labels/production"
@@ -76,6 +78,30 @@ def test_a_label_keeps_its_connection_until_told_otherwise(admin, simulator):
     assert move(admin, 1, connection="eu")["connection"] == move(admin, 2)["connection"] == "eu"
     assert move(admin, 3, connection="")["connection"] is None
     assert call(admin, "POST", f"{LABEL}/rollback")["connection"] == "eu"
+
+
+def test_a_connection_cannot_be_deleted_while_a_label_names_it(admin, simulator):
+    connect(admin, simulator, "eu")
+    move(admin, 1, connection="eu")
+    assert "`production` of `topics`" in refusal(admin, "DELETE", "connections/eu", None, 409)["detail"]
+    move(admin, 2, connection="")
+    call(admin, "DELETE", "connections/eu", status=204)
+    assert call(admin, "POST", f"{LABEL}/rollback")["connection"] is None
+
+
+def test_a_connection_deleted_during_the_warm_stops_the_move(admin, simulator, monkeypatch):
+    connect(admin, simulator, "eu")
+    monkeypatch.setattr(
+        promote.warming, "warm_before_move", lambda *_: call(admin, "DELETE", "connections/eu")
+    )
+    assert move(admin, 1, 409, connection="eu", warm=True)["errors"][0]["code"] == "connection_deleted"
+
+
+def test_a_team_whose_label_names_a_connection_can_be_deleted(admin, simulator):
+    connect(admin, simulator, "eu")
+    move(admin, 1, connection="eu")
+    delete_team(admin.actor, admin.team.slug)
+    assert not Label.objects.exists()
 
 
 def test_a_slow_promotion_cannot_undo_a_rollback_even_to_where_it_started(editor, monkeypatch):

@@ -9,6 +9,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("connections", "0001_initial"),
         ("teams", "0001_initial"),
     ]
 
@@ -252,7 +253,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=64)),
-                ("connection_id", models.BigIntegerField(null=True)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.RESTRICT,
+                        related_name="labels",
+                        to="connections.connection",
+                    ),
+                ),
                 ("protected", models.BooleanField(default=False)),
                 ("moved_by", models.TextField(blank=True)),
                 ("moved_at", models.DateTimeField(default=django.utils.timezone.now)),

@@ -1,6 +1,7 @@
 import datetime
 import socket
 import ssl
+import threading
 import time
 
 import pytest
@@ -73,6 +74,14 @@ def test_a_trickle_of_bytes_meets_the_deadline(endpoint, start):
 
     endpoint.script = trickle
     assert failure(endpoint.url, timeout_s=0.3).code == "timeout"
+
+
+def test_a_resolver_that_hangs_meets_the_deadline(monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: released.wait(20) and [])
+    error = failure("http://slow.test/", timeout_s=0.1)
+    released.set()
+    assert (error.code, error.maybe_received) == ("timeout", False)
 
 
 def test_an_answer_past_the_cap_is_refused(endpoint):
