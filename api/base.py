@@ -90,7 +90,14 @@ class ApiView(APIView):
         return cast(Actor, self.request.auth)
 
     def body(self, shape: type[Shape]) -> Json:
-        return _validated(shape, self.request.data)
+        data = self.request.data
+        # Many languages write null for a field left out. In a PATCH it could as well mean "clear it".
+        if isinstance(data, dict) and self.request.method != "PATCH" and None in data.values():
+            optional = {
+                name for name, field in shape().fields.items() if not (field.required or field.allow_null)
+            }
+            data = {name: value for name, value in data.items() if value is not None or name not in optional}
+        return _validated(shape, data)
 
     def parsed(self, model: type[Parsed]) -> Parsed:
         """As `body`, many times faster."""

@@ -37,6 +37,12 @@ def test_an_unknown_url_gets_the_error_body(admin, path):
     assert set(response.json()["errors"][0]) == {"code", "detail", "attr"}
 
 
+def test_null_in_an_optional_field_is_as_leaving_it_out_except_in_a_patch(editor):
+    assert call(editor, "POST", "templates", {"name": "topics", "title": None, "tags": None})["tags"] == []
+    assert refusal(editor, "POST", "templates", {"name": None}, 400)["attr"] == "name"
+    assert refusal(editor, "PATCH", "templates/topics", {"title": None}, 400)["attr"] == "title"
+
+
 def test_a_wrong_method_gets_the_error_body(admin):
     assert refusal(admin, "DELETE", "templates", None, 405)["code"] == "method_not_allowed"
 
@@ -49,6 +55,7 @@ def test_a_wrong_method_gets_the_error_body(admin):
         (b'{"name": "\xff"}', 400, "UTF-8"),
         (b'{"name": "a\\u0000"}', 400, "Null characters"),
         (b'{"name": "a", "tags": [' + b'"",' * 100_000 + b'""]}', 400, "no more than 50"),
+        (b'{"name": 18446744073709551616}', 400, "limit of 64 bits"),
         (b"[1]", 400, "Expected a dictionary"),
         (b"[" * 65 + b"]" * 65, 400, "64 levels"),
         (b"[" * 100_000 + b"]" * 100_000, 400, "64 levels"),
