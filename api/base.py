@@ -1,7 +1,7 @@
 """What every API view and serializer starts from."""
 
 from collections.abc import Collection
-from typing import Any, TypeVar, cast
+from typing import Any, TypeGuard, TypeVar, cast
 
 from django.http import HttpRequest, HttpResponseBase
 from drf_spectacular.utils import extend_schema_field
@@ -14,7 +14,7 @@ from rest_framework.views import APIView
 from api.codec import BodyTooLarge
 from api.pagination import Pagination
 from ondol import limits
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from templates_app.errors import Invalid
 from templates_app.library.models import MAX_NUMBER
 from templates_app.teams.access import Actor
@@ -91,18 +91,22 @@ class ApiView(APIView):
 
     def body(self, shape: type[Shape]) -> Json:
         data = self.request.data
-        # Many languages write null for a field left out. In a PATCH it could as well mean "clear it".
-        if isinstance(data, dict) and self.request.method != "PATCH" and None in data.values():
-            optional = {
-                name for name, field in shape().fields.items() if not (field.required or field.allow_null)
-            }
+        if self._has_nulls_to_drop(data):
+            fields = shape().fields.items()
+            optional = [name for name, field in fields if not (field.required or field.allow_null)]
             data = {name: value for name, value in data.items() if value is not None or name not in optional}
         return _validated(shape, data)
+
+    def _has_nulls_to_drop(self, data: object) -> TypeGuard[Json]:
+        """Many languages write null for a field left out. In a PATCH it could as well mean "clear it"."""
+        return isinstance(data, dict) and None in data.values() and self.request.method != "PATCH"
 
     def parsed(self, model: type[Parsed]) -> Parsed:
         """As `body`, many times faster."""
         data = {} if self.request.stream is None else self.request.data
         _refuse_unknown(data, model.__pydantic_fields__)
+        if self._has_nulls_to_drop(data):
+            data = present(**data)
         try:
             return model.model_validate(data)
         except ValidationError as error:

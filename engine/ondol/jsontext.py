@@ -10,7 +10,6 @@ from ondol import limits
 
 Json = dict[str, Any]
 
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _STRING_OR_LONG_INTEGER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(?<![\d.eE+-])(-?\d{19,}+)(?![.eE])')
 
 
@@ -21,14 +20,24 @@ def present(**fields: Any) -> Json:
 def loads(text: bytes | str) -> Any:
     """As `orjson.loads`, which would round an integer beyond 64 bits in silence. This refuses one."""
     data = orjson.loads(text)
-    raw = text.encode() if isinstance(text, str) else text
-    if b"0" * 19 in raw.translate(_DIGITS_AS_ZEROS):  # Many times faster than the pattern.
+    if _holds_a_huge_float(data):
+        raw = text.encode() if isinstance(text, str) else text
         for found in _STRING_OR_LONG_INTEGER.finditer(raw):
             if found[1] and not -(2**63) <= int(found[1]) < 2**64:
                 before = raw[: found.start()].decode()
                 reason = "an integer is past the limit of 64 bits, so write it as a string"
                 raise orjson.JSONDecodeError(reason, before, len(before))
     return data
+
+
+def _holds_a_huge_float(decoded: object) -> bool:
+    """Takes no longer for long strings, as a search of the text would."""
+    level = [decoded]
+    while level:
+        if float in map(type, level) and any(type(item) is float and abs(item) >= 2**63 for item in level):
+            return True
+        level = gc.get_referents(*level)
+    return False
 
 
 def nests_too_deep(decoded: object) -> bool:

@@ -39,6 +39,7 @@ def test_an_unknown_url_gets_the_error_body(admin, path):
 
 def test_null_in_an_optional_field_is_as_leaving_it_out_except_in_a_patch(editor):
     assert call(editor, "POST", "templates", {"name": "topics", "title": None, "tags": None})["tags"] == []
+    assert refusal(editor, "POST", "templates/topics/render", {"variables": None}, 404)["attr"] == "label"
     assert refusal(editor, "POST", "templates", {"name": None}, 400)["attr"] == "name"
     assert refusal(editor, "PATCH", "templates/topics", {"title": None}, 400)["attr"] == "title"
 

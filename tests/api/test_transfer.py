@@ -32,7 +32,9 @@ def library(admin):
     actor = admin.actor
     partials.create_partial(actor, "style", "Be warm.\n")
     partials.create_partial(actor, "empty")
-    first = spec_of("{% include 'style' %}{{ post }}", response_schema={"z": 1, "a": 2})
+    first = spec_of(
+        "{% include 'style' %}{{ post }}", response_schema={"type": "string", "description": "A word"}
+    )
     for spec in (first, spec_of("Hi {{ post }}"), first):
         publish(admin, "support.triage", spec)
     roll_back(actor, "support.triage", "production")

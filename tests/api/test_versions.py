@@ -143,7 +143,7 @@ STEADY = spec_of(tools=[FIND, SEND], params={"effort": "low"})
     [
         ({"messages": spec_of("New.\n" + LONG + "{{ post }}")["messages"]}, True, "text"),
         ({"tools": [SEND, FIND]}, True, "order"),
-        ({"response_schema": {"type": "object"}}, True, "schema"),
+        ({"response_schema": {"type": "object", "properties": {}}}, True, "schema"),
         ({"params": {"effort": "high"}}, True, "effort"),
         ({"model": "anthropic:claude-opus-5-5"}, True, "model"),
         ({"messages": spec_of(LONG + "{{ post }} Thanks.")["messages"]}, False, ""),

@@ -24,5 +24,5 @@ def test_an_integer_is_read_exactly_or_refused(size, sign, before):
 
 @pytest.mark.parametrize("form", ['"{}"', '"\\" {}"', "0.{}", "{}.5", "-{}e-9", "1e-{}"])
 def test_long_digits_in_a_string_or_a_fraction_are_read_as_ever(form):
-    text = form.format("9" * 30).encode()
+    text = f"[1e30, {form.format('9' * 30)}]".encode()
     assert loads(text) == orjson.loads(text)

@@ -4,6 +4,7 @@ Keys keep the author's order, which is the order in which the model writes.
 """
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -66,7 +67,7 @@ def closed(schema: Json) -> Json:
 @_remembered
 def for_claude(schema: Json) -> Json:
     """Closed, and with the limits that Claude cannot enforce, such as `maximum`, told to it as text."""
-    schema = orjson.loads(orjson.dumps(closed(schema)))
+    schema = deepcopy(closed(schema))
     for _, part in _parts(schema, ""):
         for key in _FOR_VALIDATORS:
             part.pop(key, None)

@@ -195,6 +195,10 @@ def test_the_key_order_of_a_tool_matters(sim):
         ),
         ({"max_tokens": 0, "thinking": {"type": "enabled", "budget_tokens": 1024}}, "max_tokens: 0"),
         ({"max_tokens": 1, "thinking": {"type": "enabled", "budget_tokens": 1024}}, "budget_tokens"),
+        (
+            {"output_config": {"format": {"type": "json_schema", "schema": {"type": "object"}}}},
+            "set to false",
+        ),
     ],
 )
 def test_refusals_name_their_cause_and_cache_nothing(sim, change, words):

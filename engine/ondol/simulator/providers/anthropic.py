@@ -73,6 +73,7 @@ def messages(exchange: Exchange) -> Response:
     forced = choice.get("name", "") if choice.get("type") in ("any", "tool") else None
     schema = ((body.get("output_config") or {}).get("format") or {}).get("schema")
     claude.check_model(traits, body["messages"][-1]["role"], forced is not None)
+    claude.check_schema(schema)
     _check_max_tokens(body, constrained=forced is not None or schema is not None)
     tools = {tool.get("name"): tool.get("input_schema") for tool in body.get("tools") or []}
     said = answer(body["max_tokens"], schema, tools, forced)

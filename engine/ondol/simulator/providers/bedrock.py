@@ -144,6 +144,7 @@ def _answer(body: Json, traits: Traits) -> Answer:
     schema = None
     if text_format := (body.get("outputConfig") or {}).get("textFormat"):
         schema = json.loads(required(text_format["structure"]["jsonSchema"], "schema", str))
+        claude.check_schema(schema)
     return answer(max_tokens, schema, tools, forced)
 
 

@@ -27,3 +27,16 @@ def check_model(traits: Traits, last_role: str, forces_tool: bool) -> None:
         raise Refusal("This model does not support assistant message prefill. End with a user message.")
     if forces_tool and not traits.forced_tools:
         raise Refusal("tool_choice: types 'any' and 'tool' are not supported on this model.")
+
+
+def check_schema(schema: object) -> None:
+    """Two of the rules for an output schema: objects are closed, and numbers and strings have no bounds."""
+    if not isinstance(schema, dict):
+        return
+    if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
+        raise Refusal("For 'object' type, 'additionalProperties' must be explicitly set to false.")
+    if bounds := sorted(schema.keys() & {"minimum", "maximum", "minLength", "maxLength"}):
+        raise Refusal(f"These properties of a schema are not supported: {', '.join(bounds)}.")
+    properties = schema.get("properties")
+    for child in [schema.get("items"), *(properties.values() if isinstance(properties, dict) else ())]:
+        check_schema(child)
