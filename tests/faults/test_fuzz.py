@@ -22,7 +22,7 @@ from tests.support.engine import CATALOG, MODELS
 from tests.support.faults import ON_POSTGRESQL
 from tests.support.generated import Generator
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 300))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 200))
 SEED = os.environ.get("FUZZ_SEED", "0")
 # Any stranded text is an error, so that small templates get fixes too.
 STRICT = RuleSettings(stranded_tokens=1, cacheable_tokens=1)

@@ -24,8 +24,7 @@ from tests.support.faults import ON_POSTGRESQL
 from tests.support.library import MODEL, publish, spec_of
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
-# The two test runs try different calls.
-SEED = int(os.environ.get("FUZZ_SEED", ON_POSTGRESQL))
+SEED = os.environ.get("FUZZ_SEED", "0")
 # What changes or removes the things in `known` comes last.
 METHODS = ["get", "post", "put", "patch", "delete"]
 
@@ -65,6 +64,9 @@ def known(transactional_db, admin, editor, simulator, eager_tasks, only_the_simu
     return for_path
 
 
+@pytest.mark.skipif(
+    not ON_POSTGRESQL and "FUZZ_EXAMPLES" not in os.environ, reason="It runs in `make test-postgres`."
+)
 def test_no_generated_call_ends_in_a_server_error(live_server, admin, known):
     import requests
     import schemathesis
