@@ -1,22 +1,12 @@
 """What the editors of templates and of partials both start from."""
 
-import re
-
 from django.http import HttpRequest
 from django.middleware.csrf import get_token
 
 from ondol.jsontext import Json
 from ondol.sandbox.environment import SANDBOX
-from templates_app.errors import NotFound
 from templates_app.library.models import Partial, Template
 from templates_app.teams.access import Actor, Permission
-
-
-def number_in(request: HttpRequest, parameter: str, default: int) -> int:
-    given = request.GET.get(parameter)
-    if given and not re.fullmatch(r"[1-9][0-9]{0,8}", given):
-        raise NotFound("not_found", f"`{parameter}` must be the number of a version.")
-    return int(given) if given else default
 
 
 def storage_key(request: HttpRequest, subject: Template | Partial) -> str:

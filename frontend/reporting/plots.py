@@ -92,19 +92,6 @@ class Timeline:
         return index + min((to_ms(at) - self._starts_ms[index]) / BUCKETS[self.bucket], 0.999)
 
 
-def ranking(groups: Sequence[Group]) -> Json:
-    """Each group's hit rate, against its ceiling and its break-even line."""
-    drawn = [group for group in groups if group.colour]
-    figures = [group.row.figures for group in drawn]
-    return {
-        "names": [group.name for group in drawn],
-        "colours": [group.colour for group in drawn],
-        "rate": _series("Hit rate", "", "bar", figures, "token_hit_rate", percent),
-        "ceiling": _series("Ceiling", "", "ceiling", figures, "ceiling", percent),
-        "breakEven": _series("Break-even", "", "break-even", figures, "break_even", percent),
-    }
-
-
 def _series(
     name: str, colour: str, look: str, figures: Sequence[Figures | None], figure: str, write: Write
 ) -> Json:

@@ -54,6 +54,12 @@ def copy_button(text: str = "", label: str = "Copy") -> str:
     )
 
 
+@register.inclusion_tag("components/removal.html")
+def removal(url: str, verb: str, name: str, consequence: str) -> dict[str, str]:
+    """A row's button that asks first, then posts to `url`."""
+    return {"url": url, "verb": verb, "name": name, "consequence": consequence}
+
+
 @register.simple_block_tag
 def snippet(content: str, label: str = "Copy") -> str:
     return format_html('<div class="snippet"><pre>{}</pre>{}</div>', content, copy_button(label=label))

@@ -9,6 +9,7 @@ from templates_app.usage.misses import TITLES
 
 NEAR_CEILING = 0.9
 NEAR_ESTIMATE = 0.75
+_VERDICTS = {"success": "Near its ceiling", "warning": "Below its ceiling", "danger": "Loses money"}
 
 register = template.Library()
 
@@ -24,6 +25,18 @@ def health(figures: Figures) -> str:
     if rate >= ceiling * NEAR_CEILING:
         return "success"
     return "" if figures.ceiling_estimated and rate >= ceiling * NEAR_ESTIMATE else "warning"
+
+
+@register.filter
+def verdict(figures: Figures) -> str:
+    """The tone, in words."""
+    return _VERDICTS.get(health(figures), "")
+
+
+@register.filter
+def length_of(share: float | None) -> str:
+    """For an SVG attribute."""
+    return f"{min(share or 0, 1):.1%}"
 
 
 @register.filter

@@ -15,8 +15,9 @@ from frontend.editing.feedback import feedback_on, feedback_on_error
 from frontend.editing.merge import Merge
 from frontend.editing.model_choice import likely_model, models_by_dialect
 from frontend.editing.spec_form import from_form, to_form
-from frontend.editing.workspace import number_in, workspace
+from frontend.editing.workspace import workspace
 from frontend.pages import team_page
+from frontend.version_numbers import number_in
 from ondol.errors import SpecError
 from ondol.jsontext import Json
 from ondol.rules import compare
@@ -47,7 +48,7 @@ class Edit(BaseModel):
 @team_page
 def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     template = get_template(actor, name)
-    number = number_in(request, "from", template.latest_number)
+    number = number_in(request.GET, "from") or template.latest_number
     version = version_of(template, number) if number else None
     spec = version.spec if version else {"model": likely_model(actor), "messages": STARTER}
     context = workspace(request, actor, template, to_form(spec), number, template.archived)

@@ -14,8 +14,9 @@ from frontend.editing.calls import answer, body_of
 from frontend.editing.feedback import feedback_on_error, variables_of
 from frontend.editing.marks import Marks
 from frontend.editing.merge import Merge
-from frontend.editing.workspace import number_in, workspace
+from frontend.editing.workspace import workspace
 from frontend.pages import team_page
+from frontend.version_numbers import number_in
 from ondol.errors import SpecError
 from templates_app.library.drafts import Draft, lint_spec
 from templates_app.library.partials import (
@@ -37,7 +38,7 @@ class Edit(BaseModel):
 @team_page
 def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     partial = get_partial(actor, name)
-    number = number_in(request, "from", partial.latest_number)
+    number = number_in(request.GET, "from") or partial.latest_number
     context = workspace(request, actor, partial, _text(actor, name, number), number)
     return render(request, "editor/partial.html", context | {"partial": partial})
 

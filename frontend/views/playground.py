@@ -18,8 +18,9 @@ from frontend.editing.model_choice import models_by_dialect
 from frontend.editing.snippets import snippets
 from frontend.editing.spec_form import json_text, read_json
 from frontend.editing.transcript import transcript
-from frontend.editing.workspace import number_in, storage_key
+from frontend.editing.workspace import storage_key
 from frontend.pages import team_page
+from frontend.version_numbers import number_in
 from ondol.compiler import Input
 from ondol.errors import RenderError, SpecError
 from ondol.jsontext import Json
@@ -52,7 +53,7 @@ class Trial(BaseModel):
 @team_page
 def playground(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     template = get_template(actor, name)
-    number = number_in(request, "version", template.latest_number)
+    number = number_in(request.GET, "version") or template.latest_number
     if not number:
         return render(request, "playground/empty.html", {"template": template})
     version = version_of(template, number)

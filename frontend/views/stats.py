@@ -8,7 +8,7 @@ from frontend.pages import team_page
 from frontend.reporting import comparison, spreadsheet
 from frontend.reporting.groups import Group, grouping_of, groups_of, name_of
 from frontend.reporting.marks import marks_of
-from frontend.reporting.plots import Timeline, ranking
+from frontend.reporting.plots import Timeline
 from frontend.reporting.ranges import calls_span, range_of
 from templates_app.alerts.alerts import list_alerts
 from templates_app.errors import NotFound
@@ -44,7 +44,7 @@ def hit_rate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "stats/hit_rate.html",
         context
         | {
-            "plots": timeline.plots(groups, marks) | {"ranking": ranking(groups)},
+            "plots": timeline.plots(groups, marks),
             "bucket": timeline.bucket,
             "marks": marks,
             "drawn": [group for group in groups if group.colour],
@@ -77,7 +77,6 @@ def side_by_side(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             "old": old,
             "new": new,
             "sides": sides,
-            "plots": {"ranking": ranking(sides)},
             "lines": comparison.lines_of(old.row.figures, new.row.figures),
             "verdict": comparison.verdict_on(old.name, old.row.figures, new.name, new.row.figures),
         }

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ondol.dialects.tool_calls import tool_call_text
 from ondol.errors import UsageError
 from templates_app.connections.provider import Event
 from templates_app.serving.releases import find
@@ -41,7 +42,7 @@ class Outcome:
 def try_version(
     actor: Actor, name: str, number: int, variables: Mapping[str, Any], connection: str | None = None
 ) -> Generator[str | Outcome, None, None]:
-    """The answer's text piece by piece, then one `Outcome`. Whatever refuses the call raises at once."""
+    """The answer's text and tool calls piece by piece, then one `Outcome`. A refusal raises at once."""
     actor.require(Permission.RUN)
     served = find(actor, name, number=number)
     trial = _Trial(actor, served, connection_for(served.version, connection), variables)
@@ -60,7 +61,7 @@ class _Trial(Run):
                         continue
                     if failure := failure_in(event.data):
                         error = f"The provider broke off: {failure}"
-                    elif text := self._new_text(event):
+                    elif text := self._new_text(event) + tool_call_text(event.data):
                         first_token_ms = self.elapsed_ms() if first_token_ms is None else first_token_ms
                         yield text
         except NotAnswered as failed:

@@ -69,3 +69,11 @@ def test_markup_in_a_diff_stays_text():
     html = render_to_string("components/diff.html", {"sections": sections})
     assert "<i>" not in html and "<b>" not in html and "<script>" not in html
     assert "&lt;<mark>script</mark>&gt;" in html
+
+
+def test_the_page_of_a_small_change_to_a_long_text_stays_small():
+    old = "\n".join(f"Rule {number} is short." for number in range(1, 50_001))
+    html = render_to_string("components/diff.html", {"sections": text_diff("Text", old, old + " Very.")})
+    assert "<mark> Very.</mark>" in html and "Rule 49900 " in html
+    assert "49,796 unchanged lines are left out" in html
+    assert len(html) < 30_000

@@ -120,9 +120,9 @@ def test_a_save_on_top_of_an_unseen_version_is_refused(ask, editor):
     assert ask("save", spec_of("Mine"), status=409, parent=0)["errors"][0]["code"] == "stale_parent"
 
 
-@pytest.mark.parametrize("number", ["9", "0", "x", "9" * 30])
-def test_a_version_that_does_not_exist_is_not_found(ask, editor, number):
-    assert editor.pages.get(f"/t/acme/templates/topics/edit/?from={number}").status_code == 404
+@pytest.mark.parametrize(("number", "status"), [("9", 404), ("9" * 30, 404), ("-1", 400), ("x", 400)])
+def test_a_version_that_does_not_exist_is_refused(ask, editor, number, status):
+    assert editor.pages.get(f"/t/acme/templates/topics/edit/?from={number}").status_code == status
 
 
 def test_changes_in_different_places_are_all_kept():

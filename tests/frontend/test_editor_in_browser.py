@@ -185,12 +185,14 @@ def test_korean_is_composed_at_a_breakpoint_undisturbed_by_the_server_s_answers(
 def test_a_draft_survives_a_reload_a_failed_save_and_an_ended_sign_in(page, author):
     edit(page, author, spec_of("Hello"))
     type_at_end(page, " again")
+    review(page).get_by_label("What changed").fill("Greet twice")
     page.reload()
     expect(text_box(page)).to_have_text("Hello again")
     expect(page.locator("[data-notice=restored]")).to_be_visible()
 
     page.route("**/save/", lambda route: route.abort(), times=1)
     dialog = review(page)
+    expect(dialog.get_by_label("What changed")).to_have_value("Greet twice")
     page.keyboard.press("Enter")
     expect(dialog.get_by_role("alert")).to_contain_text("cannot be reached")
     page.context.clear_cookies(name="sessionid")

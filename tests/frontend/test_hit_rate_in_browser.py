@@ -25,13 +25,10 @@ def test_a_newcomer_opens_the_demo_sees_what_a_broken_cache_costs_and_deletes_it
 
     page.get_by_role("link", name="A model swap breaks the cache").click()
     expect(page.locator("[data-figure=hit-rate]").nth(1)).to_have_text("0%")
-    assert_sound(page)
     page.get_by_role("link", name="Compare versions").click()
     expect(page.get_by_text("v3 caches better than v2.")).to_be_visible()
-    assert_sound(page)
     page.get_by_role("link", name="Alerts 1 open").click()
     expect(page.get_by_text("The model changed")).to_be_visible()
-    assert_sound(page)
 
     page.get_by_role("link", name="Overview").click()
     page.get_by_role("button", name="Delete the demo").click()

@@ -5,23 +5,8 @@ from templates_app.warming import tasks, warm_ups
 from templates_app.warming.models import WarmUp
 from tests.support.browser import assert_accessible, assert_sound, sign_in
 from tests.support.library import publish, spec_of
-from tests.support.shelf import stock
 
-AWKWARD = "<img src=x>" + "wide" * 10
 TOPICS = "/t/acme/templates/topics/"
-
-
-def test_full_pages_are_sound_and_users_markup_stays_text(page, site, admin, editor):
-    wish = stock(site, editor, AWKWARD)
-    sign_in(page, admin)
-    paths = ["templates/", f"requests/{wish.pk}/", "requests/", "partials/house-style/", "warming/"]
-    paths += [
-        f"templates/topics/{rest}" for rest in ("versions/", "versions/3/", "versions/4/promote/", "warming/")
-    ]
-    for path in paths:
-        assert page.goto(f"/t/acme/{path}").ok
-        expect(page.locator("main img")).to_have_count(0)
-        assert_sound(page)
 
 
 def test_the_list_searches_as_you_type_and_keeps_the_search_under_a_tag(page, editor):

@@ -1,7 +1,9 @@
 import pytest
+from django.contrib.auth.models import User
 
 from templates_app.library import partials, templates
 from templates_app.library.models import Label, Partial, Tag, Template, Version
+from templates_app.teams import teams
 from tests.support.library import LONG, publish, spec_of
 from tests.support.shelf import queries_for, read, submit
 
@@ -125,3 +127,11 @@ def test_500_partials_take_as_many_queries_as_one(editor, team):
     few = queries_for(editor, "partials/")
     Partial.objects.bulk_create(Partial(team=team, name=f"p{n}") for n in range(500))
     assert queries_for(editor, "partials/") == few
+
+
+def test_an_empty_team_points_to_one_that_the_command_line_made(admin):
+    User.objects.filter(pk=admin.user.pk).update(is_superuser=True)
+    teams.ensure_team("Backend")
+    for path in ("overview/", "templates/"):
+        assert "You are also in: Backend" in read(admin, path)
+    assert admin.pages.get("/t/backend/settings/keys/").status_code == 200

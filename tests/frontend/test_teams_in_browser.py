@@ -84,10 +84,3 @@ def test_times_are_in_the_readers_zone(page, admin):
     sign_in(page, admin)
     page.goto("/t/acme/settings/audit/")
     expect(page.locator("td time")).to_contain_text("9:30")
-
-
-def test_the_other_settings_pages_are_sound(page, admin):
-    sign_in(page, admin)
-    for path in ("", "connections/", "connections/new/?dialect=gemini", "models/", "models/override/"):
-        page.goto(f"/t/acme/settings/{path}")
-        assert_sound(page)

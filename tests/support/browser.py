@@ -10,6 +10,26 @@ from playwright.sync_api import sync_playwright
 from tests.support.programs import program
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
+# Only the rules that can fail a test, on the first rows of each list: the later ones repeat them.
+RUN_AXE = """only => axe.run(
+    {exclude: ["tbody tr:nth-child(n + 8)", ".diff-line.same:nth-child(n + 12)"]},
+    {
+        runOnly: only ?? axe._audit.rules
+            .filter(rule => rule.enabled && !rule.tags.includes("experimental"))
+            .filter(rule => ["serious", "critical"].includes(rule.impact))
+            .map(rule => rule.id),
+        resultTypes: ["violations"],
+        preload: false,
+    },
+).then(results => results.violations)"""
+RULES_OF_THEME_AND_WIDTH = [
+    "color-contrast",
+    "link-in-text-block",
+    "scrollable-region-focusable",
+    "button-name",
+    "link-name",
+    "summary-name",
+]
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +38,9 @@ def browser():
     # Playwright keeps an event loop running on this thread, which Django takes for asynchronous code.
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        chromium = playwright.chromium.launch(executable_path=path)
+        chromium = playwright.chromium.launch(
+            executable_path=path, args=["--disable-gpu", "--disable-software-rasterizer"]
+        )
         yield chromium
         chromium.close()
 
@@ -32,7 +54,9 @@ def page(browser, live_server):
 
 @contextmanager
 def watched_page(browser, url):
-    context = browser.new_context(base_url=url, viewport={"width": 1440, "height": 900})
+    context = browser.new_context(
+        base_url=url, viewport={"width": 1440, "height": 900}, reduced_motion="reduce"
+    )
     context.set_default_timeout(15_000)
     page = context.new_page()
     page.origin = url
@@ -51,15 +75,13 @@ def sign_in(page, person):
     page.context.add_cookies([{"name": session.key, "value": session.value, "url": page.origin}])
 
 
-def assert_accessible(page):
+def assert_accessible(page, rules=None):
     """axe finds no serious or critical violation in the page as it stands."""
     if not page.evaluate("'axe' in window"):
         page.evaluate(AXE.read_text())
-    violations = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
     serious = [
         f"{violation['id']} at {node['target']}: {node['failureSummary']}"
-        for violation in violations
-        if violation["impact"] in ("serious", "critical")
+        for violation in page.evaluate(RUN_AXE, rules)
         for node in violation["nodes"]
     ]
     assert not serious, "\n".join([page.url, *serious])
@@ -72,4 +94,4 @@ def assert_sound(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= width, f"{page.url} at {width} px"
         if theme:
             page.emulate_media(color_scheme=theme)
-            assert_accessible(page)
+            assert_accessible(page, RULES_OF_THEME_AND_WIDTH if theme == "dark" else None)

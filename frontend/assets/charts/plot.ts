@@ -41,14 +41,6 @@ export interface Timeline {
   marks: Mark[];
 }
 
-export interface Ranking {
-  names: string[];
-  colours: string[];
-  rate: Series;
-  ceiling: Series;
-  breakEven: Series;
-}
-
 Chart.register(BarController, BarElement, CategoryScale, LinearScale, LineController, LineElement, PointElement);
 Chart.register(Tooltip, annotations);
 

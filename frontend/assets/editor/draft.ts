@@ -17,6 +17,7 @@ export interface Subject<Content> {
 interface Kept {
   json: string;
   parent: number;
+  message: string;
   at: number;
 }
 
@@ -29,6 +30,7 @@ export class Draft<Content> {
   /** Addresses that hold a draft which is not this page's own, such as another tab's. */
   private readonly taken = new Set<string>();
   private readonly tabs = new BroadcastChannel(PREFIX);
+  private readonly message = find<HTMLInputElement>("#review [name=message]");
   private timer = 0;
   private hasFailed = false;
 
@@ -41,9 +43,11 @@ export class Draft<Content> {
     this.subject.load(JSON.parse(this.kept?.json ?? this.saved));
     if (this.kept && this.kept.json !== this.saved) {
       this.parent = this.kept.parent;
+      this.message.value = this.kept.message;
       tell("restored", new Date(this.kept.at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }));
     }
     this.keep();
+    this.message.addEventListener("input", () => this.keepSoon());
     document.addEventListener("visibilitychange", () => this.keep());
     addEventListener("beforeunload", (event) => {
       this.keep();
@@ -80,12 +84,13 @@ export class Draft<Content> {
     clearTimeout(this.timer);
     this.timer = 0;
     const json = JSON.stringify(this.subject.read());
+    const message = this.message.value;
     const isDirty = json !== this.saved;
     this.showState(isDirty);
     if (!isDirty) this.store(undefined);
-    else if (json !== this.kept?.json || this.parent !== this.kept.parent || this.hasFailed) {
+    else if (json !== this.kept?.json || this.parent !== this.kept.parent || message !== this.kept.message || this.hasFailed) {
       if (this.taken.has(location.search)) history.replaceState(null, "", `?draft=${Date.now()}`);
-      this.store({ json, parent: this.parent, at: Date.now() });
+      this.store({ json, parent: this.parent, message, at: Date.now() });
     }
   }
 

@@ -15,7 +15,7 @@ async function run(body: unknown, signal: AbortSignal): Promise<string> {
     for await (const line of linesOf(response)) {
       const { text, html } = JSON.parse(line);
       if (html) return html;
-      reply.append(text);
+      reply.append(reply.hasChildNodes() ? text : text.trimStart());
     }
   } catch {
     // A stream that fails and one that ends early are the same to the reader.

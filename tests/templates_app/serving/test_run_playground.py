@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from ondol.dialects import DIALECTS
@@ -65,3 +67,13 @@ def test_a_trial_is_refused_before_it_starts(admin, viewer, outsider, simulator)
     with pytest.raises(Conflict, match="An admin can allow it"):
         tried(admin)
     assert not simulator.calls
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_trial_shows_a_tool_call(admin, simulator, model):
+    schema = {"type": "object", "properties": {"topic": {"const": "pets"}}, "required": ["topic"]}
+    tools = [{"name": "file_under", "parameters": schema}]
+    model = model.replace("sonnet-5-5", "haiku-4-5")  # Sonnet cannot be forced to call a tool.
+    ready(admin, simulator, chat_spec(model, 100, tools=tools, params={"tool_choice": "required"}))
+    arrow, name, arguments = "".join(tried(admin)[0]).split(maxsplit=2)
+    assert (arrow, name, json.loads(arguments)) == ("→", "file_under", {"topic": "pets"})
