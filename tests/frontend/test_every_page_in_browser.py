@@ -54,6 +54,7 @@ def is_a_page(answer):
 def test_every_page_is_sound_and_users_markup_stays_text(page, things, admin, client):
     rows = [row for row in ROWS if row.method == "GET" and not row.is_api and row.path not in CHECKED_IN_USE]
     looks = set()
+    page.set_viewport_size({"width": 1440, "height": 300})
     rows.append(replace(rows[-1], path="/t/acme/settings/connections/new/?dialect=gemini"))
     for row in sorted(rows, key=lambda row: row.allowed != PUBLIC):
         path = row.path.format(**things).replace("/style/", "/house-style/")
@@ -69,5 +70,5 @@ def test_every_page_is_sound_and_users_markup_stays_text(page, things, admin, cl
             sign_in(page, admin)
         assert page.goto(path).ok
         assert page.locator("img[src=x]").count() == 0
-        assert_sound(page)
+        assert_sound(page, skip=[".sidebar"])  # The tests of pages in use check the sidebar.
     assert len(looks) > 30

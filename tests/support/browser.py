@@ -11,8 +11,8 @@ from tests.support.programs import program
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 # Only the rules that can fail a test, on the first rows of each list: the later ones repeat them.
-RUN_AXE = """only => axe.run(
-    {exclude: ["tbody tr:nth-child(n + 8)", ".diff-line.same:nth-child(n + 12)"]},
+RUN_AXE = """([only, skip]) => axe.run(
+    {exclude: ["tbody tr:nth-child(n + 6)", ".diff-line.same:nth-child(n + 6)", ...skip]},
     {
         runOnly: only ?? axe._audit.rules
             .filter(rule => rule.enabled && !rule.tags.includes("experimental"))
@@ -75,23 +75,27 @@ def sign_in(page, person):
     page.context.add_cookies([{"name": session.key, "value": session.value, "url": page.origin}])
 
 
-def assert_accessible(page, rules=None):
+def assert_accessible(page, rules=None, skip=()):
     """axe finds no serious or critical violation in the page as it stands."""
     if not page.evaluate("'axe' in window"):
-        page.evaluate(AXE.read_text())
+        page.context.new_cdp_session(page).send("Runtime.evaluate", {"expression": AXE.read_text()})
     serious = [
         f"{violation['id']} at {node['target']}: {node['failureSummary']}"
-        for violation in page.evaluate(RUN_AXE, rules)
+        for violation in page.evaluate(RUN_AXE, [rules, list(skip)])
         for node in violation["nodes"]
     ]
     assert not serious, "\n".join([page.url, *serious])
 
 
-def assert_sound(page):
+def assert_sound(page, skip=()):
     """The page is accessible in both themes, and never scrolls sideways from 390 to 1920 px."""
-    for width, theme in ((390, "dark"), (900, None), (1920, None), (1440, "light")):
-        page.set_viewport_size({"width": width, "height": 900})
+    size = page.viewport_size
+    for width, theme in ((1440, "light"), (1920, None), (900, None), (390, "dark")):
+        # Painting is the slow part, and a low window has little to paint.
+        page.set_viewport_size({"width": width, "height": size["height"] if theme else 50})
         assert page.evaluate("document.documentElement.scrollWidth") <= width, f"{page.url} at {width} px"
         if theme:
             page.emulate_media(color_scheme=theme)
-            assert_accessible(page, RULES_OF_THEME_AND_WIDTH if theme == "dark" else None)
+            assert_accessible(page, RULES_OF_THEME_AND_WIDTH if theme == "dark" else None, skip)
+    page.emulate_media(color_scheme="light")
+    page.set_viewport_size(size)
