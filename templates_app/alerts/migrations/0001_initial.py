@@ -186,6 +186,7 @@ class Migration(migrations.Migration):
                     "settled_ms",
                     models.BigIntegerField(default=0, help_text="Calls up to here belong to a closed alert."),
                 ),
+                ("checked_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "version",
                     models.ForeignKey(
