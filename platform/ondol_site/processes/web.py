@@ -11,6 +11,7 @@ from django.core.management import CommandError
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
+from granian.server.mp import WorkerProcess
 
 from ondol_site.processes.supervisor import GRACE_SECONDS, stop_with_parent
 from templates_app.teams.turns import SEATS
@@ -21,6 +22,8 @@ CONNECTIONS = 4096
 
 
 def run(address: str, port: int, workers: int) -> None:
+    # Granian has no option for it. Spawned, each worker would import Django again, which doubles the start.
+    WorkerProcess._spawn_method = "fork"
     server = Granian(
         "ondol_site.wsgi:application",
         address=address,
