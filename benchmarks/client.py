@@ -25,6 +25,9 @@ FLAT_MB = 2
 
 def timings(ours: dict[str, Render], python: Path, rounds: int) -> dict[str, float]:
     runs: dict[str, list[float]] = {name: [] for name in (*ours, *PEERS)}
+    os.sched_setaffinity(
+        0, {max(os.sched_getaffinity(0))}
+    )  # The peers inherit it, and the server has the first.
     with subprocess.Popen(
         [python, "-m", "benchmarks.client_peers"],
         cwd=HERE.parent,

@@ -38,7 +38,10 @@ class Server:
         self._client = httpx2.Client(base_url=self.url, timeout=120, trust_env=False)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        response = self._client.request(method, path, json=body, headers=self.headers)
+        """A body in bytes is sent as it is."""
+        content = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
+        headers = self.headers | {"Content-Type": "application/json"}
+        response = self._client.request(method, path, content=content, headers=headers)
         if response.is_error:
             raise SystemExit(f"{method} {path} answered {response.status_code}: {response.text[:500]}")
         return response.json() if response.content else None
