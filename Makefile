@@ -14,12 +14,13 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/.server $(ASSETS)
 	@exec $(BIN)/ondol-server serve $(ARGS)
 
+# Three processes keep two cores busy, since many tests wait for a server.
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
-# The same tests, the engine's aside, on a throwaway PostgreSQL and Redis.
+# The tests that reach the database or the broker, on a throwaway PostgreSQL and Redis.
 test-postgres: setup
-	$(BIN)/python -m tests.support.services $(MAKE) test ARGS="--ignore tests/engine $(ARGS)"
+	$(BIN)/python -m tests.support.services $(MAKE) test ARGS="--ignore tests/engine --ignore-glob '*_in_browser.py' $(ARGS)"
 
 setup: .venv/.dev $(ASSETS)
 
