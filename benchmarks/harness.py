@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,9 @@ from typing import Any
 import httpx2
 import orjson
 import psutil
+
+from ondol_site.processes.web import is_listening
+from tests.support.programs import free_port
 
 HERE = Path(__file__).parent
 CONNECTIONS = 16
@@ -75,11 +77,6 @@ class Load:
         return cls(*map(median, zip(*(vars(run).values() for run in runs), strict=True)))
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 def _on_core(index: int) -> list[str]:
     return ["taskset", "-c", str(_CORES[index])] if _CORES and shutil.which("taskset") else []
 
@@ -98,7 +95,7 @@ def running(command: Sequence[str], port: int, env: Mapping[str, str] = {}) -> I
         )
         try:
             deadline = time.monotonic() + 300
-            while not _listens(port):
+            while not is_listening("127.0.0.1", port):
                 if child.poll() is not None or time.monotonic() > deadline:
                     raise SystemExit(f"{command[0]} did not start:\n{Path(log.name).read_text()}")
                 time.sleep(0.02)
@@ -109,11 +106,6 @@ def running(command: Sequence[str], port: int, env: Mapping[str, str] = {}) -> I
                 child.wait(15)
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

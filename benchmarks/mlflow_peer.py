@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from functools import cache
 
 from benchmarks import peers, workload
-from benchmarks.harness import Server, free_port, running
+from benchmarks.harness import Server, running
+from tests.support.programs import free_port
 
 _API = "/api/2.0/mlflow"
 FETCH = f"{_API}/registered-models/alias?name=big&alias=production"

@@ -14,7 +14,6 @@ from benchmarks.harness import (
     HERE,
     Load,
     Server,
-    free_port,
     load,
     ondol_server,
     print_table,
@@ -24,6 +23,7 @@ from benchmarks.harness import (
 )
 from benchmarks.usage import reporting
 from ondol_site.processes import web
+from tests.support.programs import free_port
 from tests.support.services import postgres
 
 TARGET = 0.75
