@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 
 from templates_app.alerts.alerts import list_alerts
@@ -57,14 +57,12 @@ TEMPLATE = (
 
 
 def links(sections: Sequence[Section], actor: Actor, path: str = "", *args: str) -> list[Link]:
-    """The sections that exist and that the actor may open. The longest URL that starts `path` is current."""
-    urls = {}
-    for section in sections:
-        try:
-            if actor.can(section.permission):
-                urls[section] = reverse(section.url_name, args=[actor.team.slug, *args])
-        except NoReverseMatch:
-            continue
+    """The sections that the actor may open. The longest URL that starts `path` is current."""
+    urls = {
+        section: reverse(section.url_name, args=[actor.team.slug, *args])
+        for section in sections
+        if actor.can(section.permission)
+    }
     current = max((url for url in urls.values() if path.startswith(url)), key=len, default=None)
     return [Link(url, section.label, section.icon, url == current) for section, url in urls.items()]
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import orjson
 
+from ondol import limits
 from ondol.errors import SpecError
-from ondol.jsontext import Json
+from ondol.jsontext import Json, loads, nests_too_deep
 
 _NUMBERS = ("params.max_tokens", "params.temperature", "params.top_p")
 _JSON_FIELDS = (
@@ -52,15 +53,13 @@ def json_text(value: object) -> str:
 
 def read_json(text: str, attr: str) -> Any:
     try:
-        value = orjson.loads(text)
-        # orjson would round an integer of over 64 bits in silence. This way it refuses one.
-        orjson.dumps(json.loads(text))
+        value = loads(text)
     except orjson.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         fault = "a number such as 0.5 or 1024" if attr in _NUMBERS else f"valid JSON: {error.msg} at {where}"
         raise SpecError("invalid_json", f"`{attr}` is not {fault}.", attr=attr) from None
-    except (orjson.JSONEncodeError, RecursionError, ValueError) as error:
-        raise SpecError("invalid_json", f"`{attr}` cannot be kept exactly: {error}.", attr=attr) from None
+    if nests_too_deep(value):
+        raise SpecError("invalid_json", f"`{attr}` nests deeper than {limits.NESTING} levels.", attr=attr)
     return value
 
 

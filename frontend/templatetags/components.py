@@ -1,6 +1,7 @@
 """The design system's tags. docs/frontend.md shows them in use."""
 
 from django import template
+from django.forms import BaseForm
 from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.urls import reverse
@@ -80,3 +81,43 @@ def empty_state(content: str, icon_name: str, title: str) -> str:
 def dialog(content: str, element_id: str, title: str, opened: object = False, wide: bool = False) -> str:
     context = {"content": content, "id": element_id, "title": title, "opened": opened, "wide": wide}
     return render_to_string("components/dialog.html", context)
+
+
+@register.simple_block_tag(takes_context=True)
+def form_dialog(
+    context: template.Context,
+    content: str,
+    element_id: str,
+    title: str,
+    button: str,
+    form: BaseForm | None = None,
+    action: str = "",
+) -> str:
+    """A dialog with `content` above the page's `form`. It opens by itself when that has errors."""
+    form = context["form"] if form is None else form
+    parts = {"introduction": content, "form": form, "action": action, "button": button}
+    body = render_to_string("components/dialog_form.html", parts | {"csrf_token": context["csrf_token"]})
+    return dialog(body, element_id, title, opened=form.errors)
+
+
+@register.simple_block_tag(takes_context=True)
+def page_header(
+    context: template.Context, content: str, title: str, lead: str = "", under: str = "", level: int = 1
+) -> str:
+    """`content` is the buttons. `under` is the URL name of the sidebar's link that leads here."""
+    parent = next((section for section in navigation.MAIN if section.url_name == under), None)
+    parts = {"title": title, "lead": lead, "parent": parent, "level": level, "actions": content}
+    return render_to_string("components/page_header.html", parts | {"team": context.get("team")})
+
+
+@register.simple_block_tag
+def table(content: str, *columns: str, actions: bool = False, style: str = "stacked", label: str = "") -> str:
+    """A column is "Heading" or "Heading|classes". With a `label`, the keyboard can scroll the table."""
+    headings = [column.partition("|")[::2] for column in columns]
+    parts = {"rows": content, "columns": headings, "actions": actions, "style": style, "label": label}
+    return render_to_string("components/table.html", parts)
+
+
+@register.simple_block_tag
+def more_menu(content: str, name: str, small: bool = True) -> str:
+    return render_to_string("components/more_menu.html", {"items": content, "name": name, "small": small})

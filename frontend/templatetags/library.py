@@ -27,6 +27,11 @@ def blocking_errors(version: Version) -> list[Ruling]:
     return errors_of(version)
 
 
+@register.inclusion_tag("library/label.html")
+def label_badge(name: str, protected: bool = False, number: int | None = None) -> dict[str, Any]:
+    return {"name": name, "protected": protected, "number": number}
+
+
 @register.inclusion_tag("library/hit_rate.html")
 def hit_rate(figures: Figures | None) -> dict[str, Any]:
     return {"figures": figures}

@@ -82,8 +82,8 @@ def test_the_cost_falls_only_when_the_prefix_is_cached(ask):
     [
         ({"response_schema": '{\n"a": 1,}'}, "response_schema", "line 2"),
         ({"params": {"temperature": "warm"}}, "params.temperature", "a number"),
-        ({"params": {"extra": '{"seed": 123456789012345678901234567890}'}}, "params.extra", "exactly"),
-        ({"params": {"extra": "[" * 1000 + "]" * 1000}}, "params.extra", "exactly"),
+        ({"params": {"extra": '{"seed": 123456789012345678901234567890}'}}, "params.extra", "64 bits"),
+        ({"params": {"extra": "[" * 1000 + "]" * 1000}}, "params.extra", "deeper"),
         ({"params": {"extra": 5}}, "params.extra", "JSON"),
         ({"variables": [["post", {"type": "array", "example": "5"}]]}, "variables.post", "not of type"),
         ({"variables": 5}, None, "pairs"),

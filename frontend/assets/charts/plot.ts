@@ -49,7 +49,7 @@ export const faded = (name: string, opacity: number): string => token(name).repl
 
 export const UNITS = {
   rate: new Intl.NumberFormat("en", { style: "percent" }),
-  usd: new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumSignificantDigits: 3 }),
+  usd: new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumFractionDigits: 8 }),
 };
 
 export function applyTheme(): void {
