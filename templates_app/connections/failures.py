@@ -29,6 +29,8 @@ _SPEND_LIMIT_SIGNS = (
 )
 # Anthropic says these in a plain 400.
 _SPEND_LIMIT_WORDS = ("api usage limits", "credit balance is too low")
+# The gateway gave up, and the model behind it may have gone on.
+_GATEWAY_TIMEOUTS = (504, 524)
 _BAD_KEY_SIGNS = ("API_KEY_INVALID", "UnrecognizedClientException", "InvalidSignatureException")
 
 
@@ -82,6 +84,7 @@ def from_answer(status: int, headers: Mapping[str, str], text: str, *, names_cac
         status=status,
         retryable=retryable,
         retry_after_s=_retry_after_s(headers, body),
+        maybe_billed=status in _GATEWAY_TIMEOUTS,
         body=body,
     )
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import orjson
 from django import db
+from django.db import transaction
 from django.utils import timezone
 
 from ondol.dialects import DIALECTS
@@ -17,6 +18,7 @@ from templates_app.connections import failures, sender, signing, simulated
 from templates_app.connections.encryption import Unreadable
 from templates_app.connections.failures import ProviderError
 from templates_app.connections.models import Connection
+from templates_app.teams.lease import mark_changed
 from templates_app.teams.turns import step_aside
 
 __all__ = [
@@ -117,7 +119,9 @@ def note_error(connection: Connection, detail: str) -> None:
         return
     connection.last_error, connection.last_error_at = detail, timezone.now() if detail else None
     # The call's own outcome matters more than this note.
-    with suppress(db.OperationalError):
+    with suppress(db.OperationalError), transaction.atomic():
+        if connection.shares_project:  # Renders name its caches only while it has no fault.
+            mark_changed(connection.team)
         Connection.objects.filter(pk=connection.pk).update(
             last_error=detail, last_error_at=connection.last_error_at
         )
@@ -149,7 +153,7 @@ def _send(
     step_aside()
     url, headers, content = _signed_request(connection, method, path, body, timeout_s, streaming)
     left_s = round(deadline - time.monotonic(), 1) or timeout_s
-    return sender.stream(method, url, headers=headers, body=content, timeout_s=left_s)
+    return sender.send(method, url, headers=headers, body=content, timeout_s=left_s, streaming=True)
 
 
 def _signed_request(

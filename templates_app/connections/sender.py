@@ -84,23 +84,12 @@ def send(
     body: bytes | None = None,
     timeout_s: float = 30,
     max_bytes: int = RESPONSE_BYTES,
+    streaming: bool = False,
 ) -> Response:
-    """A whole exchange. Any status is an answer, a redirect too."""
-    response = stream(method, url, headers=headers, body=body, timeout_s=timeout_s, max_bytes=max_bytes)
-    response.read()
-    return response
+    """Any status is an answer, a redirect too. `timeout_s` runs from now to the body's last byte.
 
-
-def stream(
-    method: str,
-    url: str,
-    *,
-    headers: Mapping[str, str] | None = None,
-    body: bytes | None = None,
-    timeout_s: float = 30,
-    max_bytes: int = RESPONSE_BYTES,
-) -> Response:
-    """Returns once the headers are in. `timeout_s` runs from now to the body's last byte."""
+    With `streaming` it returns once the headers are in.
+    """
     try:
         target = addresses.check_url(url, "url")
     except Invalid as error:
@@ -114,7 +103,10 @@ def stream(
         request = httpcore2.Request(method, str(target), headers=all_headers.raw, content=body)
         if body is not None:
             request.headers.append((b"Content-Length", b"%d" % len(body)))
-        return Response(_pool().handle_request(request), call)
+        response = Response(_pool().handle_request(request), call)
+    if not streaming:
+        response.read()
+    return response
 
 
 def ready(host: str, status: int, headers: Mapping[str, str], body: bytes) -> Response:

@@ -26,8 +26,9 @@ from templates_app.serving.run_gate import Gate
 from templates_app.serving.run_memory import ExpiringKeys, one_at_a_time
 from templates_app.serving.run_prefixes import shared_prefixes
 from templates_app.teams.access import Actor, Permission
+from templates_app.teams.turns import step_aside
 from templates_app.usage import ingest, renders
-from templates_app.warming import caches
+from templates_app.warming import cache_calls, caches
 
 TIMEOUT_S = 600
 # Most providers send usage last. Reading on is paid for, so a long answer is still cut off.
@@ -142,15 +143,29 @@ class Run:
             shared = shared_prefixes(self.renderer, self.rendered, self.variables, fixed_tokens)
             with Gate(self.connection, [] if named else shared) as gate:
                 self.at, self.started = timezone.now(), time.monotonic()
-                to_provider = partial(send, self.connection, self.rendered.path, timeout_s=TIMEOUT_S)
-                try:
-                    opened = to_provider(named or self.rendered.request)
-                except ProviderError as error:
-                    if not (named and error.code == "cache_gone"):
-                        raise
-                    caches.forget(self.connection, named["cachedContent"])
-                    opened = to_provider(self.rendered.request)
-                yield opened, gate
+                yield self._send(partial(send, self.connection, self.rendered.path), named), gate
+
+    def _send(self, send: Callable[..., Opened], named: Json | None) -> Opened:
+        """Whatever a provider has against a cache, the full body gets its turn."""
+        if not named:
+            return send(self.rendered.request, timeout_s=TIMEOUT_S)
+        try:
+            return send(named, timeout_s=TIMEOUT_S)
+        except ProviderError as error:
+            if error.code not in ("cache_gone", "refused", "forbidden"):
+                raise
+            is_gone = error.code == "cache_gone"
+        if is_gone:
+            self._forget(named, still_billed=False)
+        opened = self._send(send, None)
+        if not is_gone:  # Only now is it known that the cache was at fault, and not the request.
+            self._forget(named, still_billed=True)
+        return opened
+
+    def _forget(self, named: Json, still_billed: bool) -> None:
+        with suppress(db.Error):
+            cache_calls.forget(self.connection, named["cachedContent"], still_billed=still_billed)
+        step_aside()
 
     def _naming_a_cache(self) -> Json | None:
         if not (self.renderer.model.explicit_cache and self.rendered.breakpoints):
@@ -159,7 +174,9 @@ class Run:
         with one_at_a_time(key):
             if key in _without_cache:
                 return None
-            usable = caches.caches_for_run(self.served.version, self.renderer, self.connection, self.rendered)
+            version, usable = self.served.version, {}
+            with suppress(db.Error):
+                usable = caches.caches_for_run(version, self.renderer, self.connection, self.rendered)
             if not usable:
                 _without_cache.add(key, timezone.now() + ASK_AGAIN_FOR_A_CACHE)
         release = self.served.release.model_copy(update={"caches": usable})

@@ -79,6 +79,7 @@ class _Trial(Run):
         try:
             call = read_answer(origin, finished.answer, to_ms(finished.at), points)
         except UsageError:
+            ingest.record_storage(version, model, None, at=finished.at)
             return False
         usage, price = call.usage, price_of(call, version.template.team)
         self.outcome = replace(

@@ -26,7 +26,10 @@ def note_failure(call: WarmCall, error: ProviderError, *, private: bool) -> None
         pause = timedelta(seconds=min(FIRST_PAUSE_S * 2 ** _failures_before(call), LONGEST_PAUSE_S))
         call.retry_at = now + max(asked, pause)
         call.quiet_until = now + asked if asked else None
-    budget.settle(call, WarmCall.State.FAILED, None if error.maybe_billed else 0.0)
+    if error.maybe_billed:
+        budget.charge(call, WarmCall.State.FAILED, None)
+    else:
+        budget.settle(call, WarmCall.State.FAILED, 0.0)
 
 
 def asked_pause(error: ProviderError) -> timedelta:

@@ -13,11 +13,13 @@ from templates_app.library.templates import get_template
 from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.models import Team
+from templates_app.usage import ingest
 from templates_app.warming import sizes
 from templates_app.warming.models import Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
 
 LARGEST_BUDGET_USD = 1_000_000
+ABANDONED_AFTER = timedelta(minutes=2)
 
 
 class NoLongerWanted(Exception):
@@ -103,6 +105,23 @@ def settle(call: WarmCall, state: WarmCall.State, cost_usd: float | None) -> Non
     counts = ["latency_ms", "input_tokens", "read_tokens", "write_tokens"]
     failure = ["error_code", "detail", "retry_at", "quiet_until"]
     call.save(update_fields=["state", "cost_usd", "held_usd", *counts, *failure])
+
+
+def charge(call: WarmCall, state: WarmCall.State, cost_usd: float | None) -> None:
+    """Settles a call that has no usage to show, and puts its cost in the statistics, even as unknown."""
+    with transaction.atomic():
+        settle(call, state, cost_usd)
+        if call.version:
+            ingest.record_storage(call.version, call.model, cost_usd, at=call.at, id=f"warm-{call.pk}")
+
+
+def write_off_abandoned() -> None:
+    """The calls whose process died before it had the answer."""
+    before = timezone.now() - ABANDONED_AFTER
+    for call in WarmCall.objects.filter(state=WarmCall.State.SENDING, at__lt=before):
+        call.error_code, call.detail = "abandoned", "The process that sent it ended before the answer came."
+        call.retry_at = before
+        charge(call, WarmCall.State.FAILED, None)
 
 
 def _over_budget(prefix: Prefix, most_usd: float, budget: Budget) -> Conflict:

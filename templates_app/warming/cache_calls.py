@@ -1,11 +1,14 @@
-"""The calls that create and extend one of Gemini's explicit caches.
+"""The calls that create, extend and look for Gemini's explicit caches.
 
 Storage is charged to the budget in advance, up to the new expiry, by the call that sets that expiry.
 """
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from ondol.catalog import Rates
@@ -20,9 +23,8 @@ from templates_app.connections.models import Connection
 from templates_app.connections.provider import ProviderError
 from templates_app.errors import Conflict
 from templates_app.teams.lease import mark_changed
-from templates_app.usage import ingest
 from templates_app.warming import backoff, budget, calls
-from templates_app.warming.models import ExplicitCache, Purpose, WarmCall
+from templates_app.warming.models import Entry, ExplicitCache, Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
 
 # A request needs time to get from its render to the provider.
@@ -30,28 +32,39 @@ IN_FLIGHT_S = 30
 # A create whose answer was lost gets this long to show up in the listing.
 SETTLING = timedelta(seconds=10)
 AFTER_A_REFUSAL = timedelta(hours=1)
-LOOK_UP_TIMEOUT_S = 10
+ASK_TIMEOUT_S = 10
 
 
-def forget(connection: Connection, name: str) -> None:
-    """For a cache that the provider says is gone. Renders stop naming it, and a new one can be made."""
+def forget(connection: Connection, name: str, *, still_billed: bool = False) -> None:
+    """Renders stop naming the cache. One that is `still_billed` gets no successor until it has expired."""
+    rows = ExplicitCache.objects.filter(connection=connection, name=name)
     with transaction.atomic():
         mark_changed(connection.team)
-        ExplicitCache.objects.filter(connection=connection, name=name).update(name="")
+        tended = Entry.objects.filter(
+            connection=connection, fingerprint__in=rows.values("fingerprint"), tended=True
+        )
+        tended.update(due_at=timezone.now())
+        rows.update(name="", retry_at=F("expires_at") if still_billed else None)
 
 
-def forget_if_gone(connection: Connection, name: str) -> bool:
-    """Asking is free. Any other failure says nothing of the cache."""
-    if backoff.quiet_until(connection.pk):
-        return False
-    request = wire.look_up(name)
+def forget_if_gone(connection: Connection, name: str) -> None:
+    """Raises any other `ProviderError`, which says nothing of the cache."""
     try:
-        provider.call(connection, request.path, None, method=request.method, timeout_s=LOOK_UP_TIMEOUT_S)
+        _ask(connection, wire.look_up(name))
     except ProviderError as error:
-        if error.code == "cache_gone":
-            forget(connection, name)
-            return True
-    return False
+        if error.code != "cache_gone":
+            raise
+        forget(connection, name)
+
+
+def listed_pages(connection: Connection) -> Iterator[list[Json]]:
+    """All the caches of the connection's project."""
+    token = None
+    while True:
+        page = _ask(connection, wire.listing(token))
+        yield list(objects(page.get("cachedContents")))
+        if not (token := page.get("nextPageToken")):
+            return
 
 
 def renew(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, until: datetime) -> WarmCall | None:
@@ -104,17 +117,18 @@ def _create(prefix: Prefix, purpose: Purpose, cache: ExplicitCache, seconds: int
 
 
 def _adopt_unanswered(prefix: Prefix, cache: ExplicitCache) -> WarmCall | None:
-    call, page = cache.unanswered, None
-    while call and _expiry_asked(call) > timezone.now():
-        request = wire.listing(page)
-        listing = provider.call(prefix.connection, request.path, None, method=request.method).body
-        for listed in objects(listing.get("cachedContents")):
-            if listed.get("displayName") == _display_name(call):
-                return _keep_created(prefix, cache, call, _read(listed))
-        if not (page := listing.get("nextPageToken")):
-            budget.settle(call, WarmCall.State.FAILED, 0.0)
-            break
+    call = cache.unanswered
+    if call is None or _expiry_asked(call) <= timezone.now():
+        return None
+    for listed in chain.from_iterable(listed_pages(prefix.connection)):
+        if listed.get("displayName") == _display_name(call):
+            return _keep_created(prefix, cache, call, _read(listed))
+    budget.charge(call, WarmCall.State.FAILED, 0.0)
     return None
+
+
+def _ask(connection: Connection, request: wire.Call) -> Json:
+    return provider.call(connection, request.path, None, method=request.method, timeout_s=ASK_TIMEOUT_S).body
 
 
 def _send(prefix: Prefix, call: WarmCall, request: wire.Call) -> wire.Cache:
@@ -157,8 +171,7 @@ def _keep(
     with transaction.atomic():
         mark_changed(prefix.team)
         cache.save(update_fields=["name", "tokens", "expires_at", "usable_until", "unanswered", "retry_at"])
-        budget.settle(call, state, cost)
-    ingest.record_storage(prefix.version, call.model, cost, at=call.at)
+        budget.charge(call, state, cost)
     return call
 
 

@@ -23,37 +23,24 @@ from templates_app.errors import Conflict, DomainError
 from templates_app.library.models import Version
 from templates_app.teams.lease import mark_changed
 from templates_app.teams.turns import pause
-from templates_app.warming import calls, policy
-from templates_app.warming.cache_calls import forget, forget_if_gone, renew
-from templates_app.warming.models import Entry, ExplicitCache, Purpose, WarmCall
+from templates_app.warming import backoff, calls, policy
+from templates_app.warming.cache_calls import forget_if_gone, renew
+from templates_app.warming.models import ExplicitCache, Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
-
-__all__ = [
-    "caches_for_run",
-    "check",
-    "expiry",
-    "forget",
-    "hold",
-    "hold_from_now",
-    "hold_seconds",
-    "named_caches",
-    "named_ids",
-    "why_not",
-]
 
 CLAIM = timedelta(seconds=2 * calls.TIMEOUT_S + 30)
 POLL_S = 0.05
 
 
 def named_caches(version: Version, model: Model, connection_id: int | None) -> dict[str, NamedCache]:
-    """The caches that a render may name: none unless callers share the connection's project."""
+    """The caches that a render may name: none unless callers share the project and it can be checked."""
     if not model.explicit_cache:
         return {}
     try:
         connection = choose_connection(version.template.team, model.dialect, connection_id)
     except DomainError:
         return {}
-    return _usable(connection, version) if connection.shares_project else {}
+    return _usable(connection, version) if connection.shares_project and not connection.last_error else {}
 
 
 def caches_for_run(
@@ -116,13 +103,18 @@ def hold(prefix: Prefix, purpose: Purpose, until: datetime, enough: datetime) ->
     )
     _share(cache, prefix.version)
     row = ExplicitCache.objects.filter(pk=cache.pk)
+    by_itself = purpose in (Purpose.RUN, Purpose.KEEP_ALIVE)
+    if cache.name and cache.expires_at >= enough and not by_itself:
+        # A person is about to hear that it exists.
+        backoff.refuse_while_quiet(prefix.connection)
+        forget_if_gone(prefix.connection, cache.name)
+        cache.refresh_from_db()
     deadline = time.monotonic() + calls.TIMEOUT_S
     while not (cache.name and cache.expires_at >= enough):
         now = timezone.now()
         # A person may try again at once, unless that could make a second cache.
-        by_itself = purpose in (Purpose.RUN, Purpose.KEEP_ALIVE)
         if cache.retry_at and now < cache.retry_at and (by_itself or cache.unanswered_id):
-            detail = "The last call for this explicit cache failed. The warm log says why."
+            detail = "The last call for this explicit cache failed, so Ondol waits before the next."
             left_s = (cache.retry_at - now).total_seconds()
             raise ProviderError("backing_off", detail, retryable=True, retry_after_s=left_s)
         as_read = row.filter(name=cache.name, expires_at=cache.expires_at, retry_at=cache.retry_at)
@@ -136,21 +128,6 @@ def hold(prefix: Prefix, purpose: Purpose, until: datetime, enough: datetime) ->
         pause(POLL_S)
         cache.refresh_from_db()
     return None
-
-
-def named_ids() -> list[int]:
-    """The caches that renders name. Callers send those requests, so Ondol never sees them fail."""
-    live = ExplicitCache.objects.filter(usable_until__gt=timezone.now()).exclude(name="")
-    named = live.filter(connection__shares_project=True, connection__last_error="")
-    return list(named.values_list("pk", flat=True))
-
-
-def check(cache_id: int) -> None:
-    """If someone has deleted the cache at the provider, renders go in full until beat has replaced it."""
-    cache = ExplicitCache.objects.select_related("connection__team").filter(pk=cache_id).first()
-    if cache and cache.name and forget_if_gone(cache.connection, cache.name):
-        tended = Entry.objects.filter(connection=cache.connection, fingerprint=cache.fingerprint, tended=True)
-        tended.update(due_at=timezone.now())
 
 
 def expiry(connection: Connection, fingerprint: str) -> datetime | None:

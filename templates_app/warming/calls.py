@@ -1,10 +1,10 @@
 """Sends one warm call: within the budget, into the log, and judged by its usage."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from django.db import transaction
 from django.utils import timezone
 
 from ondol.catalog import Model, Rates
@@ -50,22 +50,19 @@ def send(
         backoff.note_failure(call, error, private=prefix.private)
         raise
     call.latency_ms = answer.latency_ms
-    dialect = prefix.renderer.dialect
+    dialect, points = prefix.renderer.dialect, prefix.rendered.breakpoints
     try:
         usage, tier = dialect.usage(answer.body), dialect.reply(answer.body).tier
+        call.input_tokens = usage.input_tokens
+        call.read_tokens, call.write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
+        cost = cost_usd(usage, rates_of(prefix, call.at, usage.input_tokens, tier), prefix.end.ttl)
+        with transaction.atomic():
+            budget.settle(call, _state(usage, prefix.model), cost)
+            ingest.record_warm(
+                prefix.version, call.model, points, answer.body, at=call.at, latency_ms=call.latency_ms
+            )
     except UsageError:
-        budget.settle(call, WarmCall.State.SENT, None)
-        return Sent(call, answer.body)
-
-    call.input_tokens = usage.input_tokens
-    call.read_tokens, call.write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
-    rates = rates_of(prefix, call.at, usage.input_tokens, tier)
-    budget.settle(call, _state(usage, prefix.model), cost_usd(usage, rates, prefix.end.ttl))
-    with suppress(UsageError):
-        points = prefix.rendered.breakpoints
-        ingest.record_warm(
-            prefix.version, call.model, points, answer.body, at=call.at, latency_ms=call.latency_ms
-        )
+        budget.charge(call, WarmCall.State.SENT, None)
     return Sent(call, answer.body)
 
 

@@ -64,10 +64,11 @@ class WarmCall(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["team", "at"], name="warm_call_by_time"),
+            models.Index(fields=["team", "at", "held_usd"], name="warm_call_by_time"),
             models.Index(fields=["fingerprint", "at"], name="warm_call_by_prefix"),
             models.Index(fields=["first_fingerprint", "at"], name="warm_call_by_first_prefix"),
             models.Index(fields=["connection", "quiet_until"], name="warm_call_by_connection"),
+            models.Index(fields=["at"], condition=models.Q(state="sending"), name="warm_call_under_way"),
         ]
 
     def __str__(self) -> str:
@@ -192,9 +193,10 @@ class ExplicitCache(models.Model):
     name = models.TextField(blank=True)
     tokens = models.BigIntegerField(null=True)
     expires_at = models.DateTimeField(default=timezone.now, help_text="Never later than the provider's.")
-    usable_until = models.DateTimeField(default=timezone.now, help_text="When renders stop naming it.")
+    usable_until = models.DateTimeField(default=timezone.now, db_index=True, help_text="Named until then.")
     claimed_until = models.DateTimeField(null=True, help_text="A process is creating or extending it.")
     retry_at = models.DateTimeField(null=True)
+    check_at = models.DateTimeField(default=timezone.now, help_text="When to ask whether it still exists.")
     unanswered = models.ForeignKey(
         WarmCall, models.SET_NULL, null=True, related_name="+", help_text="A create that may have succeeded."
     )

@@ -10,8 +10,9 @@ from django.conf import settings
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
+from templates_app.connections.models import Connection
 from templates_app.teams.jobs import within_share
-from templates_app.warming import caches, keepalive, planning, schedules, warm_ups
+from templates_app.warming import budget, cache_checks, keepalive, planning, schedules, warm_ups
 from templates_app.warming.models import Entry, ExplicitCache, WarmCall, WarmUp
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def hand_out_due() -> None:
         hurry(tend, entry_id)
     for job_id in warm_ups.due_ids():
         hurry(warm_up, job_id)
+    for connection_id in cache_checks.due_connection_ids():
+        hurry(check_caches, connection_id)
 
 
 @shared_task
@@ -53,15 +56,9 @@ def hand_out_planning() -> None:
 
 
 @shared_task
-def hand_out_cache_checks() -> None:
-    for cache_id in caches.named_ids():
-        hurry(check_cache, cache_id)
-
-
-@shared_task
-def check_cache(cache_id: int) -> None:
-    team_id = ExplicitCache.objects.filter(pk=cache_id).values_list("connection__team", flat=True).first()
-    within_share(team_id, caches.check, cache_id)
+def check_caches(connection_id: int) -> None:
+    team_id = Connection.objects.filter(pk=connection_id).values_list("team", flat=True).first()
+    within_share(team_id, cache_checks.check, connection_id)
 
 
 @shared_task
@@ -79,6 +76,11 @@ def warm_up(job_id: int) -> None:
 @shared_task
 def plan(template_id: int) -> None:
     planning.refresh(template_id)
+
+
+@shared_task
+def write_off() -> None:
+    budget.write_off_abandoned()
 
 
 @shared_task

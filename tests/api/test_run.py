@@ -252,6 +252,27 @@ def test_a_call_on_a_dead_gemini_cache_is_sent_again_in_full(admin, app, simulat
     assert simulator.calls[-1].body["cachedContent"] not in (None, refused.body["cachedContent"])
 
 
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_cache_that_is_refused_in_any_words_fails_no_call_and_gets_no_twin(admin, app, simulator, status):
+    ready(admin, simulator, chat_spec(GEMINI))
+    ask(app)
+    simulator.fail("server_error", status=status)
+    ask(app)
+    ask(app)
+    assert ["cachedContent" in each.body for each in simulator.calls[1:]] == [True, True, False, False]
+    assert len(simulator.stored_caches) == 1
+    assert not call(admin, "GET", "connections/main")["last_error"]
+
+
+def test_a_request_that_is_refused_in_full_too_leaves_the_cache_in_use(admin, app, simulator):
+    ready(admin, simulator, chat_spec(GEMINI))
+    ask(app)
+    simulator.fail("server_error", status=400, times=2)
+    assert error_of(app, 400)["code"] == "refused"
+    ask(app)
+    assert [simulator.calls[-1].body["cachedContent"]] == simulator.stored_caches
+
+
 def test_gemini_calls_go_in_full_when_the_budget_allows_no_cache(admin, app, simulator):
     ready(admin, simulator, chat_spec(GEMINI))
     budget.set_budget(admin.actor, 0)

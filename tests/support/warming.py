@@ -17,6 +17,7 @@ from templates_app.serving.render import render
 from templates_app.usage import ingest
 from templates_app.warming import tasks
 from templates_app.warming.models import Entry, Schedule, WarmUp
+from tests.support.library import call
 
 START = datetime(2027, 1, 4, 0, 10, tzinfo=UTC).timestamp()
 TICK_S = 3
@@ -82,6 +83,11 @@ class Site:
         columns = ((Entry, "due_at"), (WarmUp, "due_at"), (Schedule, "next_at"))
         times = [model.objects.aggregate(at=Min(column))["at"] for model, column in columns]
         return min((at.timestamp() for at in times if at), default=None)
+
+
+def warm_cost(site):
+    (row,) = call(site.admin, "GET", "templates/topics/stats")["versions"]
+    return row["warm_cost_usd"]
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
         "schedule": 5,
         "options": {"expires": 5},
     },
-    "check caches": {
-        "task": "templates_app.warming.tasks.hand_out_cache_checks",
+    "write off": {
+        "task": "templates_app.warming.tasks.write_off",
         "schedule": 60,
         "options": {"expires": 60},
     },

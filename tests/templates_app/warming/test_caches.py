@@ -3,10 +3,11 @@ import pytest
 from templates_app.connections import provider
 from templates_app.connections.models import Connection
 from templates_app.library.plans import renderer_for
-from templates_app.warming import caches, tasks
+from templates_app.warming import cache_calls, caches
 from templates_app.warming.models import WarmCall
 from tests.support.library import call, prose, publish, refusal
 from tests.support.racing import race
+from tests.support.warming import warm_cost
 
 WARM = "templates/topics/versions/1/warm"
 RULES = prose(6000)
@@ -45,8 +46,7 @@ def test_a_cache_is_extended_while_used_then_left_to_expire_with_its_storage_cou
     assert {each.state for each in later} == {"extended"}
     assert (shared.simulator.stored_caches, named(shared)) == ([], None)
     billed = created.input_tokens * 1.5e-6 + shared.simulator.storage_token_hours * 1e-6
-    (row,) = call(shared.admin, "GET", "templates/topics/stats?since=2027-01-01T00:00:00Z")["versions"]
-    assert row["warm_cost_usd"] == pytest.approx(billed, rel=0.001)
+    assert warm_cost(shared) == pytest.approx(billed, rel=0.001)
     assert call(shared.admin, "GET", "warming/budget")["spent_usd"] == pytest.approx(billed, rel=0.001)
 
 
@@ -70,18 +70,44 @@ def test_a_cache_that_was_deleted_at_the_provider_is_replaced_at_its_next_extens
     assert not Connection.objects.get().last_error
 
 
-def test_renders_stop_naming_a_deleted_cache_at_the_next_check(shared):
+def test_renders_stop_naming_a_deleted_cache_within_seconds_and_one_in_use_is_replaced(shared):
     publish(shared.admin, "topics", gemini_spec(), warm=True)
     first = named(shared)
     shared.ask_every(60, 1)
-    shared.simulator.fail("server_error")
-    for _ in range(2):
-        tasks.hand_out_cache_checks()
-        assert named(shared) == first
     shared.simulator.reset()
-    tasks.hand_out_cache_checks()
+    shared.wait(6)
+    assert named(shared) != first
+    shared.wait(6)
+    assert [named(shared)] == shared.simulator.stored_caches
+
+
+def test_one_call_checks_all_of_a_connections_caches_and_a_failed_one_pauses_the_checks(shared):
+    for name in ("topics", "tags", "moods"):
+        publish(shared.admin, name, gemini_spec(prose(6000, name)), warm=True)
+    first, calls = named(shared), len(shared.simulator.calls)
+    shared.simulator.fail("rate_limit", retry_after_s=90)
+    for _ in range(9):
+        shared.wait(10)
+    assert [sent.status for sent in shared.simulator.calls[calls:]] == [429]
+    shared.wait(6)
+    assert [sent.status for sent in shared.simulator.calls[calls:]] == [429, 200]
+    assert named(shared) == first
+
+
+def test_renders_name_no_cache_while_the_provider_refuses_the_connection(shared):
+    publish(shared.admin, "topics", gemini_spec(), warm=True)
+    first = named(shared)
+    shared.simulator.fail("server_error", status=403)
+    shared.wait(6)
     assert named(shared) is None
-    shared.wait(10)
+    call(shared.admin, "POST", "connections/gemini/test")
+    assert named(shared) == first
+
+
+def test_warming_does_not_take_a_deleted_cache_for_a_warm_one(shared):
+    publish(shared.admin, "topics", gemini_spec(), warm=True)
+    shared.simulator.reset()
+    call(shared.admin, "POST", WARM, {"wait": True})
     assert [named(shared)] == shared.simulator.stored_caches
 
 
@@ -99,6 +125,7 @@ def test_a_create_whose_answer_was_lost_is_found_again_and_not_billed_twice(shar
     shared.wait(60)
     assert [named(shared)] == shared.simulator.stored_caches
     assert WarmCall.objects.get().state == "created"
+    assert warm_cost(shared) == pytest.approx(WarmCall.objects.get().cost_usd)
 
 
 def test_a_create_that_failed_is_tried_again(shared):
@@ -107,6 +134,7 @@ def test_a_create_that_failed_is_tried_again(shared):
     shared.wait(60)
     assert [named(shared)] == shared.simulator.stored_caches
     assert WarmCall.objects.get(state="failed").held_usd == 0
+    assert warm_cost(shared) == pytest.approx(WarmCall.objects.get(state="created").cost_usd)
 
 
 @pytest.mark.parametrize("system", ["Be kind.", prose(2500)])
@@ -172,5 +200,5 @@ def test_parallel_runs_make_one_cache_and_a_forgotten_one_is_replaced(site):
 
     (first,) = set(race(*[name] * 6))
     assert site.simulator.stored_caches == [first]
-    caches.forget(connection, first)
+    cache_calls.forget(connection, first)
     assert name() != first

@@ -1,13 +1,16 @@
 import logging
+import sys
 from itertools import pairwise
 
 import pytest
 from django.db import connection as database
 
+from templates_app.connections import provider
 from templates_app.teams.models import Team
-from templates_app.warming import warm
+from templates_app.warming import calls, tasks, warm
 from templates_app.warming.models import WarmCall
 from tests.support.library import LONG, call, publish, refusal, spec_of
+from tests.support.warming import warm_cost
 
 WARM = "templates/topics/versions/1/warm"
 LABEL = "templates/topics/labels/production"
@@ -178,6 +181,40 @@ def test_a_bad_key_or_a_spend_cap_is_not_retried_and_shows_on_the_connection(sit
     assert len(site.simulator.calls) == 1
     assert connection.last_error.startswith("The provider answered 4")
     assert call(site.admin, "GET", "warming/budget")["spent_usd"] == 0
+
+
+@pytest.mark.parametrize(("hang_s", "status"), [(3600, 504), (0, 502)], ids=["ours", "a gateway's"])
+def test_a_time_out_may_have_been_billed_so_the_cost_of_warming_is_unknown(site, monkeypatch, hang_s, status):
+    site.connect()
+    promote(site)
+    site.simulator.fail("server_error")
+    refusal(site.admin, "POST", WARM, {"wait": True}, 502)
+    assert warm_cost(site) > 0
+    if hang_s:
+        monkeypatch.setattr(calls, "TIMEOUT_S", 0.2)
+    site.simulator.fail("hang", hang_s=hang_s)
+    refusal(site.admin, "POST", WARM, {"wait": True}, status)
+    assert warm_cost(site) is None
+
+
+def test_an_answer_without_usage_has_an_unknown_cost(site, endpoint):
+    site.connect(base_url=endpoint.url)
+    assert promote(site)["state"] == "sent"
+    assert warm_cost(site) is None
+
+
+def test_a_call_whose_process_died_is_written_off_at_an_unknown_cost(site, monkeypatch):
+    site.connect()
+    version = publish(site.admin, "topics", spec_of(), warm=True)
+    monkeypatch.setattr(provider, "call", lambda *_, **__: sys.exit())
+    with pytest.raises(SystemExit):
+        warm.warm_version(site.admin.actor, version, wait=True)
+    tasks.write_off()
+    assert warm_cost(site) > 0
+    site.jump(180)
+    tasks.write_off()
+    assert warm_cost(site) is None
+    assert call(site.admin, "GET", "warming/log")["results"][0]["error_code"] == "abandoned"
 
 
 def test_an_unpriced_model_has_an_unknown_cost_that_still_uses_up_the_budget(site):
