@@ -2,8 +2,10 @@
 
 import logging
 from typing import Any
+from urllib.parse import urlsplit
 
 from allauth.account.adapter import DefaultAccountAdapter
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.http import HttpRequest
 from django.urls import reverse
@@ -22,6 +24,11 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
         return reverse("account")
+
+    def get_reset_password_from_key_url(self, key: str) -> str:
+        """Not on the request's host, which whoever asks for the mail can choose."""
+        path: str = urlsplit(super().get_reset_password_from_key_url(key)).path
+        return settings.ONDOL_PUBLIC_URL + path
 
     def add_message(
         self, request: HttpRequest, level: int, message_template: str | None = None, *args: Any, **kwargs: Any

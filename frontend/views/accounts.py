@@ -1,6 +1,10 @@
 """The account page, and those of django-allauth's views that Ondol offers. Sign-up is not among them."""
 
+from typing import Any
+
 from allauth.account import views as account
+from allauth.account.forms import LoginForm
+from django import forms
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -10,6 +14,14 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from frontend.pages import user_page
 from templates_app.teams.first_admin import setup_needed
+
+
+class SignInForm(LoginForm):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        attrs = {"autocomplete": "username", "autocapitalize": "none"}
+        self.fields["login"] = forms.CharField(label="Email or user name", widget=forms.TextInput(attrs))
+        del self.fields["password"].widget.attrs["placeholder"]
 
 
 @user_page
@@ -24,7 +36,7 @@ def reset_password(request: HttpRequest) -> HttpResponse:
     return response
 
 
-sign_in = account.LoginView.as_view(extra_context={"setup_needed": setup_needed})
+sign_in = account.LoginView.as_view(form_class=SignInForm, extra_context={"setup_needed": setup_needed})
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", account_page, name="account"),

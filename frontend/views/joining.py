@@ -6,7 +6,6 @@ from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
-from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
@@ -26,6 +25,16 @@ class PasswordForm(forms.Form):
         help_text="At least 10 characters.",
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
+
+
+class UserNameForm(PasswordForm):
+    username = forms.CharField(
+        label="User name",
+        help_text="You will sign in with it.",
+        widget=forms.TextInput({"autocomplete": "username", "autocapitalize": "none"}),
+    )
+
+    field_order = ["username", "password"]
 
 
 class FirstAdminForm(PasswordForm):
@@ -58,13 +67,14 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
 @public_page
 def join(request: HttpRequest, token: str) -> HttpResponse:
     invitation = invitations.find(token)
-    form = PasswordForm(posted(request))
+    proven = invitations.proves_address(invitation, token)
+    form = (PasswordForm if proven else UserNameForm)(posted(request))
     if request.user.is_authenticated:
         if request.method == "POST":
             return _welcome(request, invitations.accept(token, request.user))
     elif form.is_valid():
         with errors_on(form):
-            actor = invitations.accept_as_new_user(token, form.cleaned_data["password"])
+            actor = invitations.accept_as_new_user(token, **form.cleaned_data)
             login(request, actor.user)
             return _welcome(request, actor)
     if settings.ONDOL_OIDC_URL:
@@ -72,7 +82,9 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     context = {
         "invitation": invitation,
         "role_hint": ROLE_HINTS[invitation.role],
-        "has_account": User.objects.filter(email=invitation.email).exists(),
+        "has_account": invitations.account_of(invitation) is not None,
+        "may_accept": request.user.is_authenticated and invitations.may_accept(invitation, request.user),
+        "proven": proven,
         "form": form,
     }
     return render(request, "joining/invitation.html", context)

@@ -1,4 +1,5 @@
 from django import forms
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -11,7 +12,7 @@ from frontend.roles import ROLE_HINTS
 from frontend.widgets import ExplainedChoiceField
 from templates_app.teams import invitations, members
 from templates_app.teams.access import Actor, Permission
-from templates_app.teams.models import MEMBER_ROLES, Role
+from templates_app.teams.models import MEMBER_ROLES, ApiKey, Role
 
 
 class InvitationForm(forms.Form):
@@ -25,6 +26,10 @@ def member_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             invitation, token = invitations.invite(actor, **form.cleaned_data)
+            if settings.ONDOL_EMAIL_URL:
+                with errors_on(request):
+                    invitations.mail(invitation)
+                    messages.success(request, f"The invitation has also been mailed to {invitation.email}.")
             link = request.build_absolute_uri(reverse("join", args=[token]))
             return shown_once.redirect_with(request, {"email": invitation.email, "link": link})
     context = {
@@ -40,8 +45,9 @@ def member_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 @team_page
 def change_role(request: HttpRequest, actor: Actor, user_id: int) -> HttpResponse:
     with errors_on(request):
-        member = members.change_role(actor, user_id, request.POST.get("role", ""))
-        messages.success(request, f"{member.user.email} now has the {member.role} role.")
+        member, revoked = members.change_role(actor, user_id, request.POST.get("role", ""))
+        messages.success(request, f"{member.user} now has the {member.role} role.")
+        _name_revoked(request, revoked)
     return team_redirect(actor, "members")
 
 
@@ -49,11 +55,12 @@ def change_role(request: HttpRequest, actor: Actor, user_id: int) -> HttpRespons
 @team_page
 def remove(request: HttpRequest, actor: Actor, user_id: int) -> HttpResponse:
     with errors_on(request):
-        member = members.remove_member(actor, user_id)
+        member, revoked = members.remove_member(actor, user_id)
+        _name_revoked(request, revoked)
         if member.user == actor.user:
             messages.success(request, f"You have left {actor.team.name}.")
             return redirect("home")
-        messages.success(request, f"{member.user.email} is no longer a member.")
+        messages.success(request, f"{member.user} is no longer a member.")
     return team_redirect(actor, "members")
 
 
@@ -63,6 +70,12 @@ def withdraw(request: HttpRequest, actor: Actor, invitation_id: int) -> HttpResp
     invitations.withdraw(actor, invitation_id)
     messages.success(request, "The invitation's link no longer works.")
     return team_redirect(actor, "members")
+
+
+def _name_revoked(request: HttpRequest, revoked: list[ApiKey]) -> None:
+    if revoked:
+        names = ", ".join(f"“{key.name}”" for key in revoked)
+        messages.warning(request, f"API keys made with the old role are revoked: {names}.")
 
 
 urlpatterns = [

@@ -3,9 +3,11 @@
 import logging
 from typing import Any
 
+from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.providers.openid_connect import views as oidc
 from allauth.socialaccount.views import login_cancelled
+from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.http import HttpRequest, HttpResponseBase
@@ -21,25 +23,56 @@ logger = logging.getLogger(__name__)
 
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        """It only ever signs in. allauth's `process=connect` would tie any identity to the open account."""
+        sociallogin.state.pop("process", None)
+
     def is_open_for_signup(self, request: HttpRequest, sociallogin: Any) -> bool:
-        """Only from an invitation's page, and for the address that it names."""
-        try:
-            invitation = invitations.find(request.session.get(INVITATION_TOKEN, ""))
-        except NotFound:
-            return False
+        """Only from an invitation's page, and for its address, which the provider or the link must prove."""
         email: str = (sociallogin.user.email or "").lower()
-        return email == invitation.email and not User.objects.filter(email=email).exists()
+        verified = any(address.verified for address in sociallogin.email_addresses)
+        if refusal := _refusal(request.session.get(INVITATION_TOKEN, ""), email, verified):
+            context = {"heading": refusal[0], "explanation": refusal[1]}
+            raise ImmediateHttpResponse(render(request, "socialaccount/refused.html", context))
+        return True
 
     def save_user(self, request: HttpRequest, sociallogin: Any, form: Any = None) -> User:
         with transaction.atomic():
             user: User = super().save_user(request, sociallogin, form)
-            invitations.accept(request.session.pop(INVITATION_TOKEN), user)
+            actor = invitations.accept(request.session.pop(INVITATION_TOKEN), user)
+        messages.success(request, f"Welcome to {actor.team.name}.")
         return user
 
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, error: str, exception: Exception | None, **kwargs: Any
     ) -> None:
-        logger.warning("Single sign-on failed: %s", exception or error)
+        said = " ".join(request.GET.get(part, "") for part in ("error", "error_description")).strip()
+        logger.warning(
+            "Single sign-on failed: %.300r", exception or said or "the sign-in was not started here"
+        )
+
+
+def _refusal(token: str, email: str, verified: bool) -> tuple[str, str] | None:
+    """Why this identity, which matches no account, gets no new one: a heading and an explanation."""
+    if not email:
+        return "No address came back", "Your identity provider did not tell Ondol your e-mail address."
+    unverified = (
+        "Your address is not verified",
+        f"Your identity provider has not verified {email}. Use a password.",
+    )
+    try:
+        invitation = invitations.find(token)
+    except NotFound:
+        uninvited = "You need an invitation", f"{email} has no account. Ask a team's admin for a link."
+        return uninvited if verified else unverified
+    if email != invitation.email:
+        return (
+            "Another address is invited",
+            f"You came as {email}, and this invitation is for {invitation.email}.",
+        )
+    if invitations.account_of(invitation) or not (verified or invitations.proves_address(invitation, token)):
+        return unverified
+    return None
 
 
 def _or_explain(view: View) -> View:

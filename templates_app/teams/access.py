@@ -53,6 +53,10 @@ class Actor:
     key_id: int | None = None
 
     @classmethod
+    def of(cls, member: Membership) -> "Actor":
+        return cls(member.team, member.role, member.user.username, member.user)
+
+    @classmethod
     def system(cls, team: Team, name: str = "Ondol") -> "Actor":
         """For tasks and commands, which act on nobody's behalf."""
         return cls(team, Role.ADMIN, name)
@@ -74,4 +78,15 @@ def actor_for(user: User, team_slug: str) -> Actor:
     membership = memberships.filter(user=user, team__slug=storable(team_slug)).first()
     if membership is None:
         raise NotFound("not_found", "There is no such team, or you are not a member of it.")
-    return Actor(membership.team, membership.role, user.email, user)
+    membership.user = user
+    return Actor.of(membership)
+
+
+def confirm_role(actor: Actor) -> None:
+    """Call it first in a transaction that gives or takes access. It locks the team, so these take turns.
+
+    A request that waited while its sender was removed could otherwise let them back in.
+    """
+    list(Team.objects.select_for_update(no_key=True).filter(pk=actor.team.pk))
+    if actor.user and not actor.team.memberships.filter(user=actor.user, role=actor.role).exists():
+        raise Forbidden("permission_denied", "Your role has changed meanwhile, so nothing was changed.")

@@ -12,7 +12,7 @@ from templates_app.teams.access import Actor
 from templates_app.teams.models import Membership, Role, SetupLink, Team
 from templates_app.teams.teams import create_team
 from templates_app.teams.tokens import digest_of, new_secret
-from templates_app.teams.users import new_user, save_new
+from templates_app.teams.users import save_new, user_with_address
 
 LIFETIME = timedelta(hours=24)
 
@@ -40,7 +40,7 @@ def check_link(token: str) -> None:
 def create_first_admin(token: str, email: str, password: str, team_name: str) -> User:
     """They become an admin of every team that `createkey` has made, or else of a new one."""
     check_link(token)
-    user = new_user(email, password)
+    user = user_with_address(email, password)
     user.is_superuser = True
     with transaction.atomic():
         # Holders of different links take turns here, and all but the first then fail the check.
@@ -50,8 +50,8 @@ def create_first_admin(token: str, email: str, password: str, team_name: str) ->
         save_new(user)
         teams = list(Team.objects.all())
         for team in teams:
-            Membership.objects.create(team=team, user=user, role=Role.ADMIN)
-            audit.record(Actor(team, Role.ADMIN, user.email, user), "member.joined", user.email, "As admin")
+            actor = Actor.of(Membership.objects.create(team=team, user=user, role=Role.ADMIN))
+            audit.record(actor, "member.joined", actor.name, "As admin")
         if not teams:
             create_team(user, team_name)
     return user

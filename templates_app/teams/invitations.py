@@ -1,21 +1,27 @@
 """Invitation links. Each is for one address, works once and expires. They are the only way to an account."""
 
+import logging
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.auth.models import User
+from django.core.mail import send_mail
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from templates_app.errors import Conflict, Forbidden, NotFound
+from templates_app.errors import Conflict, Forbidden, NotFound, Unavailable
 from templates_app.teams import audit
-from templates_app.teams.access import Actor, Permission
+from templates_app.teams.access import Actor, Permission, confirm_role
 from templates_app.teams.members import check_role, list_members
 from templates_app.teams.models import Invitation, Membership
 from templates_app.teams.tokens import digest_of, new_secret
-from templates_app.teams.users import clean_email, new_user, save_new
+from templates_app.teams.turns import step_aside
+from templates_app.teams.users import clean_email, save_new, user_with_address, user_with_name
 
 LIFETIME = timedelta(days=7)
+
+logger = logging.getLogger(__name__)
 
 _GONE = "This invitation has been used or withdrawn, or the link is incomplete. Ask for a new one."
 
@@ -29,6 +35,7 @@ def invite(actor: Actor, email: str, role: str) -> tuple[Invitation, str]:
         raise Conflict("already_member", f"{email} is already a member.", attr="email")
     token = new_secret()
     with transaction.atomic():
+        confirm_role(actor)
         invitations.filter(email=email).delete()
         invitation = Invitation.objects.create(
             team=actor.team,
@@ -40,6 +47,24 @@ def invite(actor: Actor, email: str, role: str) -> tuple[Invitation, str]:
         )
         audit.record(actor, "invitation.created", email, f"As {role}")
     return invitation, token
+
+
+def mail(invitation: Invitation) -> None:
+    """Sends the address a link of its own, which the inviter never sees."""
+    token = new_secret()
+    Invitation.objects.filter(pk=invitation.pk).update(mailed_digest=digest_of(token))
+    text = (
+        f"{invitation.created_by} has invited you to the team {invitation.team.name} in Ondol. "
+        f"To join, open this link within {LIFETIME.days} days:\n\n"
+        f"{settings.ONDOL_PUBLIC_URL}/join/{token}\n\n"
+        "It is for you alone, so do not pass it on. If you expected no invitation, ignore this message.\n"
+    )
+    step_aside()
+    try:
+        send_mail(f"[Ondol] Join {invitation.team.name}", text, None, [invitation.email])
+    except OSError as error:
+        logger.error("The mail server did not take an invitation: %s", error)
+        raise Unavailable("mail_failed", "The invitation could not be mailed. Pass the link on.") from None
 
 
 def list_invitations(actor: Actor) -> QuerySet[Invitation]:
@@ -57,7 +82,8 @@ def withdraw(actor: Actor, invitation_id: int) -> None:
 
 
 def find(token: str) -> Invitation:
-    invitation = Invitation.objects.select_related("team").filter(digest=digest_of(token)).first()
+    digest = digest_of(token)
+    invitation = Invitation.objects.filter(Q(digest=digest) | Q(mailed_digest=digest)).first()
     if invitation is None:
         raise NotFound("link_used", _GONE)
     if invitation.expired:
@@ -67,10 +93,31 @@ def find(token: str) -> Invitation:
     return invitation
 
 
+def proves_address(invitation: Invitation, token: str) -> bool:
+    """Anyone can start a team and invite any address, so holding a link is no proof that it is one's own.
+
+    The link that went to the mailbox is, and so is the word of the server's first admin.
+    """
+    first_admins = User.objects.filter(is_superuser=True)
+    mailed = digest_of(token) == invitation.mailed_digest
+    return mailed or first_admins.filter(username=invitation.created_by).exists()
+
+
+def account_of(invitation: Invitation) -> User | None:
+    return User.objects.filter(email=invitation.email).first()
+
+
+def may_accept(invitation: Invitation, user: User) -> bool:
+    """The address's account. If it has none, an account with no address, as the link's holder could make."""
+    if owner := account_of(invitation):
+        return user == owner
+    return not user.email and not invitation.team.memberships.filter(user=user).exists()
+
+
 def accept(token: str, user: User) -> Actor:
     invitation = find(token)
-    if user.email.lower() != invitation.email:
-        raise Forbidden("wrong_account", f"This invitation is for {invitation.email}, not for {user.email}.")
+    if not may_accept(invitation, user):
+        raise Forbidden("wrong_account", f"This invitation is for {invitation.email}, not for {user}.")
     with transaction.atomic():
         deleted, _ = invitation.delete()
         if not deleted:
@@ -78,15 +125,21 @@ def accept(token: str, user: User) -> Actor:
         member, _ = Membership.objects.get_or_create(
             team=invitation.team, user=user, defaults={"role": invitation.role}
         )
-        actor = Actor(invitation.team, member.role, user.email, user)
-        audit.record(
-            actor, "member.joined", user.email, f"As {member.role}, invited by {invitation.created_by}"
-        )
+        actor = Actor.of(member)
+        detail = f"As {member.role}, invited by {invitation.created_by} as {invitation.email}"
+        audit.record(actor, "member.joined", actor.name, detail)
     return actor
 
 
-def accept_as_new_user(token: str, password: str) -> Actor:
-    user = new_user(find(token).email, password)
+def accept_as_new_user(token: str, password: str, username: str = "") -> Actor:
+    """The account gets the address if the link proves it, and else `username`."""
+    invitation = find(token)
+    if account_of(invitation):
+        raise Conflict("account_exists", "This address has an account. Sign in instead.")
+    if proves_address(invitation, token):
+        user = user_with_address(invitation.email, password)
+    else:
+        user = user_with_name(username, password)
     with transaction.atomic():
         save_new(user)
         return accept(token, user)

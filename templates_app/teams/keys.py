@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from templates_app.errors import Invalid, NotFound
 from templates_app.teams import audit
-from templates_app.teams.access import Actor, Permission
+from templates_app.teams.access import GRANTS, Actor, Permission, confirm_role
 from templates_app.teams.lease import changing, leased
 from templates_app.teams.models import NAME_LENGTH, ApiKey, Role, Team
 from templates_app.teams.tokens import digest_of, new_secret
@@ -51,6 +51,7 @@ def create_key(actor: Actor, name: str, role: str) -> tuple[ApiKey, str]:
         raise Invalid("invalid_choice", f"The role must be one of {', '.join(Role.values)}.", attr="role")
     token = f"ondol_{actor.team.pk}_{new_secret()}"
     with changing(actor.team):
+        confirm_role(actor)
         key = ApiKey.objects.create(
             team=actor.team,
             name=name,
@@ -76,10 +77,26 @@ def revoke_key(actor: Actor, key_id: int) -> ApiKey:
         if key is None:
             raise NotFound("not_found", "There is no such API key.")
         if key.revoked_at is None:
-            key.revoked_at = timezone.now()
-            key.save(update_fields=["revoked_at"])
-            audit.record(actor, "key.revoked", key.name, f"Ends in {key.hint}")
+            _revoke(actor, key)
     return key
+
+
+def revoke_above(actor: Actor, maker: str, role: str | None) -> list[ApiKey]:
+    """Revokes the keys of `maker` that can do more than `role`. Call it inside `changing(team)`.
+
+    App keys stay, so that nobody's leaving stops an application. They change no template or setting.
+    """
+    made = ApiKey.objects.filter(team=actor.team, created_by=maker, revoked_at=None).exclude(role=Role.APP)
+    keys = [key for key in made.order_by("name") if role is None or GRANTS[key.role] > GRANTS[role]]
+    for key in keys:
+        _revoke(actor, key)
+    return keys
+
+
+def _revoke(actor: Actor, key: ApiKey) -> None:
+    key.revoked_at = timezone.now()
+    key.save(update_fields=["revoked_at"])
+    audit.record(actor, "key.revoked", key.name, f"Ends in {key.hint}")
 
 
 def _actors_by_digest(team_id: int) -> dict[str, Actor]:

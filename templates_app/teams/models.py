@@ -99,6 +99,7 @@ class Invitation(models.Model):
     email = models.EmailField()
     role = models.CharField(max_length=10, choices=MEMBER_ROLES)
     digest = models.CharField(max_length=64, unique=True)
+    mailed_digest = models.CharField(max_length=64, blank=True, db_index=True)
     created_by = models.CharField(max_length=254)
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()

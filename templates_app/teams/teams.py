@@ -23,8 +23,7 @@ def create_team(user: User, name: str, *, simulated: bool = False) -> Actor:
     """Anyone with an account may start a team, and is its first admin."""
     with transaction.atomic():
         team = _new_team(clean_line(name, "name", NAME_LENGTH), simulated=simulated)
-        Membership.objects.create(team=team, user=user, role=Role.ADMIN)
-        actor = Actor(team, Role.ADMIN, user.email, user)
+        actor = Actor.of(Membership.objects.create(team=team, user=user, role=Role.ADMIN))
         audit.record(actor, "team.created", team.name)
     return actor
 

@@ -1,4 +1,9 @@
-"""Accounts. A user's name is their e-mail address in lower case, so the database keeps addresses unique."""
+"""Accounts. One is named by its e-mail address where that is known to be its owner's, else by a user name.
+
+A user name has no `@`. So nobody can hold another's address, and a reset link or single sign-on may trust it.
+"""
+
+import re
 
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
@@ -11,6 +16,8 @@ from templates_app.text import clean_line
 
 EMAIL_LENGTH = 150
 
+_USER_NAME = re.compile("[a-z0-9][a-z0-9._-]{0,39}")
+
 
 def clean_email(email: str) -> str:
     email = clean_line(email.lower(), "email", EMAIL_LENGTH)
@@ -21,16 +28,21 @@ def clean_email(email: str) -> str:
     return email
 
 
-def new_user(email: str, password: str) -> User:
-    """Not yet saved: hashing takes a while, and should not happen inside a transaction."""
+def user_with_address(email: str, password: str) -> User:
     email = clean_email(email)
-    user = User(username=email, email=email)
-    try:
-        validate_password(password, user)
-    except ValidationError as error:
-        raise Invalid("weak_password", " ".join(error.messages), attr="password") from None
-    user.set_password(password)
-    return user
+    return _with_password(User(username=email, email=email), password)
+
+
+def user_with_name(username: str, password: str) -> User:
+    username = username.strip().lower()
+    if not _USER_NAME.fullmatch(username):
+        raise Invalid(
+            "invalid_name",
+            "A user name has up to 40 letters a to z, digits, dots, hyphens and underscores, "
+            "and starts with a letter or a digit.",
+            attr="username",
+        )
+    return _with_password(User(username=username), password)
 
 
 def save_new(user: User) -> None:
@@ -38,4 +50,16 @@ def save_new(user: User) -> None:
         with transaction.atomic():
             user.save()
     except IntegrityError:
-        raise Conflict("account_exists", "This address already has an account. Sign in instead.") from None
+        if user.email:
+            raise Conflict("account_exists", "This address has an account. Sign in instead.") from None
+        raise Conflict("name_taken", "This user name is taken.", attr="username") from None
+
+
+def _with_password(user: User, password: str) -> User:
+    """Not yet saved: hashing takes a while, and should not happen inside a transaction."""
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid("weak_password", " ".join(error.messages), attr="password") from None
+    user.set_password(password)
+    return user

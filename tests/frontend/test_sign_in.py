@@ -54,6 +54,12 @@ def test_a_mailed_link_resets_the_password_once_and_ends_other_sessions(
     assert "has been used" in Client().get(link, follow=True).text
 
 
+def test_whoever_asks_for_a_reset_cannot_choose_the_host_of_its_link(client, user, settings, mailoutbox):
+    settings.ONDOL_EMAIL_URL = "memorymail://"
+    client.post("/accounts/password/reset/", {"email": user.email}, headers={"Host": "localhost:4444"})
+    assert f"\n{settings.ONDOL_PUBLIC_URL}/accounts/" in mailoutbox[0].body
+
+
 def test_without_a_mail_server_the_reset_page_says_what_to_do(client, user, mailoutbox):
     assert "changepassword" in client.post("/accounts/password/reset/", {"email": user.email}).text
     assert mailoutbox == []

@@ -36,9 +36,9 @@ def sign_in_as(client, settings, db):
     app = {"provider_id": "sso", "client_id": "ondol", "secret": "secret", "settings": {"server_url": url}}
     settings.SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [app]}}
 
-    def sign_in(email, verified=True):
+    def sign_in(email, verified=True, **form):
         server.person = {"sub": email, "email": email, "email_verified": verified}
-        state = parse_qs(urlsplit(client.post("/accounts/oidc/sso/login/").url).query)["state"]
+        state = parse_qs(urlsplit(client.post("/accounts/oidc/sso/login/", form).url).query)["state"]
         return client.get("/accounts/oidc/sso/login/callback/", {"code": "code", "state": state})
 
     yield sign_in
@@ -56,7 +56,7 @@ def test_the_sign_in_page_offers_it_and_lets_its_form_reach_the_provider(client,
 def test_a_member_signs_in_only_by_an_address_that_the_provider_has_verified(
     client, editor, sign_in_as, verified
 ):
-    sign_in_as(editor.user.email, verified)
+    assert ("has not verified" in sign_in_as(editor.user.email, verified).text) is not verified
     assert (get_user(client) == editor.user) is verified
 
 
@@ -68,10 +68,33 @@ def test_a_stranger_gets_no_account(sign_in_as):
 def test_an_invitation_admits_the_address_that_it_names(client, admin, sign_in_as):
     _, token = invitations.invite(admin.actor, "new@example.com", "editor")
     client.get(f"/join/{token}")
-    assert "You need an invitation" in sign_in_as("stranger@example.com").text
+    refused = sign_in_as("stranger@example.com").text
+    assert ("is for new@example.com" in refused, f"/join/{token}" in refused) == (True, True)
     assert sign_in_as("New@example.com").url == "/"
     user = get_user(client)
     assert (user.username, user.memberships.get().role) == ("new@example.com", "editor")
+
+
+@pytest.mark.parametrize("by_first_admin", [True, False])
+def test_an_address_that_the_provider_has_not_verified_needs_a_link_that_proves_it(
+    client, admin, sign_in_as, by_first_admin
+):
+    User.objects.update(is_superuser=by_first_admin)
+    client.get(f"/join/{invitations.invite(admin.actor, 'new@example.com', 'editor')[1]}")
+    sign_in_as("new@example.com", verified=False)
+    assert User.objects.filter(email="new@example.com").exists() is by_first_admin
+
+
+def test_it_never_leads_into_an_account_that_another_made_from_an_invitation(client, outsider, sign_in_as):
+    _, token = invitations.invite(outsider.actor, "kim@example.com", "editor")
+    invitations.accept_as_new_user(token, "a warm floor in winter", "kim")
+    assert "You need an invitation" in sign_in_as("kim@example.com").text
+
+
+def test_it_does_not_tie_a_strangers_identity_to_the_account_that_is_open(client, editor, sign_in_as):
+    client.force_login(editor.user)
+    assert "You need an invitation" in sign_in_as("stranger@example.com", process="connect").text
+    assert not editor.user.socialaccount_set.exists()
 
 
 def test_a_broken_round_trip_gets_a_page(client, sign_in_as):

@@ -52,8 +52,8 @@ def join(team, role, name=None):
     if role == "app":
         return Person(Actor(team, role, "app (API key)", key_id=key.pk), None, token)
     user = User.objects.create_user(f"{name}@example.com", f"{name}@example.com")
-    Membership.objects.create(team=team, user=user, role=role)
-    return Person(Actor(team, role, user.email, user), user, token)
+    member = Membership.objects.create(team=team, user=user, role=role)
+    return Person(Actor.of(member), user, token)
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from templates_app.errors import Conflict, Forbidden, Invalid, NotFound
-from templates_app.teams import invitations, members
+from templates_app.teams import invitations, keys, members
 from templates_app.teams.models import AuditEntry, Invitation, Membership
 from tests.support.cast import join
 from tests.support.racing import race
@@ -40,7 +40,38 @@ def test_a_viewer_may_leave_but_remove_nobody_else(admin, editor, viewer):
     assert not viewer.user.memberships.exists()
 
 
+@pytest.mark.parametrize(
+    ("role", "kept"),
+    [("editor", {"app", "viewer", "editor"}), ("viewer", {"app", "viewer"}), (None, {"app"})],
+)
+def test_nobody_keeps_a_lost_role_through_a_key_that_they_made(admin, role, kept):
+    made = {
+        name: keys.create_key(admin.actor, name, name)[1] for name in ("app", "viewer", "editor", "admin")
+    }
+    second = join(admin.team, "admin", "second").actor
+    _, others = keys.create_key(second, "other", "admin")
+    if role:
+        _, revoked = members.change_role(second, admin.user.pk, role)
+    else:
+        _, revoked = members.remove_member(second, admin.user.pk)
+    assert {name for name, token in made.items() if keys.authenticate(token)} == kept
+    assert {key.name for key in revoked} == set(made) - kept
+    assert keys.authenticate(others)
+
+
+def test_a_request_that_was_under_way_cannot_bring_a_lost_role_back(admin):
+    members.change_role(join(admin.team, "admin", "second").actor, admin.user.pk, "viewer")
+    for way_back in (
+        lambda: members.change_role(admin.actor, admin.user.pk, "admin"),
+        lambda: invitations.invite(admin.actor, "twin@example.com", "admin"),
+        lambda: keys.create_key(admin.actor, "spare", "admin"),
+    ):
+        with pytest.raises(Forbidden, match="changed meanwhile"):
+            way_back()
+
+
 def test_an_invitation_makes_one_account_with_its_role(admin):
+    User.objects.update(is_superuser=True)
     _, token = invitations.invite(admin.actor, " New@Example.com ", "viewer")
     actor = invitations.accept_as_new_user(token, PASSWORD)
     assert (actor.team, actor.role, actor.name) == (admin.team, "viewer", "new@example.com")
@@ -51,8 +82,8 @@ def test_an_invitation_makes_one_account_with_its_role(admin):
 
 def test_an_invitation_opened_twice_at_once_makes_one_account(transactional_db, admin):
     _, token = invitations.invite(admin.actor, "new@example.com", "editor")
-    race(*[lambda: invitations.accept_as_new_user(token, PASSWORD)] * 4)
-    assert Membership.objects.filter(user__email="new@example.com").count() == 1
+    race(*[lambda name=name: invitations.accept_as_new_user(token, PASSWORD, name) for name in "abcd"])
+    assert (User.objects.count(), Membership.objects.count()) == (2, 2)
 
 
 def test_an_invitation_adds_a_team_to_an_account_but_cannot_take_it_over(admin, outsider):
@@ -68,7 +99,7 @@ def test_an_invitation_adds_a_team_to_an_account_but_cannot_take_it_over(admin, 
 def test_a_weak_password_does_not_use_up_the_invitation(admin):
     _, token = invitations.invite(admin.actor, "new@example.com", "editor")
     with pytest.raises(Invalid, match="too short"):
-        invitations.accept_as_new_user(token, "short")
+        invitations.accept_as_new_user(token, "short", "new")
     assert invitations.find(token)
     assert User.objects.count() == 1
 
