@@ -154,6 +154,7 @@ ROWS = [
     page(ADMIN, "POST templates/topics/versions/3/", {"reason": "Needed"}),
     page(EDITOR, "POST templates/topics/versions/1/restore/"),
     page(VIEWER, "GET templates/topics/playground/"),
+    page(VIEWER, "POST templates/topics/playground/inputs/", TRIAL, as_json=True),
     page(VIEWER, "POST templates/topics/playground/preview/", TRIAL, as_json=True),
     page(EDITOR, "POST templates/topics/playground/run/", TRIAL, as_json=True, logged=False),
     page(EDITOR, "POST templates/topics/playground/probe/", TRIAL, as_json=True, logged=False),
@@ -229,6 +230,7 @@ ROWS = [
     page(VIEWER, "GET warming/log/"),
     page(VIEWER, "GET warming/warm-ups/{warm_up}/"),
     page(VIEWER, "GET templates/topics/warming/", logged=False),
+    page(VIEWER, "GET templates/topics/warming/pending/1/"),
     page(
         ADMIN, "POST templates/topics/warming/", {"cron": "0 9 * * *", "timezone": "UTC", "label": "guarded"}
     ),

@@ -6,9 +6,13 @@ from textwrap import indent
 
 from django.http import HttpRequest
 
+from ondol.compiler import Input
 from ondol.jsontext import Json
 from ondol.spec import split_model
+from templates_app.library.models import Label
+from templates_app.library.plans import plan_for
 
+LONGEST_EXAMPLE = 200
 _SDKS = {
     "openai": ("import openai", "openai.OpenAI()", "responses.create"),
     "openai-chat": ("import openai", "openai.OpenAI()", "chat.completions.create"),
@@ -17,6 +21,24 @@ _SDKS = {
     "bedrock": ("import boto3", 'boto3.client("bedrock-runtime")', "converse"),
     "gemini": ("from google import genai", "genai.Client()", "models.generate_content"),
 }
+_STAND_INS: Json = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
+
+
+def stand_in(each: Input) -> object:
+    """A value of the right type, for a variable that has no example."""
+    return [] if each.is_placeholder else _STAND_INS.get(each.declared.type, f"Example {each.name}")
+
+
+def snippets_for_label(request: HttpRequest, label: Label) -> Json:
+    """With a value for each variable that a caller must send: its example, if that is short."""
+    variables = {}
+    for name, each in plan_for(label.version).inputs.items():
+        example = each.declared.example
+        if each.required:
+            variables[name] = (
+                stand_in(each) if example is None or len(str(example)) > LONGEST_EXAMPLE else example
+            )
+    return snippets(request, label.template.name, label.version.model, variables, label=label.name)
 
 
 def snippets(request: HttpRequest, name: str, model_name: str, variables: Json, **choice: object) -> Json:

@@ -1,4 +1,4 @@
-"""Trying a saved version: its request in any dialect, a streamed run, and the probe."""
+"""Trying a version, or the editor's draft: its request in any dialect, a streamed run, and the probe."""
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -15,8 +15,8 @@ from pydantic import BaseModel, Field
 
 from frontend.editing.calls import answer, body_of
 from frontend.editing.model_choice import models_by_dialect
-from frontend.editing.snippets import snippets
-from frontend.editing.spec_form import json_text, read_json
+from frontend.editing.snippets import snippets, stand_in
+from frontend.editing.spec_form import from_form, json_text, read_json
 from frontend.editing.transcript import transcript
 from frontend.editing.workspace import storage_key
 from frontend.pages import team_page
@@ -27,21 +27,24 @@ from ondol.jsontext import Json
 from ondol.spec import split_model
 from ondol.tiers import Tier
 from templates_app.connections.connections import list_connections
+from templates_app.library.drafts import lint_spec
 from templates_app.library.plans import plan_for
 from templates_app.library.templates import get_template
 from templates_app.library.versions import get_version, list_versions, version_of
+from templates_app.serving.drafts import ReadyDraft, ready_draft
 from templates_app.serving.probe import probe
-from templates_app.serving.releases import find
-from templates_app.serving.run_playground import Outcome, try_version
+from templates_app.serving.releases import Served, find
+from templates_app.serving.run_playground import Outcome, try_draft, try_version
 from templates_app.teams.access import Actor
 
 LISTED_VERSIONS = 100
 
 
 class Trial(BaseModel):
-    version: Annotated[int, Field(ge=1)]
+    version: Annotated[int, Field(ge=0)] = 0
+    draft: Json | None = Field(None, description="As the editor holds it. It is tried in place of `version`.")
     values: dict[str, str] = Field({}, description="Each as JSON text.")
-    model: str | None = None
+    model: str | None = Field(None, description="To preview it for, in place of its own.")
     connection: str | None = None
 
     @property
@@ -54,38 +57,59 @@ class Trial(BaseModel):
 def playground(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     template = get_template(actor, name)
     number = number_in(request.GET, "version") or template.latest_number
-    if not number:
-        return render(request, "playground/empty.html", {"template": template})
-    version = version_of(template, number)
-    inputs = list(plan_for(version).inputs.values())
-    dialect = split_model(version.model)[0]
     versions = list(list_versions(actor, name)[:LISTED_VERSIONS])
+    if number and (chosen := version_of(template, number)) not in versions:
+        versions.append(chosen)
     get_token(request)
-    start = {"key": storage_key(request, template), "number": number, "content": {"model": version.model}}
     context = {
         "template": template,
-        "version": version,
-        "versions": versions if version in versions else [*versions, version],
-        "inputs": [(each, _example(each)) for each in inputs],
-        "dialect": dialect,
-        "connections": [each for each in list_connections(actor) if each.dialect == dialect],
+        "versions": versions,
         "models": models_by_dialect(actor),
-        "start": start,
+        "start": {"key": storage_key(request, template), "number": number},
     }
     return render(request, "playground/page.html", context)
 
 
 @require_POST
 @team_page
+def inputs(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """A call of its own, since only the browser has the draft."""
+    template, trial = get_template(actor, name), body_of(request, Trial)
+    if trial.draft is None:
+        plan = plan_for(version_of(template, trial.version))
+    else:
+        try:
+            plan = lint_spec(actor, from_form(trial.draft), fixes=False).plan
+        except SpecError:  # The preview says why.
+            return answer(html="", model=trial.draft.get("model"))
+    dialect = split_model(plan.spec.model)[0]
+    context = {
+        "template": template,
+        "is_draft": trial.draft is not None,
+        "model": plan.spec.model,
+        "inputs": [(each, _example(each)) for each in plan.inputs.values()],
+        "dialect": dialect,
+        "connections": [each for each in list_connections(actor) if each.dialect == dialect],
+    }
+    return answer(html=render_to_string("playground/inputs.html", context, request), model=plan.spec.model)
+
+
+@require_POST
+@team_page
 def preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """Not counted as a render. Values that do not render are ordinary while typing, so no HTTP error."""
-    trial = body_of(request, Trial)
-    own_model = get_version(actor, name, trial.version).model
-    retarget = {"model": trial.model} if trial.model and trial.model != own_model else {}
+    template, trial = get_template(actor, name), body_of(request, Trial)
+    retarget = {"model": trial.model} if trial.model else {}
+    ready: Served | ReadyDraft
     try:
-        served, variables = find(actor, name, None, trial.version, retarget.get("model")), trial.variables
-        rendered = served.release.rendered(served.renderer, variables)
-        sent = served.release.answer(served.renderer, variables)
+        variables = trial.variables
+        if trial.draft is None:
+            ready = find(actor, name, None, trial.version, trial.model or None)
+            code = snippets(request, name, ready.model_name, variables, version=trial.version, **retarget)
+        else:
+            ready, code = ready_draft(actor, template, from_form(trial.draft | retarget)), {}
+        rendered = ready.release.rendered(ready.renderer, variables)
+        sent = ready.release.answer(ready.renderer, variables)
     except (RenderError, SpecError) as error:
         return answer(notes=render_to_string("playground/notes.html", {"error": error}))
     return answer(
@@ -93,7 +117,7 @@ def preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         prompt=render_to_string("playground/transcript.html", {"turns": transcript(rendered)}),
         path=sent["path"],
         request=orjson.dumps(sent["request"], option=orjson.OPT_INDENT_2).decode(),
-        **snippets(request, name, served.model_name, variables, version=trial.version, **retarget),
+        **code,
     )
 
 
@@ -102,7 +126,10 @@ def preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 def run(request: HttpRequest, actor: Actor, name: str) -> StreamingHttpResponse:
     """One JSON object a line: pieces of `text`, then the outcome's `html`."""
     trial = body_of(request, Trial)
-    pieces = try_version(actor, name, trial.version, trial.variables, trial.connection)
+    if trial.draft is None:
+        pieces = try_version(actor, name, trial.version, trial.variables, trial.connection)
+    else:
+        pieces = try_draft(actor, name, from_form(trial.draft), trial.variables, trial.connection)
     headers = {"X-Accel-Buffering": "no"}
     return StreamingHttpResponse(_lines(pieces), content_type="application/x-ndjson", headers=headers)
 
@@ -111,11 +138,9 @@ def run(request: HttpRequest, actor: Actor, name: str) -> StreamingHttpResponse:
 @team_page
 def run_probe(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     trial = body_of(request, Trial)
-    inputs = plan_for(get_version(actor, name, trial.version)).inputs
+    used = plan_for(get_version(actor, name, trial.version)).inputs
     slow = {
-        key: value
-        for key, value in trial.variables.items()
-        if key in inputs and inputs[key].tier < Tier.HISTORY
+        key: value for key, value in trial.variables.items() if key in used and used[key].tier < Tier.HISTORY
     }
     result = probe(actor, name, trial.version, trial.connection, slow)
     return answer(html=render_to_string("playground/probe.html", {"probe": result}))
@@ -124,6 +149,8 @@ def run_probe(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 def _example(each: Input) -> str:
     """As JSON text, or "" for none."""
     example = each.declared.example
+    if example is None and each.required:
+        example = stand_in(each)
     return json_text(example) if example is not None else ""
 
 
@@ -140,6 +167,7 @@ def _lines(pieces: Generator[str | Outcome, None, None]) -> Iterator[bytes]:
 
 urlpatterns = [
     path("", playground, name="template-playground"),
+    path("inputs/", inputs),
     path("preview/", preview),
     path("run/", run),
     path("probe/", run_probe),

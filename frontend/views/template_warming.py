@@ -24,10 +24,11 @@ from ondol.errors import SpecError
 from templates_app.library.labels import get_label, list_labels
 from templates_app.library.models import Label, Template
 from templates_app.library.templates import get_template
-from templates_app.library.versions import version_of
+from templates_app.library.versions import get_version, version_of
 from templates_app.serving.promote import connection_if_fitting
 from templates_app.teams.access import Actor, Permission
 from templates_app.warming import budget, overview, schedules, warm
+from templates_app.warming.models import WarmUp
 
 
 class PolicyForm(forms.Form):
@@ -117,6 +118,16 @@ def delete_schedule(request: HttpRequest, actor: Actor, name: str, schedule_id: 
     return team_redirect(actor, "template-warming", name)
 
 
+@team_page
+def pending_warm_up(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpResponse:
+    """For a promotion that is waiting for its warm, and so does not know the job yet."""
+    jobs = WarmUp.objects.filter(version=get_version(actor, name, number), due_at__isnull=False)
+    job = jobs.order_by("pk").last()
+    return (
+        render(request, "warming/progress.html", {"warm": job.outcome}) if job else HttpResponse(status=204)
+    )
+
+
 def _forecast(request: HttpRequest, actor: Actor, template: Template, labels: list[Label]) -> dict[str, Any]:
     if not template.latest_number:
         return {}
@@ -151,6 +162,7 @@ def _worth_showing(forecast: Forecast) -> list[Projection]:
 urlpatterns = [
     path("", template_warming, name="template-warming"),
     path("now/", warm_now, name="warm-now"),
+    path("pending/<int:number>/", pending_warm_up, name="pending-warm-up"),
     path("policy/", set_policy, name="warming-policy"),
     path("schedules/<int:schedule_id>/delete/", delete_schedule, name="schedule-delete"),
 ]

@@ -8,7 +8,7 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from frontend import outcomes
-from frontend.first_render import code_for
+from frontend.editing.snippets import snippets_for_label
 from frontend.pages import errors_on, paginate, posted, team_page, team_redirect
 from frontend.review import review_of
 from frontend.version_numbers import number_in
@@ -45,7 +45,7 @@ def history(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "rows": [(version, figures.get(version.pk)) for version in page],
         "numbers": range(template.latest_number, 0, -1),
         "labels": labels,
-        "code": code_for(request, labels[0].label) if labels else None,
+        "code": snippets_for_label(request, labels[0].label) if labels else None,
         "moves": label_history(actor, name)[:MOVES_SHOWN],
         "has_traffic": any(each.requests for each in figures.values()),
         "outcome": outcomes.recall(request, template),

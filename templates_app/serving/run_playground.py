@@ -1,4 +1,4 @@
-"""A person's trial of a saved version.
+"""A person's trial of a version or a draft.
 
 Trials are rare and mostly cold, so as requests they would lower the hit rate, mislead the planner and set off
 alerts. They are booked as warm calls are: in the cost, and in no rate.
@@ -11,8 +11,13 @@ from typing import Any
 
 from ondol.dialects.tool_calls import tool_call_text
 from ondol.errors import UsageError
+from ondol.rendering import Renderer
+from templates_app.connections.choose import choose_connection
 from templates_app.connections.provider import Event
-from templates_app.serving.releases import find
+from templates_app.errors import Conflict
+from templates_app.library.templates import get_template
+from templates_app.serving.drafts import ready_draft
+from templates_app.serving.releases import Served, find
 from templates_app.serving.run import Finished, Run
 from templates_app.serving.run_errors import NotAnswered, failure_in
 from templates_app.teams.access import Actor, Permission
@@ -46,6 +51,19 @@ def try_version(
     actor.require(Permission.RUN)
     served = find(actor, name, number=number)
     trial = _Trial(actor, served, connection_for(served.version, connection), variables)
+    return trial.told(trial.stream())
+
+
+def try_draft(
+    actor: Actor, name: str, spec: object, variables: Mapping[str, Any], connection: str | None = None
+) -> Generator[str | Outcome, None, None]:
+    """As `try_version`. The cost is booked on the template's newest version."""
+    actor.require(Permission.RUN)
+    release, renderer, newest = ready_draft(actor, get_template(actor, name), spec)
+    if newest is None:
+        raise Conflict("no_version", "Save a first version, on which a draft's cost can be booked.")
+    chosen = choose_connection(actor.team, release.model.dialect, connection)
+    trial = _DraftTrial(actor, _ServedDraft(newest, None, release, renderer), chosen, variables)
     return trial.told(trial.stream())
 
 
@@ -91,7 +109,31 @@ class _Trial(Run):
             cost_usd=price.cost_usd,
             uncached_cost_usd=price.uncached_usd,
         )
+        self.book(finished)
+        return True
+
+    def book(self, finished: Finished) -> None:
+        version, model, points = self.served.version, self.served.model_name, self.rendered.breakpoints
         ingest.record_warm(
             version, model, points, finished.answer, at=finished.at, latency_ms=finished.latency_ms
         )
-        return True
+
+
+@dataclass(frozen=True)
+class _ServedDraft(Served):
+    own_renderer: Renderer
+
+    @property
+    def renderer(self) -> Renderer:
+        return self.own_renderer
+
+
+class _DraftTrial(_Trial):
+    """Its prefix is not the version's, which so gets no explicit cache of it, and only the cost."""
+
+    def _naming_a_cache(self) -> None:
+        return None
+
+    def book(self, finished: Finished) -> None:
+        version, model = self.served.version, self.served.model_name
+        ingest.record_storage(version, model, self.outcome.cost_usd, at=finished.at)

@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from templates_app.library import templates
 from templates_app.warming import tasks, warm_ups
-from templates_app.warming.models import WarmUp
+from templates_app.warming.models import Purpose, WarmUp
 from tests.support.browser import assert_accessible, assert_sound, sign_in
 from tests.support.library import publish, spec_of
 
@@ -41,3 +41,16 @@ def test_the_page_follows_a_warm_until_a_worker_has_done_it(page, site, editor, 
     expect(page.locator(".outcome")).to_contain_text("Waiting for a worker.")
     warm_ups.work_on(WarmUp.objects.get().pk)
     expect(page.locator(".outcome")).to_contain_text("tokens were written to the cache", timeout=15_000)
+
+
+def test_a_promotion_says_how_its_warm_is_getting_on(page, site, editor):
+    connection, version = site.connect(), publish(editor, "topics", spec_of(), label=None)
+    sign_in(page, editor)
+    page.goto(TOPICS + "versions/1/promote/")
+    page.route("**/promote/", lambda route: route.fulfill(status=204))  # The page stays, as while it waits.
+    with page.expect_response("**/pending/1/"):
+        page.get_by_role("button", name="Promote to production").click()
+    job = warm_ups.queue(version, connection, Purpose.PROMOTION)
+    expect(page.get_by_text("Waiting for a worker.")).to_be_visible()
+    warm_ups.work_on(job.pk)
+    expect(page.get_by_text("tokens were written to the cache")).to_be_visible(timeout=15_000)

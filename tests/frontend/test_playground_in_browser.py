@@ -9,10 +9,11 @@ from playwright.sync_api import expect
 from ondol.simulator import API_KEY
 from templates_app.connections.connections import create_connection
 from templates_app.library import templates
+from templates_app.library.models import Version
 from templates_app.serving.render import render
 from tests.support.access import MARKUP
 from tests.support.browser import assert_sound, sign_in
-from tests.support.editor import open_page, settle
+from tests.support.editor import open_page, paste, settle
 from tests.support.library import LONG, publish, spec_of
 from tests.support.programs import program
 
@@ -78,13 +79,55 @@ def test_a_run_streams_its_reply_the_second_reads_the_cache_and_the_probe_agrees
     page.problems.clear()
 
 
+def test_a_draft_is_previewed_and_run_before_it_is_saved(page, playground, simulator):
+    open_page(page, "/t/acme/templates/topics/edit/?from=1")
+    paste(page, "A draft about {{ city }}")
+    page.get_by_role("link", name="Try", exact=True).click()
+    expect(page.locator("#prompt")).to_contain_text("Example city")
+    expect(page.get_by_role("tab")).to_have_text(["Prompt", "Request"])
+    page.get_by_label("city").fill("Seoul")
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#outcome")).to_contain_text("Read from the cache")
+    assert [block["text"] for block in simulator.calls[0].body["messages"][0]["content"]] == [
+        "A draft about ",
+        "Seoul",
+    ]
+    assert Version.objects.count() == 1
+    page.locator("summary", has_text="Your draft").click()
+    page.get_by_role("link", name="Version 1").click()
+    expect(page.get_by_label("post")).to_have_value(MARKUP)
+
+
+def test_before_the_first_save_there_is_nothing_to_try_until_there_is_a_draft(page, editor):
+    templates.create_template(editor.actor, "topics")
+    sign_in(page, editor)
+    open_page(page, PLAYGROUND)
+    expect(page.get_by_text("Nothing to try yet")).to_be_visible()
+    page.get_by_role("link", name="Open the editor").click()
+    settle(page)
+    paste(page, "{% if %}")
+    page.get_by_role("link", name="Playground").click()
+    expect(page.locator("#notes")).to_contain_text("This does not render.")
+
+
 def test_the_playground_says_what_it_lacks(editor):
-    def text(response):
-        return response.content.decode()
+    def ask(call, **trial):
+        return editor.pages.post(f"{PLAYGROUND}{call}/", trial, "application/json").json()
+
+    spec = spec_of("{{ post }}" + LONG)
+    publish(editor, "topics", spec, label=None)
+    for trial in ({"version": 1}, {"draft": spec}):
+        assert "needs a connection" in ask("inputs", **trial)["html"]
+        assert "Put variables at the end" in ask("preview", **trial)["notes"]
+
+
+@pytest.mark.parametrize("model", [None, "openai:gpt-5.6-terra"])
+def test_a_draft_gives_the_request_that_it_will_give_once_saved(editor, model):
+    def request_of(**trial):
+        trial |= {"values": {"post": '"Hello"'}, "model": model}
+        return editor.pages.post(PLAYGROUND + "preview/", trial, "application/json").json()["request"]
 
     templates.create_template(editor.actor, "topics")
-    assert "Nothing to try yet" in text(editor.pages.get(PLAYGROUND))
-    publish(editor, "topics", spec_of("{{ post }}" + LONG), label=None)
-    assert "needs a connection" in text(editor.pages.get(PLAYGROUND))
-    preview = editor.pages.post(PLAYGROUND + "preview/", {"version": 1}, "application/json")
-    assert "Put variables at the end" in preview.json()["notes"]
+    draft = request_of(draft=spec_of())
+    publish(editor, "topics", spec_of(), label=None)
+    assert draft == request_of(version=1)

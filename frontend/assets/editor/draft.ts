@@ -1,6 +1,6 @@
 // The author's unsaved work: kept in this browser until it is saved or discarded.
 // A draft belongs to the page's address, query included, so `?from=2` cannot replace the usual draft.
-import { find } from "../lib/dom";
+import { find, on } from "../lib/dom";
 import { hide, tell } from "./notices";
 import { start } from "./page";
 import { keep, keysUnder, recall } from "./storage";
@@ -21,6 +21,9 @@ interface Kept {
   at: number;
 }
 
+/** The draft of the editor whose address has this query. */
+export const keptDraft = (query: string) => recall<Kept>(PREFIX + query);
+
 export class Draft<Content> {
   /** The newest version whose changes the draft knows of. */
   parent = start.newest;
@@ -39,7 +42,7 @@ export class Draft<Content> {
   async open(): Promise<void> {
     if (start.readOnly) return this.subject.load(JSON.parse(this.saved));
     this.tabs.onmessage = ({ data: [query, isKept] }) => void (isKept ? this.taken.add(query) : this.taken.delete(query));
-    this.kept = await recall<Kept>(PREFIX + location.search);
+    this.kept = await keptDraft(location.search);
     this.subject.load(JSON.parse(this.kept?.json ?? this.saved));
     if (this.kept && this.kept.json !== this.saved) {
       this.parent = this.kept.parent;
@@ -47,6 +50,10 @@ export class Draft<Content> {
       tell("restored", new Date(this.kept.at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }));
     }
     this.keep();
+    on("click", "#try", (link) => {
+      this.keep();
+      (link as HTMLAnchorElement).search = location.search && `draft=${encodeURIComponent(location.search)}`;
+    });
     this.message.addEventListener("input", () => this.keepSoon());
     document.addEventListener("visibilitychange", () => this.keep());
     addEventListener("beforeunload", (event) => {
@@ -113,8 +120,8 @@ export class Draft<Content> {
 
   private showState(isDirty: boolean): void {
     const version = `Version ${this.version}${this.version < this.parent ? ` of ${this.parent}` : ""}`;
-    find("#draft-state").textContent = isDirty ? "Draft, kept in this browser" : this.version ? version : "Not saved yet";
+    find("#draft-state").textContent = isDirty ? "Unsaved draft" : this.version ? version : "Not saved yet";
     find("#draft-state").classList.toggle("dirty", isDirty);
-    find("#discard").hidden = !isDirty;
+    find("#draft-actions").hidden = !isDirty;
   }
 }

@@ -2,19 +2,16 @@ import { jsonEditor } from "../editor/code";
 import { bind } from "../editor/fields";
 import { Latest } from "../editor/latest";
 import { showFailure } from "../editor/notices";
-import { showHtml, start } from "../editor/page";
-import { keysUnder } from "../editor/storage";
-import type { Fields } from "../editor/types";
+import { showHtml } from "../editor/page";
 import { find } from "../lib/dom";
 import { sendJson } from "../lib/http";
 import { values, watchInputs } from "../playground/inputs";
+import { chooseSubject, type Subject } from "../playground/subject";
 import { offerTrials } from "../playground/trials";
 
 /** Values that do not render get `notes` alone. */
 type Preview = { notes: string } & Partial<Record<"prompt" | "path" | "request" | "curl" | "python", string>>;
 
-const shownFor = start.content as Fields;
-const trial = () => ({ version: start.number, values: values() });
 const failure = find("#preview-failure");
 
 function show({ notes, prompt = "", path = "", request = "", curl = "", python = "" }: Preview): void {
@@ -30,14 +27,23 @@ function show({ notes, prompt = "", path = "", request = "", curl = "", python =
   find("#python pre").textContent = python;
 }
 
-const preview = new Latest<Preview>(
-  () => sendJson("preview/", { ...trial(), ...shownFor }),
-  show,
-  (error) => showFailure(failure, error),
-);
-bind(find("#preview"), shownFor, () => preview.request());
-await watchInputs(() => preview.request());
-preview.request(0);
-if (document.querySelector("#run")) offerTrials(trial);
-find("#has-draft").hidden = !(await keysUnder(`${start.key}draft/`)).length;
+async function open(subject: Subject): Promise<void> {
+  const { html, model } = await sendJson<{ html: string; model: string }>("inputs/", subject);
+  const trial = () => ({ ...subject, values: values() });
+  const shownFor = { model };
+  const preview = new Latest<Preview>(
+    () => sendJson("preview/", { ...trial(), model: shownFor.model === model ? null : shownFor.model }),
+    show,
+    (error) => showFailure(failure, error),
+  );
+  showHtml(find("#fields"), html);
+  bind(find("#preview"), shownFor, () => preview.request());
+  if (html) await watchInputs(() => preview.request());
+  preview.request(0);
+  if (document.querySelector("#run")) offerTrials(trial);
+}
+
+const subject = await chooseSubject();
+find(subject ? ".playground" : "#nothing").hidden = false;
+if (subject) await open(subject).catch((error) => showFailure(failure, error, "Reload the page to try again."));
 document.body.dataset.loaded = "true";

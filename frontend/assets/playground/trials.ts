@@ -1,6 +1,6 @@
 // The calls that reach a provider: a streamed run, and the probe.
 import { showFailure } from "../editor/notices";
-import { find } from "../lib/dom";
+import { find, on } from "../lib/dom";
 import { HttpError, linesOf, send, sendJson } from "../lib/http";
 
 const result = find("#result");
@@ -57,5 +57,5 @@ export function offerTrials(body: () => object): void {
   const form = find<HTMLFormElement>("#inputs");
   form.onsubmit = (event) => (event.preventDefault(), attempt(find("#run"), "Reply", run));
   form.onkeydown = (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit());
-  find("#probe").onclick = () => attempt(find("#probe"), "Probe", probe);
+  on("click", "#probe", (button) => attempt(button, "Probe", probe));
 }

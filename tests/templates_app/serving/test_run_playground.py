@@ -6,7 +6,8 @@ from ondol.dialects import DIALECTS
 from ondol.errors import RenderError
 from templates_app.errors import Conflict, Forbidden, NotFound
 from templates_app.library.models import Template
-from templates_app.serving.run_playground import try_version
+from templates_app.library.templates import create_template
+from templates_app.serving.run_playground import try_draft, try_version
 from templates_app.usage import traffic
 from templates_app.usage.models import Event
 from tests.support.runs import LLAMA, MODELS, ask, chat_spec, figures, ready
@@ -77,3 +78,24 @@ def test_a_trial_shows_a_tool_call(admin, simulator, model):
     ready(admin, simulator, chat_spec(model, 100, tools=tools, params={"tool_choice": "required"}))
     arrow, name, arguments = "".join(tried(admin)[0]).split(maxsplit=2)
     assert (arrow, name, json.loads(arguments)) == ("→", "file_under", {"topic": "pets"})
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_draft_s_trial_adds_its_cost_to_the_newest_version_and_nothing_else(admin, simulator, model):
+    ready(admin, simulator, chat_spec(model))
+    draft = chat_spec(model)
+    draft["messages"][0]["content"] = "A new first line.\n" + draft["messages"][0]["content"]
+    *_, outcome = try_draft(admin.actor, "topics", draft, {"post": "Lost cat"})
+    (call,) = simulator.calls
+    assert "A new first line." in json.dumps(call.body)
+    assert outcome.input_tokens == call.input_tokens
+    row = figures(admin)
+    assert (row["requests"], row["warm_cost_usd"]) == (0, pytest.approx(outcome.cost_usd))
+    assert Event.objects.get().input_tokens == 0
+
+
+def test_a_draft_needs_the_right_to_run_and_a_version_to_be_booked_on(admin, viewer):
+    create_template(admin.actor, "topics")
+    for person, error in [(viewer, Forbidden), (admin, Conflict)]:
+        with pytest.raises(error, match="first version" if person is admin else None):
+            try_draft(person.actor, "topics", chat_spec(MODELS[0]), {"post": "Lost cat"})
