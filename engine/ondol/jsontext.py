@@ -13,6 +13,10 @@ Json = dict[str, Any]
 _STRING_OR_LONG_INTEGER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(?<![\d.eE+-])(-?\d{19,}+)(?![.eE])')
 
 
+class Decoded(dict[str, Any]):
+    """Variables that came from `loads`, within the nesting limit. A render need not check them again."""
+
+
 def present(**fields: Any) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 

@@ -90,7 +90,10 @@ class Release(_Data):
 
     def describe(self, rendered: Rendered) -> Json:
         points, model = rendered.breakpoints, self.model.name
-        template, version = self.template, self.version
+        template, version, warnings = self.template, self.version, rendered.warnings
+        markers = 0
+        for point in points:
+            markers += point.ttl is not None
         return {
             "render_id": make_render_id(self.team_key, template, version, self.label, model, points),
             "template": template,
@@ -101,10 +104,10 @@ class Release(_Data):
             "cache": {
                 "fingerprint": points[0].fingerprint if points else None,
                 "prefix_tokens": self.prefix_tokens if points else 0,
-                "breakpoints": len([point for point in points if point.ttl]),
+                "breakpoints": markers,
                 "ttl": points[0].ttl if points else None,
             },
-            "warnings": [*map(dict, self.warnings), *rendered.warnings],
+            "warnings": [*map(dict, self.warnings), *warnings] if self.warnings else warnings,
         }
 
     def naming_a_cache(

@@ -4,7 +4,8 @@ import hashlib
 import hmac
 import os
 import time
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from base64 import urlsafe_b64decode
+from binascii import b2a_base64
 from collections.abc import Sequence
 from functools import lru_cache
 from random import Random
@@ -16,6 +17,7 @@ from ondol.errors import UsageError
 from ondol.tiers import Breakpoint, Tier
 
 _SEAL_BYTES = 9
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 # A nonce need only be unique. Not the module's own generator, which a program may seed, nor a system call.
 _nonces = Random()
@@ -40,10 +42,9 @@ def make_render_id(
     model: str,
     breakpoints: Sequence[Breakpoint],
 ) -> str:
-    points = [*map(tuple, breakpoints)]
-    now_ms = time.time_ns() // 1_000_000
-    facts = orjson.dumps([_nonces.getrandbits(64), now_ms, template, version, label, model, points])
-    return urlsafe_b64encode(_seal(team_key, facts) + facts).rstrip(b"=").decode()
+    nonce, now_ms = _nonces.getrandbits(64), time.time_ns() // 1_000_000
+    facts = orjson.dumps([nonce, now_ms, template, version, label, model, breakpoints], default=tuple)
+    return b2a_base64(_seal(team_key, facts) + facts).rstrip(b"=\n").translate(_URL_SAFE).decode()
 
 
 def read_render_id(team_key: bytes, render_id: str) -> RenderFacts:

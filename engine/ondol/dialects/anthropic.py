@@ -80,17 +80,24 @@ class Anthropic(Dialect):
             }
         return body
 
-    def _conversation(self, model: Model, turns: Turns) -> Json:
-        system: list[Json] = []
-        messages: list[Json] = []
-        for turn in turns:
-            if isinstance(turn, Native):
-                messages.append(_native(turn))
-            elif turn.role == "system":
-                system += _blocks(turn)
-            else:
-                messages.append({"role": turn.role, "content": _blocks(turn) if model.markers else turn.text})
-        return {"system": system, "messages": messages} if system else {"messages": messages}
+    def _turn(self, model: Model, turn: Turn) -> Json:
+        if not model.markers and turn.role != "system":
+            return {"role": turn.role, "content": turn.text}
+        content: list[Json] = []
+        for block in turn.blocks:
+            content.append({"type": "text", "text": block.text})
+            if block.ttl:
+                content[-1]["cache_control"] = _marker(block.ttl)
+        return {"role": turn.role, "content": content}
+
+    def _plain(self, model: Model, messages: list[Json]) -> list[Json]:
+        return fields.as_text_blocks(messages) if model.markers else fields.as_strings(messages)
+
+    def _marked(self, message: Json, ttl: str) -> Json:
+        return fields.with_marker(message, "content", "text", {"cache_control": _marker(ttl)})
+
+    def _conversation(self, system: list[Json], messages: list[Json]) -> Json:
+        return fields.system_and_messages(system, messages)
 
     def marks_tools(self, spec: Spec, model: Model) -> bool:
         return bool(model.markers and spec.tools)
@@ -204,18 +211,3 @@ def _vertex_url(target: Target) -> str:
 
 def _marker(ttl: str) -> Json:
     return {"type": "ephemeral"} if ttl == "5m" else {"type": "ephemeral", "ttl": ttl}
-
-
-def _blocks(turn: Turn) -> list[Json]:
-    return [
-        {"type": "text", "text": block.text, "cache_control": _marker(block.ttl)}
-        if block.ttl
-        else {"type": "text", "text": block.text}
-        for block in turn.blocks
-    ]
-
-
-def _native(turn: Native) -> Json:
-    if not turn.ttl:
-        return turn.message
-    return fields.with_marker(turn.message, "content", "text", {"cache_control": _marker(turn.ttl)})

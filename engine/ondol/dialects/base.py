@@ -12,7 +12,7 @@ from ondol.catalog.model import Model
 from ondol.dialects.answers import AnswerReader
 from ondol.dialects.endpoints import Router
 from ondol.dialects.fields import clashes, merged, without, without_markers
-from ondol.dialects.turns import Native, Turns
+from ondol.dialects.turns import Native, PackedTurns, Plain, Turn, Turns
 from ondol.dialects.usage import dig
 from ondol.jsontext import Json
 from ondol.spec import Message, Spec
@@ -59,16 +59,38 @@ class Dialect(Router, AnswerReader):
         """The body without the conversation and `params.extra`."""
 
     @abstractmethod
-    def _conversation(self, model: Model, turns: Turns) -> Json: ...
+    def _turn(self, model: Model, turn: Turn) -> Json:
+        """As a message. Its blocks carry a `ttl` only if `model.markers`; without one, it is one block."""
 
-    def body(self, spec: Spec, model: Model, turns: Turns) -> Json:
-        """The live request. Blocks carry a `ttl` only if `model.markers`; a turn without one is one block."""
+    @abstractmethod
+    def _plain(self, model: Model, messages: list[Json]) -> list[Json]:
+        """What `_turn` would make of each, in one go."""
+
+    def _marked(self, message: Json, ttl: str) -> Json:
+        """A copy of an adopted message, with a breakpoint at its end. Only for dialects with markers."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def _conversation(self, system: list[Json], messages: list[Json]) -> Json:
+        """The fields of the body that hold them. `system` is empty unless the dialect is `system_first`."""
+
+    def body(self, spec: Spec, model: Model, turns: PackedTurns) -> Json:
         body = self._settings(spec, model)
         if spec.params.extra:
             body = merged(body, without_markers(without(spec.params.extra, self._reserved))[0])
         for key, value in self._defaults.items():
             body.setdefault(key, value)
-        body.update(self._conversation(model, turns))
+        system: list[Json] = []
+        messages: list[Json] = []
+        for turn in turns:
+            if isinstance(turn, Turn):
+                is_apart = self.system_first and turn.role == "system"
+                (system if is_apart else messages).append(self._turn(model, turn))
+            elif isinstance(turn, Plain):
+                messages += self._plain(model, turn.messages)
+            else:
+                messages.append(self._marked(turn.message, turn.ttl) if turn.ttl else turn.message)
+        body.update(self._conversation(system, messages))
         return body
 
     def marks_tools(self, spec: Spec, model: Model) -> bool:

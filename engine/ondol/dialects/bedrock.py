@@ -15,7 +15,7 @@ from ondol.dialects.base import Dialect, Refusal
 from ondol.dialects.endpoints import Headers, Target, json_headers, url_part
 from ondol.dialects.schemas import declaration, for_claude
 from ondol.dialects.streams import AwsEventStream, Decoder
-from ondol.dialects.turns import Native, Turns, with_tail
+from ondol.dialects.turns import Native, Turn, Turns, with_tail
 from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
 from ondol.jsontext import Json, present
 from ondol.spec import Message, Spec
@@ -74,24 +74,22 @@ class Bedrock(Dialect):
             body.setdefault("outputConfig", {})["textFormat"] = text_format
         return body
 
-    def _conversation(self, model: Model, turns: Turns) -> Json:
-        system: list[Json] = []
-        messages: list[Json] = []
-        for turn in turns:
-            if isinstance(turn, Native):
-                message = turn.message
-                if turn.ttl:
-                    message = message | {"content": [*message["content"], _cache_point(turn.ttl)]}
-                messages.append(message)
-                continue
-            content: list[Json] = system if turn.role == "system" else []
-            for block in turn.blocks:
-                content.append({"text": block.text})
-                if block.ttl:
-                    content.append(_cache_point(block.ttl))
-            if turn.role != "system":
-                messages.append({"role": turn.role, "content": content})
-        return {"system": system, "messages": messages} if system else {"messages": messages}
+    def _turn(self, model: Model, turn: Turn) -> Json:
+        content: list[Json] = []
+        for block in turn.blocks:
+            content.append({"text": block.text})
+            if block.ttl:
+                content.append(_cache_point(block.ttl))
+        return {"role": turn.role, "content": content}
+
+    def _plain(self, model: Model, messages: list[Json]) -> list[Json]:
+        return [{"role": each["role"], "content": [{"text": each["content"]}]} for each in messages]
+
+    def _marked(self, message: Json, ttl: str) -> Json:
+        return message | {"content": [*message["content"], _cache_point(ttl)]}
+
+    def _conversation(self, system: list[Json], messages: list[Json]) -> Json:
+        return fields.system_and_messages(system, messages)
 
     def marks_tools(self, spec: Spec, model: Model) -> bool:
         return (

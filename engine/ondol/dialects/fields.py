@@ -1,4 +1,4 @@
-"""Handling of other people's JSON: a spec's `params.extra` and a caller's own messages. All on copies."""
+"""Handling of other people's JSON: a spec's `params.extra` and a caller's own messages. None alters it."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from ondol.errors import RenderError
 from ondol.jsontext import Json
 
-_MARKERS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
+_MARKERS = frozenset({"cache_control", "prompt_cache_breakpoint", "cachePoint"})
 # The fields that hold more blocks. Tool arguments, schemas and JSON results stand under other names.
 _HOLDS_BLOCKS = frozenset(
     {"content", "output", "source", "toolResult", "tool_calls", "tool_references", "tools", "toolConfig"}
@@ -40,7 +40,9 @@ def without(fields: Json, keys: Collection[str]) -> Json:
 
 
 def without_markers(message: Json) -> tuple[Json, bool]:
-    """A copy with no cache marker on any block, however nested, and whether it had one."""
+    """With no cache marker on any block, however nested, and whether it had one."""
+    if not _names_a_marker(message):
+        return message, False
     found = False
 
     def clean(value: Any) -> Any:
@@ -58,6 +60,20 @@ def without_markers(message: Json) -> tuple[Json, bool]:
         }
 
     return clean(message), found
+
+
+def _names_a_marker(message: Json) -> bool:
+    values: list[Any] = [message]
+    for value in values:
+        if isinstance(value, dict):
+            for key in value:
+                if key in _HOLDS_BLOCKS:
+                    values.append(value[key])
+                elif key in _MARKERS:
+                    return True
+        elif isinstance(value, list):
+            values += value
+    return False
 
 
 def not_a_message(dialect: str, reason: str) -> RenderError:
@@ -91,6 +107,21 @@ def checked_blocks(
         if foreign and kind in foreign:
             raise not_a_message(dialect, f"a block of type `{kind}` belongs to another dialect")
     return blocks
+
+
+def as_strings(plain: list[Json]) -> list[Json]:
+    return [{"role": message["role"], "content": message["content"]} for message in plain]
+
+
+def as_text_blocks(plain: list[Json]) -> list[Json]:
+    return [{"role": each["role"], "content": [{"type": "text", "text": each["content"]}]} for each in plain]
+
+
+def system_and_messages(system: list[Json], messages: list[Json]) -> Json:
+    blocks: list[Json] = []
+    for message in system:
+        blocks += message["content"]
+    return {"system": blocks, "messages": messages} if blocks else {"messages": messages}
 
 
 def with_marker(message: Json, key: str, text_type: str, marker: Json) -> Json:

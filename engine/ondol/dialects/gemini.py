@@ -9,11 +9,12 @@ from ondol.dialects import usage as read
 from ondol.dialects.base import Dialect
 from ondol.dialects.endpoints import Headers, Options, Target, json_headers, vertex_origin, vertex_parent
 from ondol.dialects.schemas import declaration
-from ondol.dialects.turns import Native, Turns, with_tail
+from ondol.dialects.turns import Native, Turn, Turns, with_tail
 from ondol.dialects.usage import Reply, Usage, count, dig, objects, string
 from ondol.jsontext import Json, present
 from ondol.spec import Spec
 
+_ROLES = {"system": "system", "user": "user", "assistant": "model"}
 _TOOL_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _VERTEX_TIERS = {"TRAFFIC_TYPE_UNSPECIFIED": None, "ON_DEMAND": "standard"}
 
@@ -87,23 +88,16 @@ class Gemini(Dialect):
             body["generationConfig"] = generation
         return body
 
-    def _conversation(self, model: Model, turns: Turns) -> Json:
-        system: list[Json] = []
-        contents: list[Json] = []
-        for turn in turns:
-            if isinstance(turn, Native):
-                contents.append(turn.message)
-            elif turn.role == "system":
-                system.append({"text": turn.text})
-            else:
-                contents.append(
-                    {"role": "user" if turn.role == "user" else "model", "parts": [{"text": turn.text}]}
-                )
-        return (
-            {"systemInstruction": {"parts": system}, "contents": contents}
-            if system
-            else {"contents": contents}
-        )
+    def _turn(self, model: Model, turn: Turn) -> Json:
+        return {"role": _ROLES[turn.role], "parts": [{"text": turn.text}]}
+
+    def _plain(self, model: Model, messages: list[Json]) -> list[Json]:
+        return [{"role": _ROLES[each["role"]], "parts": [{"text": each["content"]}]} for each in messages]
+
+    def _conversation(self, system: list[Json], messages: list[Json]) -> Json:
+        if not system:
+            return {"contents": messages}
+        return {"systemInstruction": {"parts": [each["parts"][0] for each in system]}, "contents": messages}
 
     def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
         body = self.body(spec, model, with_tail(model, turns))

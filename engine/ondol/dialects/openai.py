@@ -84,8 +84,26 @@ class OpenAiResponses(OpenAiDialect):
             body["text"] = {"format": {"type": "json_schema", **named_schema(spec.response_schema)}}
         return body
 
-    def _conversation(self, model: Model, turns: Turns) -> Json:
-        return {"input": [_item(turn, model.markers) for turn in turns]}
+    def _turn(self, model: Model, turn: Turn) -> Json:
+        has_parts = model.markers and turn.role != "assistant"  # Assistant turns refuse `input_text` parts.
+        return {
+            "role": _ROLES[turn.role],
+            "content": text_parts(turn, "input_text") if has_parts else turn.text,
+        }
+
+    def _plain(self, model: Model, messages: list[Json]) -> list[Json]:
+        items = fields.as_strings(messages)
+        for item in items if model.markers else ():
+            if item["role"] == "user":
+                item["content"] = [{"type": "input_text", "text": item["content"]}]
+        return items
+
+    def _marked(self, message: Json, ttl: str) -> Json:
+        marker = {"prompt_cache_breakpoint": breakpoint_marker(ttl)}
+        return fields.with_marker(message, _content_field(message), "input_text", marker)
+
+    def _conversation(self, system: list[Json], messages: list[Json]) -> Json:
+        return {"input": messages}
 
     def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
         if model.warm == "prewarm" and model.markers:
@@ -170,14 +188,3 @@ class OpenAiResponses(OpenAiDialect):
 
 def _content_field(item: Json) -> str:
     return "output" if item.get("type") in _MARKABLE_OUTPUTS else "content"
-
-
-def _item(turn: Turn | Native, markers: bool) -> Json:
-    if isinstance(turn, Native):
-        if not turn.ttl:
-            return turn.message
-        marker = {"prompt_cache_breakpoint": breakpoint_marker(turn.ttl)}
-        return fields.with_marker(turn.message, _content_field(turn.message), "input_text", marker)
-    if not markers or turn.role == "assistant":  # Assistant turns refuse `input_text` parts.
-        return {"role": _ROLES[turn.role], "content": turn.text}
-    return {"role": _ROLES[turn.role], "content": text_parts(turn, "input_text")}

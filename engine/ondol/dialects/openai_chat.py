@@ -83,8 +83,18 @@ class OpenAiChat(OpenAiDialect):
             }
         return body
 
-    def _conversation(self, model: Model, turns: Turns) -> Json:
-        return {"messages": [_message(turn, model.markers) for turn in turns]}
+    def _turn(self, model: Model, turn: Turn) -> Json:
+        return {"role": turn.role, "content": text_parts(turn, "text") if model.markers else turn.text}
+
+    def _plain(self, model: Model, messages: list[Json]) -> list[Json]:
+        return fields.as_text_blocks(messages) if model.markers else fields.as_strings(messages)
+
+    def _marked(self, message: Json, ttl: str) -> Json:
+        marker = {"prompt_cache_breakpoint": breakpoint_marker(ttl)}
+        return fields.with_marker(message, "content", "text", marker)
+
+    def _conversation(self, system: list[Json], messages: list[Json]) -> Json:
+        return {"messages": messages}
 
     def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
         body = self.body(spec, model, with_tail(model, turns))
@@ -144,12 +154,3 @@ class OpenAiChat(OpenAiDialect):
             {"30m": written} if written else {},
             count(usage, "completion_tokens"),
         )
-
-
-def _message(turn: Turn | Native, markers: bool) -> Json:
-    if isinstance(turn, Turn):
-        return {"role": turn.role, "content": text_parts(turn, "text") if markers else turn.text}
-    if not turn.ttl:
-        return turn.message
-    marker = {"prompt_cache_breakpoint": breakpoint_marker(turn.ttl)}
-    return fields.with_marker(turn.message, "content", "text", marker)

@@ -40,8 +40,39 @@ class Native:
     """Whether the caller's own cache markers were taken out of `message`."""
     ttl: str | None = None
 
+    @property
+    def role(self) -> Role:
+        return "assistant" if self.from_model else "user"
+
+
+@dataclass(slots=True)
+class Plain:
+    """A caller's messages with no breakpoint among them, each a `role` and a `content` that is not blank.
+
+    They stay one list because a history is long: a `Turn` for each would cost more than the rest of a render.
+    """
+
+    messages: list[Json]
+
+    @property
+    def role(self) -> Role:
+        """The last one's."""
+        role: Role = self.messages[-1]["role"]
+        return role
+
 
 Turns = Sequence[Turn | Native]
+PackedTurns = Sequence[Turn | Native | Plain]
+
+
+def unpacked(turns: PackedTurns) -> list[Turn | Native]:
+    result: list[Turn | Native] = []
+    for turn in turns:
+        if isinstance(turn, Plain):
+            result += [Turn(message["role"], [Block(message["content"])]) for message in turn.messages]
+        else:
+            result.append(turn)
+    return result
 
 
 def with_tail(model: Model, turns: Turns) -> Turns:

@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
 
 import orjson
 
 from ondol import limits
 from ondol.catalog.model import Model, ttl_seconds
 from ondol.dialects.base import Dialect
-from ondol.dialects.turns import Block, Native, Turn
+from ondol.dialects.turns import Block, Native, PackedTurns, Plain, Turn
+from ondol.jsontext import Json
 from ondol.spec import Role
 from ondol.tiers import Breakpoint, Tier
 
@@ -18,115 +21,148 @@ TOOLS = -1
 
 
 @dataclass(slots=True)
-class Cell:
-    """Text between two borders, or one of a caller's messages. Cells of one message share its number."""
+class TextCell:
+    """The template's text between two borders. Cells of one message share its number."""
 
     message: int
     role: Role
-    content: str | Native
-    is_blank: bool = False
+    text: str
     _digest: bytes = b""
 
     @property
     def digest(self) -> bytes:
         if not self._digest:
-            content = self.content
-            data = content.encode() if isinstance(content, str) else orjson.dumps(content.message)
-            self._digest = hashlib.sha256(data).digest() + self.role.encode()
+            self._digest = hashlib.sha256(self.text.encode()).digest() + self.role.encode()
         return self._digest
 
 
-def text_cell(message: int, role: Role, text: str) -> Cell:
-    return Cell(message, role, text, not text or text.isspace())
+Cell = TextCell | Native | Json
+"""A caller's message is `Native`, or as it came if it is a `role` and a `content` that is not blank."""
 
 
 class Draft:
-    def __init__(self, dialect: Dialect, model: Model, marks_tools: bool = False) -> None:
-        self.cells: list[Cell] = []
-        self.ends: list[tuple[int, Tier]] = [(TOOLS, Tier.FIXED)] if marks_tools else []
-        """The last cell of each prefix. The fixed one ends with the tools until fixed text follows."""
-        self._dialect = dialect
-        self._model = model
+    __slots__ = ("cells", "dialect", "ends", "model")
+
+    def __init__(
+        self, dialect: Dialect, model: Model, cells: list[Cell], ends: list[tuple[int, Tier]]
+    ) -> None:
+        self.dialect = dialect
+        self.model = model
+        self.cells = cells
+        self.ends = ends
+        """The last cell of each prefix. The fixed one may end with the `TOOLS`, until fixed text follows."""
 
     def copy(self) -> "Draft":
-        other = Draft(self._dialect, self._model)
-        other.cells, other.ends = self.cells.copy(), self.ends.copy()
-        return other
+        return Draft(self.dialect, self.model, self.cells.copy(), self.ends.copy())
 
     def end_prefix(self, tier: Tier) -> None:
         """End a prefix at the last place that can be marked, if one has come since the prefix before."""
         start = self.ends[-1][0] + 1 if self.ends else 0
-        end = self._last_markable(start, len(self.cells))
+        end = self._last(self._is_markable, start, len(self.cells))
         if end is None:
             return
         if tier == Tier.FIXED:
             self.ends.clear()
-        if tier == Tier.HISTORY and self._model.markers and not self._dialect.looks_back:
+        if tier == Tier.HISTORY and self.model.markers and not self.dialect.looks_back:
             self._mark_previous_history(start, end)
         self.ends.append((end, tier))
 
     def _mark_previous_history(self, start: int, end: int) -> None:
         """For a provider that reads only at a request's own markers: mark the last request's end too."""
-        reply = next((at for at in range(end, start - 1, -1) if self.cells[at].role == "assistant"), start)
-        previous = self._last_markable(start, reply)
+        reply = self._last(_is_from_model, start, end + 1) or start
+        previous = self._last(self._is_markable, start, reply)
         if previous is not None:
             del self.ends[limits.BREAKPOINTS - 2 :]
             self.ends.append((previous, Tier.HISTORY))
 
-    def _last_markable(self, start: int, stop: int) -> int | None:
+    def _last(self, fits: Callable[[Cell], bool], start: int, stop: int) -> int | None:
         for at in range(stop - 1, start - 1, -1):
-            cell = self.cells[at]
-            if cell.is_blank:
-                continue
-            if not self._model.markers:
-                return at
-            if isinstance(cell.content, Native):
-                if cell.content.markable:
-                    return at
-            elif cell.role != "assistant" or self._dialect.marks_assistant:
+            if fits(self.cells[at]):
                 return at
         return None
+
+    def _is_markable(self, cell: Cell) -> bool:
+        if isinstance(cell, TextCell) and (not cell.text or cell.text.isspace()):
+            return False
+        if not self.model.markers:
+            return True
+        if isinstance(cell, Native):
+            return cell.markable
+        return self.dialect.marks_assistant or not _is_from_model(cell)
 
     def breakpoints(
         self, settings: hashlib.blake2b, ttl_of: Callable[[Tier, str], str | None]
     ) -> tuple[Breakpoint, ...]:
-        """`settings` is a hash that has taken in all that the cache keys on beside the messages."""
+        """`settings` is a keyed hash that has taken in all that the cache keys on beside the messages."""
         points = []
-        prefix, hashed, message = settings.copy(), 0, None
+        prefix, start, message = hashlib.sha256(), 0, None
         longest = None
         for end, tier in self.ends:
-            for cell in self.cells[hashed : end + 1]:
-                prefix.update((b"+" if cell.message == message else b"|") + cell.digest)
-                message = cell.message
-            hashed = end + 1
-            fingerprint = prefix.hexdigest()
+            run: Any
+            for kind, run in groupby(self.cells[start : end + 1], type):
+                if kind is TextCell:
+                    for cell in run:
+                        prefix.update((b"+" if cell.message == message else b"|") + cell.digest)
+                        message = cell.message
+                    continue
+                if kind is Native:
+                    listed = orjson.dumps([cell.message for cell in run])
+                else:
+                    listed = orjson.dumps(list(run), option=orjson.OPT_SORT_KEYS)
+                # A comma before each, so that it makes no difference where earlier prefixes end.
+                prefix.update(b",")
+                prefix.update(memoryview(listed)[1:-1])
+            start = end + 1
+            keyed = settings.copy()
+            keyed.update(prefix.digest())
+            fingerprint = keyed.hexdigest()
             if ttl := ttl_of(tier, fingerprint):
                 ttl = longest = min(longest, ttl, key=ttl_seconds) if longest else ttl
             points.append(Breakpoint(tier, fingerprint, ttl))
         return tuple(points)
 
-    def turns(self, points: tuple[Breakpoint, ...]) -> list[Turn | Native]:
+    def turns(self, points: tuple[Breakpoint, ...]) -> PackedTurns:
         """A block ends at a marker or at its message's end. Blank text joins what follows, if anything."""
-        ttls = {end: points[at].ttl for at, (end, _) in enumerate(self.ends)}
-        turns: list[Turn | Native] = []
-        cells, last = self.cells, len(self.cells) - 1
+        ttls = {}
+        for number, point in enumerate(points):
+            ttls[self.ends[number][0]] = point.ttl
+        turns: list[Turn | Native | Plain] = []
         blocks: list[Block] = []
-        text, is_blank = "", True
-        for at, cell in enumerate(cells):
-            content, ttl = cell.content, ttls.get(at)
-            if isinstance(content, Native):
-                turns.append(
-                    Native(content.message, content.from_model, content.markable, content.had_markers, ttl)
-                )
-                continue
-            text += content
-            is_blank &= cell.is_blank
-            ends_message = at == last or cells[at + 1].message != cell.message
-            if ttl or ends_message:
-                if not is_blank:
-                    blocks.append(Block(text, ttl))
-                text, is_blank = "", True
-            if ends_message and blocks:
-                turns.append(Turn(cell.role, blocks))
-                blocks = []
+        cells, count, at, text = self.cells, len(self.cells), 0, ""
+        while at < count:
+            cell, ttl = cells[at], ttls.get(at)
+            if isinstance(cell, TextCell):
+                text += cell.text
+                after = cells[at + 1] if at + 1 < count else None
+                goes_on = isinstance(after, TextCell) and after.message == cell.message
+                if ttl or not goes_on:
+                    if text and not text.isspace():
+                        blocks.append(Block(text, ttl))
+                    text = ""
+                if blocks and not goes_on:
+                    turns.append(Turn(cell.role, blocks))
+                    blocks = []
+            elif isinstance(cell, Native):
+                turns.append(replace(cell, ttl=ttl) if ttl else cell)
+            elif ttl:
+                turns.append(Turn(cell["role"], [Block(cell["content"], ttl)]))
+            else:
+                run = self._plain_run(at, min([end for end in ttls if end > at], default=count))
+                turns.append(Plain(run))
+                at += len(run) - 1
+            at += 1
         return turns
+
+    def _plain_run(self, start: int, stop: int) -> list[Json]:
+        run: list[Any] = []
+        for at in range(start, stop):
+            if type(cell := self.cells[at]) is not dict:
+                break
+            run.append(cell)
+        return run
+
+
+def _is_from_model(cell: Cell) -> bool:
+    if isinstance(cell, Native):
+        return cell.from_model
+    return (cell.role if isinstance(cell, TextCell) else cell["role"]) == "assistant"

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ondol.compiler import CompiledMessage, Hole, Plan, Text
 from ondol.dialects.base import Dialect
-from ondol.spec import Placeholder
+from ondol.spec import Placeholder, Role
 from ondol.tiers import Tier
 
 
@@ -19,6 +19,10 @@ class Stretch:
     tier: Tier
     pieces: list[Text | Hole] = field(default_factory=list)
     ends_prefix: bool = False
+
+    @property
+    def role(self) -> Role | None:
+        return None if isinstance(self.message, Placeholder) else self.message.role
 
     @cached_property
     def parts(self) -> list[str | Hole]:

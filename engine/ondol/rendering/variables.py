@@ -11,7 +11,7 @@ import orjson
 from ondol import limits
 from ondol.compiler import Input, Plan
 from ondol.errors import RenderError
-from ondol.jsontext import nests_too_deep
+from ondol.jsontext import Decoded, nests_too_deep
 
 Warnings = list[dict[str, str]]
 
@@ -27,7 +27,7 @@ def bind(
     given = 0
     for name, expected in inputs.items():
         if name in variables:
-            values[name] = _checked(expected, variables[name])
+            values[name] = _checked(expected, variables[name], type(variables) is Decoded)
             given += 1
         elif expected.required:
             missing.append(name)
@@ -42,8 +42,8 @@ def bind(
     return values
 
 
-def _checked(expected: Input, value: Any) -> Any:
-    if not (type(value) is str and value.isascii()):
+def _checked(expected: Input, value: Any, is_decoded: bool) -> Any:
+    if not (is_decoded or (type(value) is str and value.isascii())):
         value = _as_json_data(expected.name, value)
     if expected.declared.accepts(value) or (value is None and not expected.required):
         return value

@@ -45,7 +45,7 @@ def variable_in_system(survey: Survey) -> Iterator[Finding]:
     if not survey.model.explicit_cache or survey.plan.spec.cache.ttl == "off":
         return
     for item in survey.items:
-        if item.tier > Tier.RARELY and getattr(item.stretch.message, "role", None) == "system":
+        if item.tier > Tier.RARELY and item.stretch.role == "system":
             yield Finding(
                 code="variable_in_system",
                 message=f"An explicit cache on {survey.model.id} holds all of the system text, "

@@ -10,7 +10,7 @@ from ondol.compiler import CompiledMessage, Hole, Plan, Text
 from ondol.compiler.sources import Span
 from ondol.errors import Position
 from ondol.rendering import Renderer
-from ondol.rendering.draft import TOOLS, text_cell
+from ondol.rendering.draft import TOOLS, TextCell
 from ondol.rendering.outline import Stretch, placeholder_tier
 from ondol.rules.carried import CarriedText
 from ondol.rules.report import Layout, LayoutBreakpoint, LayoutSpan, RuleSettings, SpanKind
@@ -91,7 +91,7 @@ class Survey:
     @cached_property
     def _last_question(self) -> int:
         """The last user message, if it changes with each request. Otherwise, past all messages."""
-        of_user = [item for item in self.items if getattr(item.stretch.message, "role", None) == "user"]
+        of_user = [item for item in self.items if item.stretch.role == "user"]
         last = [item for item in of_user if item.stretch.index == of_user[-1].stretch.index]
         asks = any(item.tier == Tier.REQUEST for item in last)
         return last[0].stretch.index if asks else len(self.plan.messages)
@@ -172,7 +172,7 @@ class Survey:
         draft = self.renderer.new_draft()
         for stretch in outline:
             text = "".join(part if isinstance(part, str) else "value" for part in stretch.parts) or "messages"
-            draft.cells.append(text_cell(stretch.index, getattr(stretch.message, "role", "user"), text))
+            draft.cells.append(TextCell(stretch.index, stretch.role or "user", text))
             if stretch.ends_prefix:
                 draft.end_prefix(stretch.tier)
         counts = {id(item.stretch): count for count, item in enumerate(self.items, 1)}

@@ -29,8 +29,8 @@ class Budget:
 
     def __init__(self) -> None:
         self.call_depth = 0
+        self.printed = 0
         self._steps = 0
-        self._printed = 0
         self._free_bytes = limits.WORKING_BYTES
         self._weights: dict[int, tuple[object, int]] = {}
         self._refunds: dict[int, int] = {}
@@ -39,8 +39,7 @@ class Budget:
         self._cpu_read: float | None = None
 
     def tick(self) -> None:
-        # CPU time, so that a busy machine refuses no sound template. It is dear to read, so the wall clock
-        # gates it.
+        # CPU time, so that a busy machine refuses no sound template. It is dear to read, hence the gate.
         if time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + _CLOCK_INTERVAL_S
@@ -62,22 +61,26 @@ class Budget:
         self.tick()
 
     def steps(self, items: Iterable[T]) -> Iterator[T]:
-        for item in items:
-            self.step()
+        for item in items:  # As `step`, without its three calls: they cost as much as a plain loop's body.
+            self._steps += 1
+            if self._steps > limits.LOOP_STEPS or time.monotonic() >= self._next_check:
+                check_steps(self._steps)
+                self.tick()
             yield item
 
     def print(self, text: str) -> str:
-        self._printed += len(text)
-        if self._printed > limits.RENDERED_CHARACTERS:
-            check_rendered_size(self._printed)
+        self.printed += len(text)
+        if self.printed > limits.RENDERED_CHARACTERS:
+            raise too_much_text()
         return text
 
     def afford(self, characters: int) -> None:
         """Refuse an operation whose result, or work, would be like that of so many characters."""
         self.tick()
         needed = characters * _WIDEST_CHARACTER_BYTES
-        if needed > self._free_bytes:
-            self._release_unused()
+        if needed <= self._free_bytes:
+            return
+        self._release_unused()
         if needed > self._free_bytes:
             raise LimitExceeded(
                 f"it needs more than the limit of {limits.WORKING_BYTES // limits.MB} MB of working memory, "
@@ -96,10 +99,13 @@ class Budget:
         if isinstance(value, int):
             check_number(value.bit_length())
             return value
-        if weight is not None:
-            self._weights[id(value)] = value, weight
         size = sys.getsizeof(value)
         self._free_bytes -= size
+        if type(value) is str and size < _REFUNDED_FROM_BYTES:
+            self.afford(0)
+            return value
+        if weight is not None:
+            self._weights[id(value)] = value, weight
         if size >= _REFUNDED_FROM_BYTES:
             self._weights[id(value)] = value, self.weigh(value)
             self._refunds[id(value)] = size
@@ -134,9 +140,13 @@ def check_steps(steps: int) -> None:
 
 def check_rendered_size(characters: int) -> None:
     if characters > limits.RENDERED_CHARACTERS:
-        raise LimitExceeded(
-            f"it makes more than the limit of {limits.RENDERED_CHARACTERS // limits.MB} MB of text"
-        )
+        raise too_much_text()
+
+
+def too_much_text() -> LimitExceeded:
+    return LimitExceeded(
+        f"it makes more than the limit of {limits.RENDERED_CHARACTERS // limits.MB} MB of text"
+    )
 
 
 def check_number(bits: int) -> None:

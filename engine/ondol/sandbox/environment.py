@@ -65,8 +65,9 @@ class Sandbox(SandboxedEnvironment):
     def call(self, context: Context, callee: Any, /, *arguments: Any, **named: Any) -> Any:
         budget = current_budget.get()
         named.pop("_loop_vars", None)
-        budget.made(arguments)
-        budget.made(named)
+        budget.tick()
+        for given in filter(None, (arguments, named)):
+            budget.made(given)
         if not isinstance(callee, (Macro, LoopContext)):
             return callee(*arguments, **named)
         if isinstance(callee, LoopContext):
@@ -97,10 +98,12 @@ class Sandbox(SandboxedEnvironment):
 
     # The generated code calls the rest.
 
+    def text(self, value: object) -> str:
+        text = to_text(value)
+        return current_budget.get().made(text) if isinstance(value, (list, tuple, dict)) else text
+
     def print(self, value: object) -> str:
-        budget = current_budget.get()
-        text = value if isinstance(value, str) else to_text(value)
-        return budget.print(budget.made(text) if isinstance(value, (list, tuple, dict)) else text)
+        return current_budget.get().print(value if isinstance(value, str) else self.text(value))
 
     def concatenate(self, *values: object) -> str:
         return self.made(join(self.made(values)))  # type: ignore[no-any-return]

@@ -39,11 +39,11 @@ def member(environment: Environment, value: Any, name: str) -> Any:
     """The member, or `missing`."""
     if isinstance(value, str):
         return _string_member(environment, value, name)
+    if name in _PLAIN_MEMBERS.get(tuple if isinstance(value, tuple) else type(value), ()):
+        return getattr(value, name, missing)
     if isinstance(value, dict) and name in ("items", "keys", "values"):
         return lambda: current_budget.get().made_with_items(list(getattr(value, name)()))
     if isinstance(value, Namespace) and not name.startswith(("__", "_Namespace")):
-        return getattr(value, name, missing)
-    if any(isinstance(value, kind) and name in names for kind, names in _PLAIN_MEMBERS.items()):
         return getattr(value, name, missing)
     return missing
 

@@ -1,7 +1,7 @@
 """A syntax tree turned into Python that runs in the sandbox."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,8 @@ from jinja2 import TemplateError, nodes
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import Context
 
-from ondol.sandbox.budget import Budget, LimitExceeded, current_budget
+from ondol import limits
+from ondol.sandbox.budget import Budget, LimitExceeded, current_budget, too_much_text
 from ondol.sandbox.environment import GLOBALS, SANDBOX
 
 _FILENAME = "<ondol template>"
@@ -39,8 +40,7 @@ def signal(number: int) -> nodes.Stmt:
 
 class Program:
     def __init__(self, body: list[nodes.Node], outer_names: Iterable[str]) -> None:
-        # Jinja looks a name up outside only if it is read before it is set, and the reading part may be left
-        # out.
+        # Jinja looks a name up outside only if it is read before it is set, and that read may be left out.
         reads = nodes.If(nodes.Const(False), [_read(name) for name in outer_names], [], [])
         tree = nodes.Template([reads, *body]).set_environment(SANDBOX)
         generator = _Generator(SANDBOX, None, None, optimized=False)
@@ -59,17 +59,9 @@ class Program:
 
     def run(self, values: Mapping[str, Any], budget: Budget) -> list[tuple[int, str]]:
         """Each signal that the program passed, with the text printed from there to the next."""
-        sections: list[tuple[int, list[str]]] = []
         token = current_budget.set(budget)
         try:
-            for output in self._root(Context(SANDBOX, {**GLOBALS, **values}, None, {})):
-                if isinstance(output, int):
-                    budget.tick()
-                    sections.append((output, []))
-                    continue
-                if not output.isascii():
-                    output.encode()  # An escape or `%c` can make half a character, which JSON cannot carry.
-                sections[-1][1].append(output)
+            return _sections(self._root(Context(SANDBOX, {**GLOBALS, **values}, None, {})), budget)
         except LimitExceeded as error:
             raise self._failure("limit_exceeded", str(error), error) from None
         except RecursionError as error:
@@ -79,7 +71,6 @@ class Program:
         finally:
             budget.pause()
             current_budget.reset(token)
-        return [(number, "".join(texts)) for number, texts in sections]
 
     def _failure(self, code: str, reason: str, error: Exception) -> ProgramError:
         line, traceback = 0, error.__traceback__
@@ -91,6 +82,27 @@ class Program:
 
     def _offset_of(self, code_line: int) -> int:
         return next((offset for offset, line in reversed(self._offsets) if line <= code_line and offset), 0)
+
+
+def _sections(outputs: Generator[int | str, None, None], budget: Budget) -> list[tuple[int, str]]:
+    sections: list[tuple[int, list[str]]] = []
+    texts: list[str] = []
+    for output in outputs:
+        if isinstance(output, str):
+            texts.append(output)
+            budget.printed += len(output)
+            if budget.printed > limits.RENDERED_CHARACTERS:
+                outputs.throw(too_much_text())  # From inside, so that it has the statement's place.
+        else:
+            budget.tick()
+            sections.append((output, texts := []))
+    return [(number, _encodable("".join(texts))) for number, texts in sections]
+
+
+def _encodable(text: str) -> str:
+    if not text.isascii():
+        text.encode()  # An escape or `%c` can make half a character, which JSON cannot carry.
+    return text
 
 
 def _read(name: str) -> nodes.Stmt:
@@ -123,7 +135,7 @@ class _Generator(CodeGenerator):
 
     def start_write(self, frame: Frame, node: nodes.Node | None = None) -> None:
         super().start_write(frame, node)
-        self.write("environment.print(")
+        self.write("environment.text(" if frame.buffer is None else "environment.print(")
 
     def end_write(self, frame: Frame) -> None:
         self.write(")")
@@ -131,9 +143,19 @@ class _Generator(CodeGenerator):
 
     def visit_Output(self, node: nodes.Output, frame: Frame) -> None:
         for child in node.nodes:
-            self.start_write(frame, node)
-            self.visit(child, frame)
-            self.end_write(frame)
+            if frame.buffer is not None:
+                self.start_write(frame, node)
+                self.visit(child, frame)
+                self.end_write(frame)
+                continue
+            # `_sections` counts what is yielded, so text needs no call at all.
+            self.writeline("yield ", node)
+            if isinstance(child, nodes.TemplateData):
+                self.write(repr(child.data))
+            else:
+                self.write("text if type(text := ")
+                self.visit(child, frame)
+                self.write(") is str else environment.text(text)")
 
     def visit_For(self, node: nodes.For, frame: Frame) -> None:
         counted = copy.copy(node)

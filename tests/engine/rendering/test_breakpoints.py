@@ -15,6 +15,7 @@ from tests.support.engine import (
     wire_blocks,
 )
 from tests.support.sdk_types import assert_valid
+from tests.support.wire import NATIVE
 
 marking_dialects = pytest.mark.parametrize("model", [MODELS[name] for name in MARKING])
 SLOW = {"rules": RARELY, "doc": SESSION}
@@ -87,6 +88,26 @@ def test_openai_also_marks_where_the_last_history_ended_within_four_markers():
     values = {"rules": "r", "doc": "d", "history": CHAT, "q": "x"}
     expected = ["Fixed |", "r more |", "d", "one|", "two", "three|", "four", "x"]
     assert shape(*TIERED, model=MODELS["openai"], variables=SLOW, values=values) == expected
+
+
+@pytest.mark.parametrize("model", [*MODELS.values(), "openai:gpt-5.4"])
+def test_a_history_is_sent_as_the_same_messages_in_the_template_would_be(model):
+    history = [{"content": "one", "role": "user"}, user(" "), *CHAT[1:]]
+    given = renderer_of(system("Fixed"), HISTORY, "Go", model=model, cache={"ttl": "off"})
+    written = renderer_of(system("Fixed"), *CHAT, "Go", model=model, cache={"ttl": "off"})
+    assert str(given.render({"history": history}).request) == str(written.render({}).request)
+    assert given.render({"history": history}).turns == written.render({}).turns
+
+
+def test_a_histories_previous_end_has_the_fingerprint_that_it_had_then():
+    renderer = renderer_of(system("Fixed"), HISTORY, "Go", model=MODELS["openai"])
+    call, result = NATIVE["openai"][1:]
+    history = [*CHAT, user("five"), call, result, assistant("six"), user("seven")]
+    then = renderer.render({"history": history[:-2]}).breakpoints
+    reordered = [{"content": "one", "role": "user"}, *history[1:]]
+    now = renderer.render({"history": reordered}).breakpoints
+    assert now[1] == then[2] != now[2]
+    assert renderer.render({"history": [user("other"), *history[1:]]}).breakpoints[1] != now[1]
 
 
 def test_a_histories_own_markers_are_dropped_with_a_warning():

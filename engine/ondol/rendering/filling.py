@@ -1,0 +1,64 @@
+"""Puts values into an outline's holes and placeholders."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ondol import limits
+from ondol.compiler import CompiledMessage, Plan
+from ondol.errors import RenderError
+from ondol.rendering.draft import Draft, TextCell
+from ondol.rendering.history import history_cells
+from ondol.rendering.outline import Stretch
+from ondol.rendering.variables import Warnings
+from ondol.sandbox.budget import Budget
+from ondol.sandbox.printing import to_text
+from ondol.sandbox.program import ProgramError
+from ondol.tiers import Tier
+
+_TOO_LARGE = f"The rendered text is over the limit of {limits.RENDERED_CHARACTERS // limits.MB} MB."
+
+
+def fill(
+    draft: Draft,
+    plan: Plan,
+    stretches: list[Stretch],
+    values: Mapping[str, Any],
+    up_to: Tier,
+    warnings: Warnings,
+) -> None:
+    """Adds `stretches` to the draft. None of them is faster than `up_to`."""
+    computed: dict[int, Iterator[str]] = {}
+    budget = None
+    size = 0
+    for stretch in stretches:
+        index, message = stretch.index, stretch.message
+        if isinstance(message, CompiledMessage):
+            if message.needs_program and up_to > Tier.FIXED and index not in computed:
+                budget = budget or Budget()
+                computed[index] = _computed_holes(plan, message, values, up_to, budget)
+            texts = []
+            for part in stretch.parts:
+                if isinstance(part, str):
+                    text = part
+                else:
+                    text = to_text(values.get(part.variable)) if part.is_bare else next(computed[index])
+                texts.append(text)
+                size += len(text)
+                if size > limits.RENDERED_CHARACTERS:
+                    raise RenderError("limit_exceeded", _TOO_LARGE, attr="variables")
+            draft.cells.append(TextCell(index, message.role, "".join(texts)))
+        else:
+            name = message.placeholder
+            draft.cells += history_cells(name, values.get(name), draft.dialect, warnings)
+        if stretch.ends_prefix:
+            draft.end_prefix(stretch.tier)
+
+
+def _computed_holes(
+    plan: Plan, message: CompiledMessage, values: Mapping[str, Any], up_to: Tier, budget: Budget
+) -> Iterator[str]:
+    try:
+        return message.computed_holes(values, up_to, budget)
+    except ProgramError as error:
+        detail, position = plan.describe(error, message.source)
+        raise RenderError(error.code, detail, attr="variables", position=position) from None
