@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,9 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 from ondol.jsontext import Json
 
 CONTEXT_LINES = 3
+FOLD_END_LINES = 100
+OPENING_LINES = 2000
+_LONG_FOLD = 3 * FOLD_END_LINES
 _MOST_PAIRS = 1_000_000_000
 """Aligning takes a bit of memory for each pair of items. Past this, the stretch counts as rewritten."""
 _WORD = re.compile(r"\w+|[^\S\n]+|.", re.DOTALL)
@@ -43,23 +47,57 @@ class Line(NamedTuple):
 
 
 class Block(NamedTuple):
+    """Of a long fold, `lines` are the first, and `last_lines` follow `left_out` others."""
+
     lines: list[Line]
     is_folded: bool = False
+    left_out: int = 0
+    last_lines: Sequence[Line] = ()
+
+    @property
+    def length(self) -> int:
+        return len(self.lines) + self.left_out + len(self.last_lines)
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: list[Block]
     note: str = ""
+    old: Sequence[str] = ()
+    new: Sequence[str] = ()
+    edits: Sequence[Edit] = ()
 
     @property
     def added(self) -> int:
-        return sum(line.kind == "added" for block in self.blocks for line in block.lines)
+        return sum(_length(edit.new) for edit in self.edits if not edit.is_same)
 
     @property
     def removed(self) -> int:
-        return sum(line.kind == "removed" for block in self.blocks for line in block.lines)
+        return sum(_length(edit.old) for edit in self.edits if not edit.is_same)
+
+    @property
+    def blocks(self) -> Iterator[Block]:
+        for edit in self.edits:
+            yield from _unchanged(self, edit) if edit.is_same else [_changed(self, edit)]
+
+    @cached_property
+    def opening(self) -> "Section":
+        """The part that a browser shows with ease."""
+        edits, room = [], OPENING_LINES
+        for edit in self.edits:
+            if room <= 0:
+                break
+            if edit.is_same:
+                room -= min(_length(edit.old), _LONG_FOLD)
+            else:
+                edit = Edit(_first(edit.old, room), _first(edit.new, room), is_same=False)
+                room -= max(_length(edit.old), _length(edit.new))
+            edits.append(edit)
+        return replace(self, edits=edits)
+
+    @property
+    def changes_after_opening(self) -> int:
+        return self.added + self.removed - self.opening.added - self.opening.removed
 
 
 def spec_diff(
@@ -83,10 +121,7 @@ def text_diff(title: str, old: str | None, new: str | None, note: str = "") -> l
     if old == new:
         return []
     before, after = ([] if text is None else text.split("\n") for text in (old, new))
-    blocks = []
-    for edit in align(before, after):
-        blocks += _unchanged(before, edit, len(after)) if edit.is_same else [_changed(before, after, edit)]
-    return [Section(title, blocks, note)]
+    return [Section(title, note, before, after, list(align(before, after)))]
 
 
 def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Edit]:
@@ -126,7 +161,7 @@ def _message_sections(old: list[Json], new: list[Json]) -> Iterator[Section]:
             unpaired.remove(twins[0])
             old_role, old_text = before[twins[0]]
             note = f"was {old_role}" if old_role != role else ""
-            yield from text_diff(title, old_text, text, note) or [Section(title, [], note or "moved")]
+            yield from text_diff(title, old_text, text, note) or [Section(title, note or "moved")]
         for index in unpaired:
             role, text = before[index]
             yield from text_diff(f"Message {index + 1} · {role}", text, None, "removed")
@@ -146,20 +181,41 @@ def _setting_text(value: object) -> str | None:
     return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
 
 
-def _unchanged(old: list[str], edit: Edit, new_length: int) -> list[Block]:
+def _length(stretch: slice) -> int:
+    return int(stretch.stop - stretch.start)
+
+
+def _first(stretch: slice, count: int) -> slice:
+    return slice(stretch.start, min(stretch.stop, stretch.start + count))
+
+
+def _unchanged(section: Section, edit: Edit) -> list[Block]:
+    """A long fold keeps only its ends, so that a page grows with the change and not with the text."""
     shift = edit.new.start - edit.old.start
-    numbered = enumerate(old[edit.old], edit.old.start + 1)
-    lines = [Line("same", number, number + shift, [(text, False)]) for number, text in numbered]
+
+    def lines(indexes: range) -> list[Line]:
+        return [Line("same", at + 1, at + 1 + shift, [(section.old[at], False)]) for at in indexes]
+
+    every = range(edit.old.start, edit.old.stop)
+    is_last = edit.old.stop == len(section.old) and edit.new.stop == len(section.new)
     start = CONTEXT_LINES if edit.old.start or edit.new.start else 0
-    end = len(lines) - (CONTEXT_LINES if edit.old.stop < len(old) or edit.new.stop < new_length else 0)
+    end = len(every) - (0 if is_last else CONTEXT_LINES)
     if end - start < CONTEXT_LINES:
-        return [Block(lines)]
-    return [Block(lines[:start]), Block(lines[start:end], is_folded=True), Block(lines[end:])]
+        return [Block(lines(every))]
+    folded = every[start:end]
+    if len(folded) < _LONG_FOLD:
+        fold = Block(lines(folded), is_folded=True)
+    else:
+        first, last = folded[:FOLD_END_LINES], folded[-FOLD_END_LINES:]
+        fold = Block(lines(first), True, len(folded) - 2 * FOLD_END_LINES, lines(last))
+    return [Block(lines(every[:start])), fold, Block(lines(every[end:]))]
 
 
-def _changed(old: list[str], new: list[str], edit: Edit) -> Block:
+def _changed(section: Section, edit: Edit) -> Block:
     """Words are compared across lines, so a paragraph that is only wrapped anew shows few changes."""
-    before, after = _WORD.findall("\n".join(old[edit.old])), _WORD.findall("\n".join(new[edit.new]))
+    before, after = (
+        _WORD.findall("\n".join(side)) for side in (section.old[edit.old], section.new[edit.new])
+    )
     edits = list(align(before, after))
     kept = sum(len(word.strip()) for each in edits if each.is_same for word in before[each.old])
     is_rewritten = kept * 3 <= min(sum(len(word.strip()) for word in words) for words in (before, after))

@@ -115,9 +115,9 @@ def errors_on(target: BaseForm | HttpRequest) -> Iterator[None]:
             target.add_error(field if field in target.fields else None, error.detail)
 
 
-def paginate(request: HttpRequest, rows: Any, per_page: int = 50) -> "Page[Any]":
-    """Give it to components/pagination.html as `page`."""
-    return Paginator(rows, per_page).get_page(request.GET.get("page"))
+def paginate(request: HttpRequest, rows: Any, per_page: int = 50, key: str = "page") -> "Page[Any]":
+    """Give it to components/pagination.html as `page`, and any other `key` as `page_key`."""
+    return Paginator(rows, per_page).get_page(request.GET.get(key))
 
 
 def refusal(request: HttpRequest, error: OndolError) -> HttpResponse:

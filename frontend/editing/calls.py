@@ -1,15 +1,22 @@
 """The JSON that the editor's and the playground's scripts send and get."""
 
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import orjson
 from django.http import HttpRequest, HttpResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from ondol import limits
 from templates_app.errors import Invalid
 
 Body = TypeVar("Body", bound=BaseModel)
+Content = TypeVar("Content")
+
+
+class Edit(BaseModel, Generic[Content]):
+    content: Content
+    parent: NonNegativeInt = 0
+    message: str = ""
 
 
 def body_of(request: HttpRequest, shape: type[Body]) -> Body:

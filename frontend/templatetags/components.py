@@ -30,6 +30,13 @@ def template_links(context: template.Context, of: Template) -> list[navigation.L
     return navigation.links(navigation.TEMPLATE, context["actor"], context["request"].path, of.name)
 
 
+@register.simple_tag(takes_context=True)
+def page_link(context: template.Context, number: int) -> str:
+    query = context["request"].GET.copy()
+    query[context.get("page_key", "page")] = number
+    return f"?{query.urlencode()}"
+
+
 @register.simple_tag
 def icon(name: str) -> str:
     """`name` is a line of assets/icons.txt."""

@@ -1,16 +1,13 @@
 """The editor of a template, and the calls that its script makes."""
 
-from typing import Annotated
-
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
-from pydantic import BaseModel, Field
 
 from frontend.diffs import spec_diff
-from frontend.editing.calls import answer, body_of
+from frontend.editing.calls import Edit, answer, body_of
 from frontend.editing.feedback import feedback_on, feedback_on_error
 from frontend.editing.merge import Merge
 from frontend.editing.model_choice import likely_model, models_by_dialect
@@ -38,12 +35,6 @@ STARTER = [
 ]
 
 
-class Edit(BaseModel):
-    content: Json
-    parent: Annotated[int, Field(ge=0)] = 0
-    message: str = ""
-
-
 @require_safe
 @team_page
 def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
@@ -61,7 +52,7 @@ def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @team_page
 def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """A draft that does not compile is an ordinary state while typing, so it is no HTTP error."""
-    newest, form = get_template(actor, name).latest_number, body_of(request, Edit).content
+    newest, form = get_template(actor, name).latest_number, body_of(request, Edit[Json]).content
     try:
         draft = lint_spec(actor, from_form(form), fixes=False)
     except SpecError as error:
@@ -75,7 +66,7 @@ def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @team_page
 def fixes(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     get_template(actor, name)
-    draft = lint_spec(actor, from_form(body_of(request, Edit).content))
+    draft = lint_spec(actor, from_form(body_of(request, Edit[Json]).content))
     found = [
         fix for finding in draft.report.findings if finding.fix for fix in (finding.fix, *finding.other_fixes)
     ]
@@ -88,7 +79,7 @@ def fixes(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @team_page
 def review(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """What saving would change, and what teammates have saved since the draft began."""
-    template, edit = get_template(actor, name), body_of(request, Edit)
+    template, edit = get_template(actor, name), body_of(request, Edit[Json])
     try:
         spec = from_form(edit.content)
         draft = lint_spec(actor, spec, fixes=False)
@@ -108,7 +99,7 @@ def review(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @require_POST
 @team_page
 def save(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    edit = body_of(request, Edit)
+    edit = body_of(request, Edit[Json])
     return answer(number=save_version(actor, name, from_form(edit.content), edit.message, edit.parent).number)
 
 

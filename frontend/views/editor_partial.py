@@ -1,16 +1,13 @@
 """The editor of a partial. It answers the same calls as the editor of a template."""
 
-from typing import Annotated
-
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
-from pydantic import BaseModel, Field
 
 from frontend.diffs import text_diff
-from frontend.editing.calls import answer, body_of
+from frontend.editing.calls import Edit, answer, body_of
 from frontend.editing.feedback import feedback_on_error, variables_of
 from frontend.editing.marks import Marks
 from frontend.editing.merge import Merge
@@ -28,12 +25,6 @@ from templates_app.library.partials import (
 from templates_app.teams.access import Actor
 
 
-class Edit(BaseModel):
-    content: str
-    parent: Annotated[int, Field(ge=0)] = 0
-    message: str = ""
-
-
 @require_safe
 @team_page
 def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
@@ -47,7 +38,7 @@ def edit(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @team_page
 def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     """There is no shading: what is cached depends on the template around a partial."""
-    newest, content = get_partial(actor, name).latest_number, body_of(request, Edit).content
+    newest, content = get_partial(actor, name).latest_number, body_of(request, Edit[str]).content
     try:
         draft = _compiled(actor, content)
     except SpecError as error:
@@ -61,7 +52,7 @@ def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @require_POST
 @team_page
 def review(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    newest, edit = get_partial(actor, name).latest_number, body_of(request, Edit)
+    newest, edit = get_partial(actor, name).latest_number, body_of(request, Edit[str])
     try:
         _compiled(actor, edit.content)
     except SpecError as error:
@@ -80,7 +71,7 @@ def review(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @require_POST
 @team_page
 def save(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    edit = body_of(request, Edit)
+    edit = body_of(request, Edit[str])
     return answer(number=save_partial_version(actor, name, edit.content, edit.message, edit.parent).number)
 
 

@@ -15,6 +15,7 @@ from templates_app.library import partials
 from templates_app.teams.access import Actor, Permission
 
 VERSIONS_PER_PAGE = 10
+USERS_PER_PAGE = 20
 
 
 class PartialForm(forms.Form):
@@ -46,7 +47,7 @@ def partial_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "has_earlier": before is not None,
         "sections": text_diff(title, before.content, shown.content) if shown and before else None,
         "page": paginate(request, partials.list_partial_versions(actor, name), VERSIONS_PER_PAGE),
-        "users": partials.partial_users(actor, name),
+        "users": paginate(request, partials.partial_users(actor, name), USERS_PER_PAGE, "users"),
     }
     return render(request, "partials/partial.html", context)
 

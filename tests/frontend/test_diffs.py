@@ -77,3 +77,15 @@ def test_the_page_of_a_small_change_to_a_long_text_stays_small():
     assert "<mark> Very.</mark>" in html and "Rule 49900 " in html
     assert "49,796 unchanged lines are left out" in html
     assert len(html) < 30_000
+
+
+def test_a_huge_change_shows_its_opening_and_all_of_it_when_asked(rf, monkeypatch):
+    monkeypatch.setattr(diffs, "OPENING_LINES", 10)
+    sections = text_diff("Text", *("\n".join(f"{word}{n}" for n in range(50)) for word in ("old", "new")))
+    opening, whole = (
+        render_to_string("components/diff.html", {"sections": sections}, rf.get(path))
+        for path in ("/", "/?whole=1")
+    )
+    assert "old9<" in opening and "new9<" in opening and "new10" not in opening
+    assert "+50" in opening and "80 more changed lines" in opening and 'href="?whole=1"' in opening
+    assert "old49" in whole and "new49" in whole and "more changed" not in whole

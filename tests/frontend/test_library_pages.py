@@ -113,6 +113,16 @@ def test_a_partial_names_its_users_and_those_that_hold_older_text(editor):
     assert "is part of topics, version 1" in submit(editor, "partials/style/delete/")
 
 
+def test_a_partial_s_users_come_in_pages(editor, monkeypatch):
+    monkeypatch.setattr("frontend.views.partials.USERS_PER_PAGE", 1)
+    partials.create_partial(editor.actor, "style", "Be brief.")
+    for name in ("alpha", "beta"):
+        publish(editor, name, spec_of("{% include 'style' %}{{ post }}"))
+    assert b'href="?users=2"' in editor.pages.get("/t/acme/partials/style/").content
+    second = read(editor, "partials/style/?users=2")
+    assert "beta" in second and "alpha" not in second
+
+
 def test_a_partial_is_restored_as_a_new_version_and_deleted_while_unused(editor):
     partials.create_partial(editor.actor, "style", "Be brief.")
     partials.save_partial_version(editor.actor, "style", "Be kind.")
