@@ -17,6 +17,9 @@ TAGS = ["import and export"]
 
 class ExportFilter(Shape):
     folder = serializers.CharField(required=False, allow_blank=True, help_text="Only the templates in it.")
+    newest = serializers.BooleanField(
+        default=False, help_text="Only each template's newest version, and no labels."
+    )
 
 
 class Import(ApiView):

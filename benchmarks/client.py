@@ -21,6 +21,8 @@ PEERS = {"langfuse": "5.4.0", "banks": "2.5.1"}
 TARGETS = {"langfuse": 2, "banks": 50}
 INPUTS = 100_000
 FLAT_MB = 2
+SCHEMA = {"type": "object", "properties": {"topic": {"type": "string"}, "reason": {"type": "string"}}}
+TOOL = {"name": "find", "description": "Looks up a topic", "parameters": SCHEMA}
 
 
 def timings(ours: dict[str, Render], python: Path, rounds: int) -> dict[str, float]:
@@ -61,6 +63,7 @@ def main() -> None:
 
     with ondol_server() as server:
         publish(server, "big", workload.spec())
+        publish(server, "tools", workload.spec() | {"tools": [TOOL], "response_schema": SCHEMA})
         with Client(server.url, server.headers["Authorization"].split()[1], cache_dir="") as ondol:
             render = partial(ondol.render, "big")
             served = server.call("POST", "/api/v1/templates/big/render", {"variables": workload.VARIABLES})
@@ -69,6 +72,7 @@ def main() -> None:
             ours: dict[str, Render] = {
                 "ondol": render,
                 "ondol, with kwargs": lambda each: render(each).kwargs,
+                "ondol, with a tool and a schema": partial(ondol.render, "tools"),
             }
             times = timings(ours, python, options.rounds)
 

@@ -9,7 +9,7 @@ from ondol.files.partial_check import compile_partial
 from ondol.importers.archive import ArchivedPartial
 from ondol.importers.report import Outcome
 from templates_app.errors import Invalid
-from templates_app.library.models import Partial, PartialVersion
+from templates_app.library.models import Partial
 from templates_app.library.names import check_name
 from templates_app.library.partials import create_partial
 from templates_app.teams import audit
@@ -42,13 +42,15 @@ def import_partial(actor: Actor, given: ArchivedPartial, outcome: Outcome, ids: 
         stored = Stored((digest(text), at) for text, at in texts.values_list("content", "number").iterator())
         numbers = {}
         for each in sound:
-            if (number := stored.claim(digest(each.content), each.number)) is None:
-                number = partial.latest_number = partial.latest_number + 1
-                PartialVersion.objects.create(
-                    partial=partial, number=number, content=each.content, **provenance(actor, each)
+            number = stored.claim(digest(each.content), each.number)
+            # The newest is stored again, or an older one would be the newest here.
+            if number is None or (outcome.versions and each is sound[-1]):
+                partial.latest_number += 1
+                partial.versions.create(
+                    number=partial.latest_number, content=each.content, **provenance(actor, each)
                 )
                 outcome.versions += 1
-            numbers[each.number] = number
+            numbers[each.number] = number or partial.latest_number
         if not existing:
             partial.created_at, partial.updated_at = (
                 believable(given.created_at),

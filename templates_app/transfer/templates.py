@@ -63,7 +63,7 @@ def import_template(actor: Actor, given: ArchivedTemplate, outcome: Outcome, par
             parent = template.latest_number
             version = versions.store_version(each.judge, template, each.given.spec, each.draft, "", parent)
             Version.objects.filter(pk=version.pk).update(**provenance(actor, each.given))
-            numbers[each.given.number] = version.number
+            numbers.setdefault(each.given.number, version.number)
         waived = [
             _waive(actor, versions.version_of(template, numbers[each.number]), each.waiver, outcome)
             for each in given.versions
@@ -93,16 +93,18 @@ def _sort_versions(
     if len({each.number for each in given.versions}) < len(given.versions):
         raise Invalid("invalid", "Two of its versions have the same number.")
     for each in given.versions:
+        is_newest = each is given.versions[-1]
         try:
             pins = _ImportedPins(actor, each.partials, partials)
             plan = compile_spec(Spec.parse(each.spec), pins.source)
             if number := stored.claim(_content(each.spec, plan.partials), each.number):
                 numbers[each.number] = number
-                continue
+                if not (new and is_newest):  # It is stored again, or an older one would be the newest here.
+                    continue
             if existing and existing.archived:
                 raise Conflict("archived", "The template is archived here. Unarchive it first.")
             judge = _judge(actor, each)
-            model, is_newest = actor.team.catalog.model(plan.spec.model), each is given.versions[-1]
+            model = actor.team.catalog.model(plan.spec.model)
             report = lint(plan, model, judge.team.rule_settings, fixes=is_newest)
             new.append(_New(each, Draft(plan, report, pins.of(plan)), judge))
         except OndolError as error:

@@ -7,6 +7,7 @@ from templates_app.library import labels, partials, templates, versions
 from templates_app.library.models import Template, Version
 from templates_app.serving.promote import move_label, roll_back
 from templates_app.teams import lease, overrides, settings
+from templates_app.transfer import exporting
 from tests.support.cast import join
 from tests.support.library import LONG, call, prose, publish, refusal, spec_of
 from tests.support.samples import FILES, entry, with_an_odd_value
@@ -92,6 +93,37 @@ def test_an_editor_gains_no_waiver_protection_or_setting_by_importing(library, o
 
 def test_a_folder_can_be_exported_alone(library, viewer):
     assert [each["name"] for each in export(viewer, "?folder=support")["templates"]] == ["support.triage"]
+
+
+def test_an_export_of_the_newest_versions_holds_the_partials_that_they_pin(library, admin, outsider):
+    for text in ("Unused", "Newest"):
+        partials.save_partial_version(admin.actor, "style", text)
+    newest = export(admin, "?newest=true")
+    assert [each["versions"] for each in newest["templates"]] == [
+        each["versions"][-1:] for each in library["templates"]
+    ]
+    assert [text["content"] for text in newest["partials"][1]["versions"]] == ["Be brief.", "Newest"]
+    assert states(upload(outsider, {"acme.json": newest})) == {"imported"}
+
+
+def test_an_export_is_the_same_in_batches_of_any_size(library, admin, monkeypatch):
+    monkeypatch.setattr(exporting, "_VERSIONS_AT_A_TIME", 2)
+    assert export(admin) == library
+
+
+def test_older_versions_that_come_in_later_do_not_become_the_newest(editor):
+    tones = [entry("tone", 1, "Old tone"), entry("tone", 2, "New tone")]
+    texts = [f"@@@langfusePrompt:name=tone|version={number}@@@" for number in (1, 2)]
+    uses = [entry("a", 1, texts[0], labels=["production"]), entry("a", 2, texts[1], labels=["beta"])]
+    outcome = upload(editor, {"latest.json": [tones[1], uses[1]]})["template", "a"]
+    assert "Export “All versions”" in " ".join(outcome["notes"])
+
+    assert states(upload(editor, {"all.json": tones + uses})) == {"imported"}
+    newest = export(editor, "?newest=true")
+    assert newest["partials"][0]["versions"][-1]["content"] == "New tone"
+    assert newest["templates"][1]["versions"][0]["spec"]["messages"][0]["content"] == "New tone"
+    assert call(editor, "GET", "templates/a")["labels"] == {"beta": 1, "production": 2}
+    assert states(upload(editor, {"all.json": tones + uses})) == {"unchanged"}
 
 
 def test_imported_prompts_render_with_the_partials_that_they_named(editor):

@@ -1,5 +1,7 @@
 """The `ondol` command. Each subcommand imports what it needs when it runs, so that it starts quickly."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +24,12 @@ class Failure(click.ClickException):
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """As a process of its own, which would spend a third of a short run on collecting its imports."""
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -124,7 +132,7 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
 def import_(paths: tuple[Path, ...], name: str | None, style: str, **options: Any) -> None:
     """Bring in exports of Langfuse or Ondol, .prompty files, Jinja, text, or a provider's request."""
-    from ondol.cli.transfer import import_paths
+    from ondol.cli.importing import import_paths
 
     sys.exit(not import_paths(paths, name, style, options))
 
@@ -132,8 +140,9 @@ def import_(paths: tuple[Path, ...], name: str | None, style: str, **options: An
 @main.command()
 @click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @click.option("--folder", help="Only the templates whose names start with FOLDER and a dot.")
-def export(file: Path, folder: str | None) -> None:
+@click.option("--newest", is_flag=True, help="Only each template's newest version, and no labels.")
+def export(file: Path, **query: Any) -> None:
     """Write every template and partial, with its history, to FILE or stdout."""
-    from ondol.cli.transfer import export_to
+    from ondol.cli.exporting import export_to
 
-    export_to(file, folder)
+    export_to(file, query)

@@ -11,28 +11,24 @@ from ondol.cli.remote import Newest, Remote
 from ondol.cli.terminal import say
 from ondol.client.http import Api
 from ondol.files import formats
-from ondol.files.folder import KINDS, Folder, Kind, content_of
+from ondol.files.folder import Folder, Kind, content_of
 from ondol.files.text import FileError, read_text, write_text
 
 
 def pull_into(path: Path, only: tuple[str, ...]) -> bool:
     """Returns whether nothing is left to merge."""
     folder, states = Folder.holding(path), Counter[str]()
-    lock = folder.lock
     with Api() as api:
-        remote, team = Remote(api), api.call("GET", "team")
-        lock.rule = {"stranded_tokens": team["stranded_tokens"], "cacheable_tokens": team["cacheable_tokens"]}
-        lock.overrides = [Override.model_validate(row) for row in api.listing("team/models")]
-        try:
-            for kind in KINDS.values():
-                for name, row in remote.rows[kind].items():
-                    is_wanted = (
-                        kind == "partials" or not only or any(fnmatchcase(name, each) for each in only)
-                    )
-                    if is_wanted and not row.get("archived") and (newest := remote.newest(kind, name)):
-                        states[_pull(folder, kind, name, newest)] += 1
-        finally:
-            folder.save_lock()
+        remote = Remote(api)
+    folder.lock.rule = remote.settings["rule"]
+    folder.lock.overrides = [Override.model_validate(row) for row in remote.settings["overrides"]]
+    try:
+        for (kind, name), newest in remote.newest.items():
+            is_wanted = kind == "partials" or not only or any(fnmatchcase(name, each) for each in only)
+            if newest and is_wanted and (kind, name) not in remote.archived:
+                states[_pull(folder, kind, name, newest)] += 1
+    finally:
+        folder.save_lock()
     click.echo(
         ", ".join(f"{count:,} {state}" for state, count in states.items()) or "There is nothing to pull."
     )
@@ -41,7 +37,7 @@ def pull_into(path: Path, only: tuple[str, ...]) -> bool:
 
 def _pull(folder: Folder, kind: Kind, name: str, newest: Newest) -> str:
     path, bases = folder.place_for(kind, name), folder.lock.bases(kind)
-    base, number = bases.get(name), newest.base.version
+    base, number = bases.get(name), newest.number
     is_here = path.exists()
     local = _digest_of(path) if is_here else None
     unmerged = folder.unmerged(path, base)

@@ -8,7 +8,7 @@ import click
 
 from ondol.cli.remote import Newest, Remote, check_name
 from ondol.cli.terminal import counted, say
-from ondol.client.errors import ApiError, Unreachable
+from ondol.client.errors import ApiError
 from ondol.client.http import Api
 from ondol.compiler import compile_spec
 from ondol.errors import OndolError, SpecError
@@ -81,8 +81,6 @@ class _Push:
             self._changes[key] = None
             try:
                 self._changes[key] = self._change_in(path)
-            except (ApiError, Unreachable):
-                raise
             except OndolError as error:
                 self.refusals += 1
                 say("refused", path, _in_file_terms(error, path), "red")
@@ -93,37 +91,39 @@ class _Push:
             raise FileError(f"`push` takes {' and '.join(KINDS)} files. Try `ondol import`.")
         kind, name = KINDS[path.suffix], check_name(path.stem)
         self._folder.find(kind, name)
-        content, newest = content_of(path), self._remote.newest(kind, name)
+        content, newest = content_of(path), self._remote.newest.get((kind, name))
         bases = self._folder.lock.bases(kind)
         base, local = bases.get(name), digest(content)
         is_edited = newest is None or local != newest.base.digest
-        if newest and is_edited and not self._options.force:
-            if self._folder.unmerged(path, base):
-                raise FileError(f"Merge {base and base.merge} into it, and then delete that file.")
-            if base and local == base.digest:
-                say("behind", path, f"It has no edits, and version {newest.base.version} is newer. Pull it.")
-                return None
-            if not base or base.digest != newest.base.digest:
-                raise FileError(
-                    f"Version {newest.base.version}, by {newest.author}, is newer. Pull, and merge it."
-                )
-        includes = self._includes(name, content)
-        # The partials that it includes go with it, or the server would pin other text than `lint` saw.
-        pushed = [
-            each for each in includes if (file := self._folder.find("partials", each)) and self.consider(file)
-        ]
         why = ""
         if newest and not is_edited:
             bases[name] = newest.base
-            changed = (pushed or self._outdated(path, newest)) if kind == "templates" else []
-            if not changed:
+            if kind == "partials" or not (
+                changed := self._edited(newest.pins) or self._outdated(path, newest)
+            ):
                 return None
             why = f", for the partial {', '.join(changed)}"
-        if self._remote.rows[kind].get(name, {}).get("archived"):
+        elif newest and not self._options.force:
+            if self._folder.unmerged(path, base):
+                raise FileError(f"Merge {base and base.merge} into it, and then delete that file.")
+            if base and local == base.digest:
+                say("behind", path, f"It has no edits, and version {newest.number} is newer. Pull it.")
+                return None
+            if not base or base.digest != newest.base.digest:
+                raise FileError(f"Version {newest.number}, by {newest.author}, is newer. Pull, and merge it.")
+        if (kind, name) in self._remote.archived:
             if is_edited:
                 raise FileError("It is archived. Unarchive it first.")
             return None
-        return _Change(path, content, newest.base.version if newest else 0, len(includes), why)
+        includes = self._includes(name, content)
+        self._edited(includes)
+        return _Change(path, content, newest.number if newest else 0, len(includes), why)
+
+    def _edited(self, partials: Iterable[str]) -> list[str]:
+        """Those that changed. They go along, or the server would pin other text than `lint` saw."""
+        return [
+            name for name in partials if (file := self._folder.find("partials", name)) and self.consider(file)
+        ]
 
     def _includes(self, name: str, content: Json | str) -> list[str]:
         if isinstance(content, str):
@@ -133,12 +133,14 @@ class _Push:
     def _partial(self, name: str) -> str | None:
         if (text := self._folder.partial(name)) is not None:
             return text
-        newest = self._remote.newest("partials", name)
+        newest = self._remote.newest.get(("partials", name))
         return str(newest.content) if newest else None
 
     def _outdated(self, path: Path, newest: Newest) -> list[str]:
-        rows = self._remote.rows["partials"]
-        names = [name for name, number in newest.pins.items() if number != rows[name]["latest_version"]]
+        pinned = (
+            (name, number, self._remote.newest["partials", name]) for name, number in newest.pins.items()
+        )
+        names = [name for name, number, partial in pinned if partial and partial.number != number]
         if names and not self._options.repin:
             say("unchanged", path, f"It pins an older {', '.join(names)}. --repin takes the newest.")
             return []

@@ -1,55 +1,57 @@
-"""The newest versions on the server."""
+"""The newest versions on the server, fetched in one call."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
+from ondol.client.errors import Unreachable
 from ondol.client.http import Api, route
 from ondol.errors import OndolError
-from ondol.files.folder import Base, Kind
+from ondol.files.folder import KINDS, Base, Kind
 from ondol.files.formats import digest
 from ondol.jsontext import Json
 
 _NAME = re.compile("[a-z0-9][a-z0-9._-]{0,127}")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Newest:
-    base: Base
+    number: int
     content: Json | str
     author: str
-    pins: dict[str, int] = field(default_factory=dict)
+    waived: bool
+    pins: dict[str, int]
 
     @classmethod
     def of(cls, version: Json) -> "Newest":
-        content = version["spec"] if "spec" in version else version["content"]
-        base = Base(version=version["number"], digest=digest(content), waived=bool(version.get("waiver")))
-        return cls(base, content, version["author"], version.get("partials", {}))
+        content, waived = version.get("spec") or version["content"], bool(version.get("waiver"))
+        return cls(version["number"], content, version["author"], waived, version.get("partials", {}))
+
+    @cached_property
+    def base(self) -> Base:
+        return Base(version=self.number, digest=digest(self.content), waived=self.waived)
 
 
 class Remote:
     def __init__(self, api: Api) -> None:
-        self.api = api
-        templates = [*api.listing("templates"), *api.listing("templates", archived="true")]
-        self.rows: dict[Kind, dict[str, Json]] = {
-            "partials": {check_name(row["name"]): row for row in api.listing("partials")},
-            "templates": {check_name(row["name"]): row for row in templates},
+        self._api = api
+        export = api.call("GET", "export", query={"newest": "true"})
+        if "format" not in export:
+            raise Unreachable("not_ondol", f"The answer from {api.server.url} is not Ondol's.")
+        self.settings: Json = export["settings"]
+        self.archived = {("templates", row["name"]) for row in export["templates"] if row["archived"]}
+        self.newest: dict[tuple[Kind, str], Newest | None] = {
+            (kind, check_name(row["name"])): Newest.of(row["versions"][-1]) if row["versions"] else None
+            for kind in KINDS.values()
+            for row in export[kind]
         }
-        self._partials: dict[str, Newest | None] = {}
-
-    def newest(self, kind: Kind, name: str) -> Newest | None:
-        if kind == "partials" and name in self._partials:
-            return self._partials[name]
-        number = self.rows[kind].get(name, {}).get("latest_version")
-        found = Newest.of(self.api.call("GET", route(kind, name, "versions", number))) if number else None
-        if kind == "partials":
-            self._partials[name] = found
-        return found
+        """None for one that has no version yet."""
 
     def save(self, kind: Kind, name: str, content: Json | str, parent: int, message: str) -> Json:
-        if name not in self.rows[kind]:
-            self.api.call("POST", kind, {"name": name})
+        if (kind, name) not in self.newest:
+            self._api.call("POST", kind, {"name": name})
         body = {"spec" if kind == "templates" else "content": content, "parent": parent, "message": message}
-        return self.api.call("POST", route(kind, name, "versions"), body)
+        return self._api.call("POST", route(kind, name, "versions"), body)
 
 
 def check_name(name: str) -> str:

@@ -15,6 +15,7 @@ from ondol.client.errors import ApiError, Unreachable, is_outage
 from ondol.client.folder import Folder
 from ondol.client.http import Api, route
 from ondol.client.notices import THREAD_NAME, Notices
+from ondol.client.prompt import fresh_fields
 from ondol.errors import OndolError
 from ondol.release import Bundle
 from ondol.rendering import Renderer
@@ -33,6 +34,7 @@ Choice = tuple[str, str | None, int | None, str | None]
 class Held:
     bundle: Bundle
     renderer: Renderer
+    fresh_fields: frozenset[str] | None
     etag: str
     weight_bytes: int
     used_at: float
@@ -43,7 +45,8 @@ class Held:
         try:
             with no_fork:
                 bundle = Bundle.model_validate_json(body)
-                return cls(bundle, bundle.renderer, etag, max(len(body), LEAST_WEIGHT_BYTES), time.time())
+                renderer, weight = bundle.renderer, max(len(body), LEAST_WEIGHT_BYTES)
+                return cls(bundle, renderer, fresh_fields(renderer.plan.spec), etag, weight, time.time())
         except (ValidationError, OndolError, KeyError):
             detail = "The answer is not a bundle that this client can read. Is it older than the server?"
             raise Unreachable("unreadable_bundle", detail) from None

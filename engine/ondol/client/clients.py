@@ -9,16 +9,15 @@ from datetime import datetime
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 import httpx2
-import orjson
 
 from ondol.client.bundles import Bundles, Choice, Held
 from ondol.client.errors import SettingsError
 from ondol.client.folder import Folder
 from ondol.client.http import Api, AsyncApi, route
-from ondol.client.prompt import Prompt
+from ondol.client.prompt import Prompt, unshare
 from ondol.client.replies import Recording, not_recorded
 from ondol.client.reports import EXIT_WAIT_S, Reports
-from ondol.client.runs import AsyncRunStream, RunStream, is_stream
+from ondol.client.runs import AsyncRunStream, RunStream, is_run_stream
 from ondol.client.streams import recorded
 from ondol.errors import OndolError, RenderError
 from ondol.jsontext import Json, present
@@ -32,11 +31,18 @@ Answer = TypeVar("Answer")
 Variables = Mapping[str, Any] | None
 
 
-class RunOptions(TypedDict, total=False):
+class _Options(TypedDict, total=False):
     label: str | None
     version: int | None
-    model: str | None
     connection: str | None
+
+
+class WarmOptions(_Options, total=False):
+    wait: bool
+
+
+class RunOptions(_Options, total=False):
+    model: str | None
 
 
 class _Shared:
@@ -94,17 +100,15 @@ class _Shared:
     def _prompt(self, held: Held, variables: Variables) -> Prompt:
         bundle, renderer = held.bundle, held.renderer
         answer = bundle.answer(renderer, variables if type(variables) is dict else _as_dict(variables))
-        if renderer.shares_data:
-            answer["request"] = orjson.loads(orjson.dumps(answer["request"]))
+        if held.fresh_fields is not None:
+            unshare(answer["request"], held.fresh_fields)
         held.used_at = now = time.time()
         self._reports.count_render(bundle.template, bundle.version, now)
         return Prompt.of(answer, renderer.model)
 
-    def _warm_request(
-        self, held: Held, variables: Variables, connection: str | None, wait: bool
-    ) -> httpx2.Request:
+    def _warm_request(self, held: Held, variables: Variables, options: WarmOptions) -> httpx2.Request:
         path = route("templates", held.bundle.template, "versions", held.bundle.version, "warm")
-        body = present(variables=_as_dict(variables) or None, connection=connection, wait=wait)
+        body = present(variables=_as_dict(variables) or None, **(options | {"label": None, "version": None}))
         return self._server.request("POST", path, body, timeout_s=PROVIDER_TIMEOUT_S)
 
     def _run_request(
@@ -137,19 +141,10 @@ class Client(_Shared):
         """The provider's request. Only the first call for a label or version waits for the server."""
         return self._prompt(self._held(_choice(name, label, version, model)), variables)
 
-    def warm(
-        self,
-        name: str,
-        variables: Variables = None,
-        *,
-        label: str | None = None,
-        version: int | None = None,
-        connection: str | None = None,
-        wait: bool = False,
-    ) -> Json:
+    def warm(self, name: str, variables: Variables = None, **options: Unpack[WarmOptions]) -> Json:
         """Have the server cache the prefix, as far as these slow `variables` reach."""
-        held = self._held(_choice(name, label, version, None))
-        return self._server.data(self._api.send(self._warm_request(held, variables, connection, wait)))
+        held = self._held(_choice(name, options.get("label"), options.get("version"), None))
+        return self._server.data(self._api.send(self._warm_request(held, variables, options)))
 
     @overload
     def run(
@@ -170,10 +165,7 @@ class Client(_Shared):
         self, name: str, variables: Variables = None, *, stream: bool = False, **options: Unpack[RunOptions]
     ) -> Json | RunStream:
         """Have the server render, call the provider and record the usage. It is never sent twice."""
-        response = self._api.send(self._run_request(name, variables, stream, options), stream=True)
-        if not is_stream(response):
-            with self._server.reaching():
-                response.read()
+        response = self._api.send(self._run_request(name, variables, stream, options), is_run_stream)
         return RunStream(self._server, response) if stream else self._server.data(response)
 
     def flush(self, timeout_s: float = FLUSH_TIMEOUT_S) -> bool:
@@ -207,20 +199,9 @@ class AsyncClient(_Shared):
     ) -> Prompt:
         return self._prompt(await self._held(_choice(name, label, version, model)), variables)
 
-    async def warm(
-        self,
-        name: str,
-        variables: Variables = None,
-        *,
-        label: str | None = None,
-        version: int | None = None,
-        connection: str | None = None,
-        wait: bool = False,
-    ) -> Json:
-        held = await self._held(_choice(name, label, version, None))
-        return self._server.data(
-            await self._async_api.send(self._warm_request(held, variables, connection, wait))
-        )
+    async def warm(self, name: str, variables: Variables = None, **options: Unpack[WarmOptions]) -> Json:
+        held = await self._held(_choice(name, options.get("label"), options.get("version"), None))
+        return self._server.data(await self._async_api.send(self._warm_request(held, variables, options)))
 
     @overload
     async def run(
@@ -241,11 +222,8 @@ class AsyncClient(_Shared):
         self, name: str, variables: Variables = None, *, stream: bool = False, **options: Unpack[RunOptions]
     ) -> Json | AsyncRunStream:
         response = await self._async_api.send(
-            self._run_request(name, variables, stream, options), stream=True
+            self._run_request(name, variables, stream, options), is_run_stream
         )
-        if not is_stream(response):
-            with self._server.reaching():
-                await response.aread()
         return AsyncRunStream(self._server, response) if stream else self._server.data(response)
 
     async def flush(self, timeout_s: float = FLUSH_TIMEOUT_S) -> bool:

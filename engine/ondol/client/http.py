@@ -3,9 +3,10 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -18,10 +19,14 @@ from ondol.jsontext import Json
 
 TIMEOUT_S = 30.0
 CONNECT_TIMEOUT_S = 5.0
-PAGE_SIZE = 1000
+# An import may be silent for as long as one template with many versions takes.
+STREAM_TIMEOUT_S = 600.0
 
 _ERROR_TYPES = ("validation_error", "client_error", "server_error")
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
+
+IsStream = Callable[[httpx2.Response], bool]
+"""Tells from an answer's head whether its body is left for the caller to read."""
 
 
 def route(*parts: str | int) -> str:
@@ -141,25 +146,29 @@ class Api:
         self.server = Server.at(url, api_key, timeout_s)
         self._pools: dict[int, httpx2.Client] = {}
 
-    def send(self, request: httpx2.Request, stream: bool = False) -> httpx2.Response:
+    def send(self, request: httpx2.Request, is_stream: IsStream | None = None) -> httpx2.Response:
         process = os.getpid()  # After a fork, the open connections are the parent's.
         http = self._pools.get(process) or self._pools.setdefault(process, httpx2.Client(limits=_LIMITS))
         with self.server.reaching():
-            return http.send(request, stream=stream)
+            response = http.send(request, stream=bool(is_stream))
+            if is_stream and not is_stream(response):
+                response.read()
+        return response
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Json:
         """Takes the options of `Server.request`."""
         return self.server.data(self.send(self.server.request(method, path, body, **options)))
 
-    def listing(self, path: str, **query: Any) -> Iterator[Json]:
-        """Every row of a list. `next` is not followed, since a proxy can make it name another host."""
-        offset = 0
-        while True:
-            page = self.call("GET", path, query={**query, "limit": PAGE_SIZE, "offset": offset})
-            yield from page["results"]
-            if not page["next"]:
-                return
-            offset += len(page["results"])
+    @contextmanager
+    def streamed(
+        self, method: str, path: str, body: object = None, **options: Any
+    ) -> Iterator[httpx2.Response]:
+        """As `call`, for a success that is read as it comes."""
+        request = self.server.request(method, path, body, timeout_s=STREAM_TIMEOUT_S, **options)
+        with self.server.reaching(), closing(self.send(request, attrgetter("is_success"))) as response:
+            if not response.is_success:
+                self.server.data(response)
+            yield response
 
     def close(self) -> None:
         if http := self._pools.pop(os.getpid(), None):
@@ -177,14 +186,17 @@ class AsyncApi:
         self.server = server
         self._pools: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
 
-    async def send(self, request: httpx2.Request, stream: bool = False) -> httpx2.Response:
+    async def send(self, request: httpx2.Request, is_stream: IsStream | None = None) -> httpx2.Response:
         loop = asyncio.get_running_loop()
         if (http := self._pools.get(loop)) is None:  # A connection works only on the loop that opened it.
             http = httpx2.AsyncClient(limits=_LIMITS)
             alive = {other: pool for other, pool in self._pools.items() if not other.is_closed()}
             self._pools = alive | {loop: http}
         with self.server.reaching():
-            return await http.send(request, stream=stream)
+            response = await http.send(request, stream=bool(is_stream))
+            if is_stream and not is_stream(response):
+                await response.aread()
+        return response
 
     async def close(self) -> None:
         if http := self._pools.pop(asyncio.get_running_loop(), None):

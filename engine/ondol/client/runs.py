@@ -10,14 +10,14 @@ from ondol.dialects.streams import ServerSentEvents
 from ondol.jsontext import Json
 
 
-def is_stream(response: httpx2.Response) -> bool:
+def is_run_stream(response: httpx2.Response) -> bool:
     return response.is_success and "ondol-render-id" in response.headers
 
 
 class _Run:
     def __init__(self, server: Server, response: httpx2.Response) -> None:
         """An answer that is no stream must have been read."""
-        if not is_stream(response):
+        if not is_run_stream(response):
             server.data(response)
             raise server.stranger(response)
         self.render_id = response.headers["ondol-render-id"]

@@ -1,8 +1,12 @@
 """From a file's bytes to its text."""
 
 from pathlib import Path
+from typing import Any
+
+import orjson
 
 from ondol.errors import OndolError
+from ondol.jsontext import loads
 
 NOT_UTF8 = "The file is not UTF-8 text. Save it as UTF-8."
 
@@ -29,6 +33,13 @@ def tidy(text: str) -> str:
     if "\0" in text:
         raise FileError(NOT_UTF8)
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(text: str, lines_before: int = 0) -> Any:
+    try:
+        return loads(text)
+    except orjson.JSONDecodeError as error:
+        raise FileError(f"It is not valid JSON: {error.msg}.", lines_before + error.lineno) from None
 
 
 def write_text(path: Path, text: str) -> None:

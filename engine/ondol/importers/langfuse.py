@@ -93,7 +93,11 @@ class _Export:
                 template.versions.append(self._version(entry, number, template.notes))
             except FileError as error:
                 template.losses.append(f"Version {number}: {error.detail}")
-        labels = self._labels[original]
+        labels, numbers = self._labels[original], list(self._prompts[original])
+        if len(numbers) == 1 and numbers[0] > 1 and "production" not in labels:
+            template.notes.append(
+                "The export lacks its older versions, where `production` may be. Export “All versions”."
+            )
         for label, renamed in _distinct(
             {each: _label_for(each) for each in labels if each != "latest"}
         ).items():

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-import orjson
 from pydantic import BaseModel, Field
 
 from ondol.files import formats
-from ondol.files.text import NOT_UTF8, FileError, tidy
-from ondol.importers import JSON_SUFFIXES, SUFFIXES
+from ondol.files.text import NOT_UTF8, FileError, read_json, tidy
+from ondol.importers import SUFFIXES
 from ondol.importers.archive import (
     FORMAT,
     Archive,
@@ -23,9 +22,10 @@ from ondol.importers.archive import (
 from ondol.importers.langfuse import read_langfuse
 from ondol.importers.prompty import read_prompty
 from ondol.importers.report import Outcome
-from ondol.importers.requests import body_of_curl, spec_of_request
+from ondol.importers.requests import spec_of_request
+from ondol.importers.snippets import body_in_code, is_code
 from ondol.importers.translate import name_for, shaped
-from ondol.jsontext import Json, loads
+from ondol.jsontext import Json
 from ondol.spec import DIALECT_NAMES
 
 Item = TypeVar("Item", bound=Named)
@@ -33,7 +33,9 @@ Item = TypeVar("Item", bound=Named)
 _INCLUDE = re.compile(r"""(\{%[-+]?\s*+include\s++)["']([^"'\n]{1,300})["']""")
 _FENCED = re.compile(r"\s*+```\w*+(\n.*)```", re.DOTALL)
 _LOOKS_LIKE_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+["\'“}]')
-_LOOKS_LIKE_CURL = re.compile(r"\s*+curl\s++['\"]?(?:-|http)")
+_PROVIDER_KEY = re.compile(r"\bsk-(?:ant-|proj-|svcacct-|(?=[A-Za-z0-9]{32}))[\w-]{20}")
+# Text under such a name may be a request as well as a prompt.
+_PASTED = ("", ".txt", ".md")
 
 
 class Upload(BaseModel):
@@ -95,29 +97,23 @@ def _read(upload: Upload, model: str) -> Archive:
         return _single(name_for(path.stem), formats.read_template(text).spec, [])
     if suffix == ".prompty" or (not suffix and text.lstrip().startswith("---")):
         return Archive(templates=[read_prompty(name, text, model)])
-    code = fenced[1] if (fenced := _FENCED.fullmatch(text.rstrip())) else text
-    if _LOOKS_LIKE_CURL.match(code):
-        return _from_json(name, _json(body_of_curl(code)), model)
     if suffix == ".jsonl":
-        return read_langfuse(
-            [_json(line, at) for at, line in enumerate(text.split("\n")) if line.strip()], model
-        )
-    if suffix in JSON_SUFFIXES or (suffix in ("", ".txt") and _LOOKS_LIKE_JSON.match(code)):
-        return _from_json(name, _json(code), model)
+        lines = enumerate(text.split("\n"))
+        return read_langfuse([read_json(line, at) for at, line in lines if line.strip()], model)
+    if suffix in (".json", *_PASTED):
+        code, notes = fenced[1] if (fenced := _FENCED.fullmatch(text.rstrip())) else text, list[str]()
+        if is_code(code):
+            return _from_json(name, body_in_code(code, notes), model, notes)
+        if suffix == ".json" or (suffix != ".md" and _LOOKS_LIKE_JSON.match(code)):
+            return _from_json(name, read_json(code), model, notes)
+        if _PROVIDER_KEY.search(text):
+            raise FileError("It holds a provider's key. Give a request's JSON alone, or name a prompt `.j2`.")
     spec = {"model": model, "messages": [{"role": "user", "content": text.rstrip(" \t\n")}]}
     note = f"It is one user message, for `{model}`."
     return Archive(templates=[_PlainFile(name=name, versions=[ArchivedVersion(spec=spec)], notes=[note])])
 
 
-def _json(text: str, lines_before: int = 0) -> Any:
-    try:
-        return loads(text)
-    except orjson.JSONDecodeError as error:
-        raise FileError(f"It is not valid JSON: {error.msg}.", lines_before + error.lineno) from None
-
-
-def _from_json(name: str, data: Any, model: str) -> Archive:
-    notes: list[str] = []
+def _from_json(name: str, data: Any, model: str, notes: list[str]) -> Archive:
     match data:
         case {"format": str(kind)} if kind.startswith("ondol-export"):
             if kind != FORMAT:

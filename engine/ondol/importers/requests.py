@@ -1,7 +1,5 @@
-"""The body of a call to OpenAI or Anthropic, alone or in a curl command."""
+"""The body of a call to OpenAI or Anthropic."""
 
-import shlex
-from itertools import pairwise
 from typing import Any
 
 from ondol.files.text import FileError
@@ -9,30 +7,13 @@ from ondol.importers.settings import model_for, settings_for
 from ondol.importers.translate import Variables, role_for
 from ondol.jsontext import Json
 
-_PROMPT_FIELDS = ("model", "messages", "system", "input", "instructions")
-# The time that shlex takes grows with the square of a word's length.
-_CURL_CHARACTERS = 200_000
-
-
-def body_of_curl(command: str) -> str:
-    """Its headers, where the key is, go no further."""
-    if len(command) > _CURL_CHARACTERS:
-        raise FileError(
-            f"A curl command is at most {_CURL_CHARACTERS:,} characters. Give its JSON body alone."
-        )
-    try:
-        words = shlex.split(command.replace("\\\n", " "))
-    except ValueError:
-        raise FileError("A quote in the curl command is not closed. Give its JSON body alone.") from None
-    for option, value in pairwise(words):
-        if option in ("-d", "--data", "--data-raw", "--data-binary", "--json") and not value.startswith("@"):
-            return value
-    raise FileError("The curl command holds no body. Give the JSON that it sends.")
+PROMPT_FIELDS = ("messages", "system", "input", "instructions")
 
 
 def spec_of_request(body: Json, fallback: str, notes: list[str]) -> Json:
     turns = body.get("messages", body.get("input"))
-    turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
+    if "messages" not in body and isinstance(turns, str):
+        turns = [{"role": "user", "content": turns}]
     if not isinstance(turns, list):
         raise FileError("The request's messages are not a list.")
     lead = [
@@ -46,7 +27,7 @@ def spec_of_request(body: Json, fallback: str, notes: list[str]) -> Json:
         notes.append("It has no variable yet. Replace the text that changes with `{{ name }}`.")
     dialect = "openai" if "messages" not in body else "anthropic" if "system" in body else None
     model = model_for(body.get("model"), fallback, notes, dialect)
-    settings = {name: value for name, value in body.items() if name not in _PROMPT_FIELDS}
+    settings = {name: value for name, value in body.items() if name not in ("model", *PROMPT_FIELDS)}
     return settings_for(model, settings, notes) | {"messages": messages}
 
 

@@ -55,7 +55,7 @@ def settings_for(model: str, given: Json, notes: list[str]) -> Json:
         if value is None or name in _ONDOLS_OWN:
             continue
         if name in _PARAMS:
-            params[_PARAMS[name]] = [value] if _PARAMS[name] == "stop" and isinstance(value, str) else value
+            params[_PARAMS[name]] = _from_text(_PARAMS[name], value) if isinstance(value, str) else value
         elif name == "tools" and isinstance(value, list):
             spec["tools"] = [tool for each in value if (tool := _tool(each, notes))]
         elif name == "tool_choice" and (choice := _tool_choice(value)):
@@ -81,6 +81,15 @@ def settings_for(model: str, given: Json, notes: list[str]) -> Json:
     if kept := {name: value for name, value in extra.items() if name in known}:
         params["extra"] = kept
     return {"model": model, **spec, **({"params": params} if params else {})}
+
+
+def _from_text(param: str, text: str) -> object:
+    """Langfuse's `config` is free-form, so numbers come in quotes too."""
+    if param == "stop":
+        return [text]
+    if param == "effort" or not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", text):
+        return text
+    return float(text) if "." in text else int(text)
 
 
 def _tool(given: Any, notes: list[str]) -> Json | None:

@@ -12,11 +12,16 @@ from ondol.files.text import FileError
 Shape = TypeVar("Shape", bound=BaseModel)
 
 _OPENS_A_TAG = re.compile(r"\{++[%#]|\{\{++|\{\Z")
-_VARIABLE_NAME = re.compile(r"\w[\w .:/-]{0,99}")
+_VARIABLE = re.compile(r"\{\{\s*+(\w[\w .:/-]{0,99}+)\s*+\}\}")
 _RESERVED = re.compile(
     "[Tt]rue|[Ff]alse|[Nn]one|and|or|not|if|else|in|is|self|loop|caller|varargs|kwargs|"
     "range|dict|namespace|cycler|joiner|lipsum"
 )
+_STAYS_AS_TEXT = {
+    "{{": "Double braces that hold no name stay as text.",
+    "{\0}": "A third pair of braces around a variable stays as text.",
+    "{% ": "Jinja's tags stay as text, as they were sent. Edit the template if they were meant to run.",
+}
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
 
 
@@ -78,12 +83,9 @@ class Variables:
         return name
 
     def translate(self, text: str) -> str:
-        pieces, done, at = [], 0, 0
-        while (start := text.find("{{", at)) >= 0 and (end := text.find("}}", start)) >= 0:
-            inner, at = text[start + 2 : end].strip(), end + 2
-            if _VARIABLE_NAME.fullmatch(inner):
-                pieces += [literal(text[done:start]), f"{{{{ {self.name(inner)} }}}}"]
-                done = at
-            else:
-                self._notes.append("Double braces that hold no name stay as text.")
-        return "".join(pieces) + literal(text[done:])
+        pieces = _VARIABLE.split(text)
+        between = "\0".join(pieces[::2])
+        self._notes += [note for sign, note in _STAYS_AS_TEXT.items() if sign in between]
+        pieces[::2] = map(literal, pieces[::2])
+        pieces[1::2] = (f"{{{{ {self.name(name.rstrip())} }}}}" for name in pieces[1::2])
+        return "".join(pieces)

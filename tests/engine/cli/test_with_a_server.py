@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from templates_app.library import partials, versions
+from ondol.client.http import Api
+from templates_app.library import partials, templates, versions
 from templates_app.library.models import PartialVersion, Version
 from templates_app.teams import overrides, settings
 from tests.support.command import ondol, write
@@ -56,6 +57,22 @@ def test_push_saves_each_change_once_and_a_dry_run_none(admin):
     assert counts() == (3, 1)
     assert versions.get_version(admin.actor, "topics", 2).message == "Reword"
     assert call(admin, "GET", "templates/topics")["labels"] == {"production": 1}
+
+
+def test_pull_and_a_push_with_no_edits_make_one_call_for_any_number_of_templates(admin, monkeypatch):
+    templates.create_template(admin.actor, "unwritten")
+    for name in ("kept", "old"):
+        publish(admin, name, spec_of("Hi"), label=None)
+    templates.update_template(admin.actor, "old", archived=True)
+    send, calls = Api.send, []
+    monkeypatch.setattr(Api, "send", lambda *args: calls.append(args) or send(*args))
+    assert "2 unchanged, 1 new" in ondol("pull").output
+    assert "0 saved, 3 unchanged" in ondol("push").output
+    assert len(calls) == 2
+    write("unwritten", "Hello")
+    write("old", "Hello")
+    assert "It is archived" in ondol("push", "--force", code=1).output
+    assert "1 saved" in ondol("push", "prompts/unwritten.ondol").output
 
 
 def test_one_file_that_does_not_compile_stops_the_push():

@@ -43,7 +43,7 @@ def test_a_proxys_page_or_a_server_error_is_an_outage(connect, topics, gateway, 
         gateway.requests.clear()
         eventually(lambda: len(gateway.calls("bundle")) >= 2)
         assert running.render("topics", POST).request == request
-        assert connect(cache_dir=tmp_path).render("topics", POST).request == request
+        assert connect(refresh_s=600, cache_dir=tmp_path).render("topics", POST).request == request
         assert isinstance(error_of(connect()), ApiError if outage[0] == 503 else Unreachable)
     assert caplog.text.count("serving the last good version of `topics`") == 1
 

@@ -93,6 +93,26 @@ def test_a_version_that_cannot_come_in_says_why_and_spares_the_others(prompt, ca
     assert cause in template.losses[0]
 
 
+@pytest.mark.parametrize(
+    ("prompt", "expected", "note"),
+    [
+        ("{{{a}}}", "{x}", "third pair of braces"),
+        ('{{"b": "{{a}}"}}', '{{"b": "x"}}', "hold no name"),
+        ("{% if a %}{{ a }}{% endif %}", "{% if a %}x{% endif %}", "Jinja's tags stay as text"),
+    ],
+)
+def test_a_variable_is_found_between_other_braces(prompt, expected, note):
+    template = only("a.json", [entry("a", 1, prompt)])
+    assert rendered(template.versions[0].spec["messages"][0]["content"], a="x") == expected
+    assert note in " ".join(template.notes)
+
+
+def test_numbers_in_quotes_are_numbers():
+    config = {"temperature": "0.5", "maxTokens": "200", "stop": "7"}
+    spec = only("a.json", [entry("a", 1, "Hi", config=config)]).versions[0].spec
+    assert spec["params"] == {"temperature": 0.5, "max_tokens": 200, "stop": ["7"]}
+
+
 def test_different_names_stay_different():
     archive, _ = read({"a.json": [entry(name, 1, name) for name in ("a-b", "A b", "요약", "번역")]})
     names = [template.name for template in archive.templates]
@@ -140,6 +160,56 @@ def test_a_request_reads_the_same_alone_or_in_a_curl_command():
     assert list(spec["tools"][0]["parameters"]["properties"]) == ["z", "a"]
 
 
+BODY = shlex.quote(json.dumps(REQUEST))
+CALL = ", ".join(f"{name}={value!r}" for name, value in REQUEST.items())
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"# Sort it\nexport KEY={SECRET}\n$ curl -s https://example.com --data={BODY}",
+        f"answer=$(curl -s https://example.com -d{BODY})\necho that's all",
+        f"curl https://example.com -d @- <<'EOF'\n{json.dumps(REQUEST, indent=1)}\nEOF\n",
+        f"import anthropic\nanthropic.Anthropic(api_key={SECRET!r}).messages.create({CALL})",
+        f"```python\nwith c.messages.stream({CALL}, extra_headers={{'a': {SECRET!r}}}) as s:\n  pass\n```",
+        f"body = {REQUEST!r}\nreply = await client.messages.create(**body)",
+    ],
+    ids=range(6),
+)
+def test_a_request_is_found_in_a_script_or_a_python_call(code):
+    template = only("pasted.txt", code)
+    assert template.versions[0].spec == only("sorter.json").versions[0].spec
+    assert SECRET not in repr(template)
+
+
+def test_what_a_python_call_computes_is_a_variable_or_is_named():
+    code = """
+RULES = "Be brief. " + "Be kind."
+def ask(post, town):
+    turns = [{"role": "system", "content": RULES}, {"role": "user", "content": f"{town}: {{{post}}}"}]
+    gpt.chat.completions.create(model="gpt-4o", messages=turns, tools=tools(), presence_penalty=-0.5)
+    gpt.chat.completions.create(model="other", messages=[])
+"""
+    template = only("pasted.txt", code)
+    system, user = template.versions[0].spec["messages"]
+    assert (system["content"], rendered(user["content"], town="A", post="B")) == (
+        "Be brief. Be kind.",
+        "A: {B}",
+    )
+    assert template.versions[0].spec["params"] == {"extra": {"presence_penalty": -0.5}}
+    assert template.notes[:2] == [
+        "Only the first request is read.",
+        "`tools` is left out: the program computes it.",
+    ]
+
+
+def test_a_prompt_that_quotes_code_stays_a_prompt():
+    text = (
+        f"# Support\nYou help with our API, such as:\ncurl https://example.com -d {BODY}\nc.messages.create()"
+    )
+    assert only("a.md", text).versions[0].spec["messages"] == [{"role": "user", "content": text}]
+
+
 def test_a_request_to_the_responses_api():
     text = {"format": {"type": "json_schema", "schema": {"type": "object"}}, "verbosity": "low"}
     body = {
@@ -177,6 +247,18 @@ def test_no_key_comes_along_and_line_ends_change_nothing():
     [
         ("a.json", '{"messages": [\n,', "Line 2: It is not valid JSON"),
         ("a.json", '{"weather": 1}', "not an export"),
+        ("a.json", {"messages": "Hi"}, "not a list"),
+        ("a.txt", "const r = await c.messages.create({model: 'a'});", "code that Ondol cannot read"),
+        ("a.txt", "m = []\nm.append(a)\nc.messages.create(messages=m)", "Line 3: The program computes"),
+        ("a.txt", "c.responses.create(input='\\ud800')", "not valid JSON data"),
+        ("a.txt", f"Invoke-RestMethod -Headers @{{key='sk-proj-{'a' * 30}'}}", "holds a provider's key"),
+        pytest.param("a.txt", f"c.responses.create(input={'a+' * 50_000}a)", "cannot read", id="deep"),
+        pytest.param(
+            "a.txt",
+            f"a = '{'x' * 999}'\nb = [{'a,' * 99}]\nc.responses.create(input=[{'b,' * 99}])",
+            "limit of 4 MB",
+            id="names that repeat",
+        ),
         ("a.csv", "a,b", "files that end in"),
         ("a.txt", " \n", "empty"),
         ("a.prompty", "---\nmodel:\n  apiType: embedding\n---\nx", "`embedding` API"),

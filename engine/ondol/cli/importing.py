@@ -1,12 +1,10 @@
-"""`ondol import` and `ondol export`."""
+"""`ondol import`."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
-import httpx2
 import orjson
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -18,21 +16,19 @@ from ondol.cli.terminal import harmless
 from ondol.client.http import Api
 from ondol.errors import OndolError
 from ondol.files.folder import files_under
-from ondol.importers import SUFFIXES
+from ondol.importers import PROMPT_SUFFIXES
 from ondol.importers.report import ImportReport
 from ondol.jsontext import Json
 
-# One template with many versions is one step of the server's.
-_PATIENCE_S = 600
 _STATES = {"imported": "green", "unchanged": "dim", "partly": "yellow", "skipped": "red"}
-# A folder's other Markdown, text and JSON files are seldom prompts, so they must be named.
-_FOUND_IN_FOLDERS = [suffix for suffix in SUFFIXES if suffix not in (".md", ".txt", ".json", ".jsonl")]
 
 
 def import_paths(paths: tuple[Path, ...], name: str | None, style: str, options: Json) -> bool:
     """Returns whether everything came in."""
     body = {"files": _uploads(paths, name), "stream": True, **options}
-    with _streamed("POST", "import", body) as response:
+    if len(orjson.dumps(body)) > limits.IMPORT_BYTES:
+        raise OndolError("body_too_large", f"An import is at most {limits.IMPORT_BYTES // limits.MB} MB.")
+    with Api() as api, api.streamed("POST", "import", body) as response:
         report = _follow(response.iter_bytes())
     if style == "json":
         click.echo(report.model_dump_json(indent=2).encode())
@@ -41,36 +37,10 @@ def import_paths(paths: tuple[Path, ...], name: str | None, style: str, options:
     return not any(outcome.problems for outcome in report.outcomes)
 
 
-def export_to(file: Path, folder: str | None) -> None:
-    with _streamed("GET", "export", query={"folder": folder}) as response:
-        data = response.read()
-    if not data.endswith(b"\n]}\n"):
-        raise OndolError("broke_off", "The export broke off, so nothing was written.")
-    with click.open_file(file, "wb", atomic=str(file) != "-") as out:
-        out.write(data)
-
-
-@contextmanager
-def _streamed(
-    method: str, path: str, body: Json | None = None, query: Json | None = None
-) -> Iterator[httpx2.Response]:
-    with Api(timeout_s=_PATIENCE_S) as api, api.server.reaching():
-        request = api.server.request(method, path, body, query=query)
-        if len(request.content) > limits.IMPORT_BYTES:
-            raise OndolError("body_too_large", f"An import is at most {limits.IMPORT_BYTES // limits.MB} MB.")
-        with closing(api.send(request, stream=True)) as response:
-            if not response.is_success:
-                response.read()
-                api.server.data(response)
-            yield response
-
-
 def _uploads(paths: tuple[Path, ...], name: str | None) -> list[Json]:
     found = [pair for path in paths for pair in _named_files(path)]
     if not found:
-        raise OndolError(
-            "no_files", f"Found no file that ends in {', '.join(_FOUND_IN_FOLDERS)}. Name others."
-        )
+        raise OndolError("no_files", f"Found no file that ends in {', '.join(PROMPT_SUFFIXES)}. Name others.")
     if name and found[1:]:
         raise OndolError("invalid", "--name is for one file.")
     uploads = []
@@ -90,7 +60,7 @@ def _uploads(paths: tuple[Path, ...], name: str | None) -> list[Json]:
 def _named_files(path: Path) -> list[tuple[str, Path]]:
     if not path.is_dir():
         return [(path.name, path)]
-    return [(file.relative_to(path).as_posix(), file) for file in files_under(path, _FOUND_IN_FOLDERS)]
+    return [(file.relative_to(path).as_posix(), file) for file in files_under(path, PROMPT_SUFFIXES)]
 
 
 def _follow(chunks: Iterable[bytes]) -> ImportReport:
