@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from templates_app.alerts.models import Alert, Kind, Measure, Watch
-from templates_app.alerts.samples import COLD, DROPPED, FAULTS, Sample
+from templates_app.alerts.samples import COLD, COLD_STARTS, DROPPED, FAULTS, Sample
 from templates_app.usage import rollups
 from templates_app.usage.causes import Share, shares_of
 from templates_app.usage.lineage import Lineage, is_drop
@@ -21,9 +21,10 @@ BASELINE = 500
 SURPRISE = 14.0
 DROPPED_CALLS = 5
 FAULTY_CALLS = 15
+UNREAD_WRITES = 40
 COST_FACTOR = 1.75
 LONG_VIEW_MS = 7 * DAY
-COLD_STARTS = 5
+FEWEST_COLD_STARTS = 5
 # With fewer calls than this, a version may only have met a quiet night.
 BEYOND_A_LULL = 200
 
@@ -44,18 +45,30 @@ class Trouble(NamedTuple):
 
 
 class Checks:
-    def __init__(self, series: Series, lineage: Lineage, watch: Watch) -> None:
+    def __init__(self, lineage: Lineage, watch: Watch) -> None:
         self.lineage = lineage
         self.watch = watch
-        self.twins = [twin for twin in lineage.twins(series) if twin.requests]
+        self.twins = [twin for twin in lineage.twins(watch.version_id, watch.model) if twin.requests]
         self.series = max(self.twins, key=lambda twin: twin.last_ms or 0)
+        self.requests = sum(twin.requests for twin in self.twins)
         self.last_ms = self.series.last_ms or 0
-        self.window = Sample.newest(self.twins, WINDOW, after_ms=watch.settled_ms)
+        self.window = Sample.newest(self.twins, WINDOW, watch.settled_ms, self.last_ms + 1)
 
     def trouble(self) -> Trouble | None:
         if len(self.window.calls) < FEWEST:
             return None
         return self._drop() or self._faults() or self._unstable() or self._cold() or self._cost_jump()
+
+    def unread(self) -> Trouble | None:
+        """Nothing but writes, whatever their times say. A large cold start looks the same for a moment."""
+        run = Sample(self.window.calls[:UNREAD_WRITES])
+        if len(run.calls) < UNREAD_WRITES or not all(call.wrote_in_vain for call in run.calls):
+            return None
+        # Writes far apart, or of new values, are for the checks that take a longer view.
+        if run.count(COLD_STARTS) > UNREAD_WRITES / 2:
+            return None
+        kind = Kind.BELOW_BREAK_EVEN if run.loses_money else Kind.BELOW_CEILING
+        return Trouble(kind, Measure.READ_SHARE, 1.0, run.calls[-1].at_ms)
 
     def has_recovered(self, alert: Alert) -> bool:
         """Most of the way back. A rare fault must stay away for longer, or the alert would flap."""
@@ -110,9 +123,9 @@ class Checks:
         since_ms = max(self.watch.settled_ms + 1, self.last_ms - LONG_VIEW_MS)
         shares = self.shares(since_ms)
         requests = sum(share.sums.requests for share in shares)
-        starts = sum(share.sums.requests for share in shares if share.outcome in COLD - {Outcome.BURST})
+        starts = sum(share.sums.requests for share in shares if share.outcome in COLD_STARTS)
         young = self.last_ms - min(twin.first_ms or 0 for twin in self.twins) < HOUR and requests < BASELINE
-        if young or requests < WINDOW or starts < COLD_STARTS or not _mostly_cold(shares):
+        if young or requests < WINDOW or starts < FEWEST_COLD_STARTS or not _mostly_cold(shares):
             return None
         on_this_model = [one for one in self.lineage.series.values() if one.model == self.series.model]
         if requests < BEYOND_A_LULL and not _mostly_cold(self.shares(since_ms, on_this_model)):

@@ -6,7 +6,7 @@ from templates_app.alerts.checks import Checks, Trouble
 from templates_app.alerts.models import Kind, Measure
 from templates_app.alerts.samples import COLD
 from templates_app.usage.causes import UNAVOIDABLE, Cause, Share
-from templates_app.usage.figures import figures_of
+from templates_app.usage.figures import figures_of, percent
 from templates_app.usage.misses import misses_of
 
 # A miss in fewer calls than this share does not explain a drop or a jump.
@@ -24,11 +24,13 @@ class Explanation(NamedTuple):
 def explain(trouble: Trouble, checks: Checks) -> Explanation:
     shares = checks.shares(trouble.since_ms)
     headline = _headline(trouble, checks, shares)
-    if trouble.measure != Measure.WARM_SHARE:
+    if trouble.measure not in (Measure.WARM_SHARE, Measure.READ_SHARE):
         shares = [share._replace(cause=None) if share.outcome in COLD else share for share in shares]
     for miss in misses_of(shares, checks.lineage):
         if miss.cause not in _NO_CAUSE and _explains(miss.request_share, trouble, checks):
-            return Explanation(miss.cause, f"{headline} {miss.detail}", miss.next_step)
+            tells_the_drop = miss.cause is Cause.MODEL_CHANGED and trouble.kind is Kind.DROP
+            detail = miss.detail if tells_the_drop else f"{headline} {miss.detail}"
+            return Explanation(miss.cause, detail, miss.next_step)
 
     series, before = checks.series, trouble.baseline and trouble.baseline.predecessor
     if before and before.model != series.model:
@@ -56,11 +58,11 @@ def _headline(trouble: Trouble, checks: Checks, shares: list[Share]) -> str:
         then = f"version {baseline.predecessor.number}'s" if baseline.predecessor else "its earlier"
         if trouble.kind is Kind.DROP:
             rate, earlier = checks.window.token_hit_rate, baseline.sample.token_hit_rate
-            return f"{lately} the hit rate is {rate:.1%}, down from {then} {earlier:.1%}."
+            return f"{lately} the hit rate is {percent(rate)}, down from {then} {percent(earlier)}."
         cost, earlier = checks.window.mean(Measure.COST) * 1000, trouble.expected * 1000
         return f"{lately} the cost is ${cost:,.2f} per 1,000, up from {then} ${earlier:,.2f}."
-    seen = f"{lately} the hit rate is {figures.token_hit_rate or 0:.1%}"
+    seen = f"{lately} the hit rate is {percent(figures.token_hit_rate or 0)}"
     if trouble.kind is Kind.BELOW_BREAK_EVEN and figures.cost_usd and figures.uncached_cost_usd:
         extra = figures.cost_usd / figures.uncached_cost_usd - 1
         return f"{seen}, and they cost {extra:.0%} more than with no cache."
-    return f"{seen}, where {figures.ceiling or 0:.1%} is possible."
+    return f"{seen}, where {percent(figures.ceiling or 0)} is possible."

@@ -21,6 +21,7 @@ class Measure(models.TextChoices):
     HIT_RATE = "hit_rate"
     SOUND_SHARE = "sound_share"
     WARM_SHARE = "warm_share"
+    READ_SHARE = "read_share"
     COST = "cost"
 
 
@@ -72,9 +73,10 @@ class Watch(models.Model):
     version = models.ForeignKey(Version, models.CASCADE, related_name="+", db_index=False)
     model = models.CharField(max_length=220)
     requests = models.BigIntegerField(default=0)
-    checked_at = models.DateTimeField(default=timezone.now)
+    checked_at_ms = models.BigIntegerField(default=0)
     checked_ms = models.BigIntegerField(default=0, help_text="The newest call at the last check.")
     settled_ms = models.BigIntegerField(default=0, help_text="Calls up to here belong to a closed alert.")
+    unread_since_ms = models.BigIntegerField(default=0, help_text="The first check that saw only writes.")
 
     class Meta:
         verbose_name_plural = "watches"

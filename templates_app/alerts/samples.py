@@ -5,22 +5,17 @@ from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
+from django.db import connection
+
 from templates_app.alerts.models import Measure
-from templates_app.usage.models import Event, Outcome, Series
+from templates_app.usage.models import BURSTS, COLD_WRITES, Outcome, Series
 
 # Calls that found no cache for reasons of timing. A few are normal, so only a long view judges them.
-COLD = frozenset(
-    {
-        Outcome.FIRST_WRITE,
-        Outcome.NEW_VALUE,
-        Outcome.NEW_SESSION,
-        Outcome.EXPIRED,
-        Outcome.BURST,
-        Outcome.COLD_MISS,
-    }
-)
+COLD_STARTS = COLD_WRITES | {Outcome.COLD_MISS}
+COLD = COLD_STARTS | BURSTS
 DROPPED = frozenset({Outcome.IGNORED, Outcome.OVERRUN})
 FAULTS = DROPPED | {Outcome.REWRITE}
+_UNSTEADY = COLD | {Outcome.OFF}
 
 
 class Seen(NamedTuple):
@@ -28,8 +23,21 @@ class Seen(NamedTuple):
     outcome: int
     input_tokens: int
     read_tokens: int
+    write_tokens: int | None
     cost_usd: float | None
     uncached_usd: float | None
+
+    @property
+    def wrote_in_vain(self) -> bool:
+        return bool(self.write_tokens) and (not self.read_tokens or self.outcome in BURSTS | FAULTS)
+
+
+# Plain SQL: building this query in the ORM takes longer than all the rest of a check.
+_NEWEST = f"""
+    SELECT {", ".join(Seen._fields)} FROM usage_event
+    WHERE series_id = %s AND at_ms > %s AND at_ms < %s AND outcome < {Outcome.UNREPORTED:d}
+    ORDER BY at_ms DESC, id DESC LIMIT %s
+"""
 
 
 class Sample:
@@ -37,15 +45,17 @@ class Sample:
 
     def __init__(self, calls: list[Seen]) -> None:
         self.calls = calls
-        self.steady = [call for call in calls if call.outcome not in COLD and call.outcome != Outcome.OFF]
+        self.steady = [call for call in calls if call.outcome not in _UNSTEADY]
 
     @classmethod
     def newest(
         cls, series: Iterable[Series], size: int, after_ms: int = 0, before_ms: int = 2**62
     ) -> "Sample":
-        events = Event.objects.filter(at_ms__gt=after_ms, at_ms__lt=before_ms, outcome__lt=Outcome.UNREPORTED)
-        rows = events.order_by("-at_ms", "-pk").values_list(*Seen._fields)
-        calls = [Seen(*row) for one in series if one.requests for row in rows.filter(series=one)[:size]]
+        calls: list[Seen] = []
+        with connection.cursor() as cursor:
+            for one in series:
+                cursor.execute(_NEWEST, [one.pk, after_ms, before_ms, size])
+                calls += map(Seen._make, cursor.fetchall())
         return cls(sorted(calls, key=attrgetter("at_ms"), reverse=True)[:size])
 
     def count(self, outcomes: Collection[int]) -> int:
@@ -60,6 +70,8 @@ class Sample:
                 return [call.outcome not in FAULTS for call in self.calls if call.outcome not in COLD]
             case Measure.WARM_SHARE:
                 return [call.outcome not in COLD for call in self.calls]
+            case Measure.READ_SHARE:
+                return [not call.wrote_in_vain for call in self.calls]
         return [call.cost_usd for call in self.steady if call.cost_usd is not None]
 
     def mean(self, measure: str) -> float:

@@ -1,9 +1,14 @@
 """Opens and closes alerts. Each change commits together with its deliveries, so a crash loses neither."""
 
 import logging
-from datetime import datetime, timedelta
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from operator import attrgetter
+from typing import NamedTuple
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Max, Q, Sum
 from django.utils import timezone
 
@@ -13,27 +18,58 @@ from templates_app.alerts.explain import explain
 from templates_app.alerts.models import Alert, Kind, Resolution, Watch
 from templates_app.alerts.samples import Sample
 from templates_app.teams.models import Team
+from templates_app.usage.grouping import grouped
 from templates_app.usage.lineage import Lineage
 from templates_app.usage.models import Series
-from templates_app.usage.times import from_ms, to_ms
+from templates_app.usage.times import SECOND, from_ms, to_ms
 
 # Fewer new calls than this wait a little for company, or a large library would be checked without pause.
 FEW_CALLS = 10
-PATIENCE = timedelta(seconds=40)
+PATIENCE_MS = 40 * SECOND
+# How long the first reads of a cold start may take to be reported.
+WAIT_FOR_READS_MS = 10 * SECOND
+# They share their queries and one commit.
+TEMPLATES_AT_ONCE = 100
+
+# Of two workers that checked the same calls, only the first changes a row.
+_ADVANCE = """
+    UPDATE alerts_watch SET requests = %s, checked_ms = %s, checked_at_ms = %s, unread_since_ms = %s
+    WHERE id = %s AND requests = %s AND settled_ms = %s AND unread_since_ms = %s
+"""
 
 logger = logging.getLogger(__name__)
+
+Pair = tuple[int, str]
+"""A version's id and a model."""
+
+
+class Finding(NamedTuple):
+    watch: Watch
+    """As it was read."""
+    requests: int
+    last_ms: int
+    unread_since_ms: int = 0
+    alert: Alert | None = None
+    """To open, or with a resolution to close."""
+    resolution: Resolution | None = None
 
 
 def check(team: Team | None = None, now: datetime | None = None) -> None:
     """Looks at whatever has new calls or an open alert. `team` and `now` serve to replay a history."""
     now = now or timezone.now()
     # A demo's history has ended, so by the real clock its alerts would close as idle.
-    scope = Q(team=team) if team else Q(team__simulated=False)
-    for version_id, model in sorted(_due(scope, now)):
-        try:
-            _check_one(version_id, model, now)
-        except Exception:  # One version's fault must not silence the alerts of all others.
-            logger.exception("Could not check version %s for alerts", version_id)
+    due = _due(Q(team=team) if team else Q(team__simulated=False), to_ms(now))
+    template_ids = sorted(due)
+    for start in range(0, len(template_ids), TEMPLATES_AT_ONCE):
+        findings = _examine_all({pk: due[pk] for pk in template_ids[start : start + TEMPLATES_AT_ONCE]}, now)
+        with transaction.atomic():
+            for finding in findings:
+                if not finding.alert:
+                    _advance(finding, now)
+        for finding in findings:
+            if finding.alert:
+                with _apart(finding.watch), transaction.atomic():
+                    _change(finding, finding.alert, now)
 
 
 def close(alert: Alert, resolution: Resolution, now: datetime) -> None:
@@ -50,43 +86,94 @@ def close(alert: Alert, resolution: Resolution, now: datetime) -> None:
             delivery.announce(alert)
 
 
-def _due(scope: Q, now: datetime) -> set[tuple[int, str]]:
-    watches = Watch.objects.values_list("version", "model", "requests", "checked_at")
-    watched = {(version_id, model): (requests, at) for version_id, model, requests, at in watches}
-    due = set(Alert.objects.filter(scope, closed_at=None).values_list("version", "model"))
-    totals = Series.objects.filter(scope).values_list("version", "model").annotate(total=Sum("requests"))
-    for version_id, model, total in totals.filter(total__gte=FEWEST):
-        checked, at = watched.get((version_id, model), (0, now))
-        if total - checked >= FEW_CALLS or (total > checked and abs(now - at) >= PATIENCE):
-            due.add((version_id, model))
+def _due(scope: Q, now_ms: int) -> dict[int, list[Pair]]:
+    """By template id."""
+    watches = Watch.objects.values_list("version", "model", "requests", "checked_at_ms", "unread_since_ms")
+    watched = {(version_id, model): rest for version_id, model, *rest in watches}
+    alerted = set(Alert.objects.filter(scope, closed_at=None).values_list("version", "model"))
+    totals = (
+        Series.objects.filter(scope).values_list("template", "version", "model").annotate(Sum("requests"))
+    )
+    due = defaultdict(list)
+    for template_id, version_id, model, total in totals:
+        checked, at_ms, unread = watched.get((version_id, model), (0, now_ms, 0))
+        has_news = total - checked >= FEW_CALLS or (total > checked and abs(now_ms - at_ms) >= PATIENCE_MS)
+        if (has_news and total >= FEWEST) or unread or (version_id, model) in alerted:
+            due[template_id].append((version_id, model))
     return due
 
 
-def _check_one(version_id: int, model: str, now: datetime) -> None:
-    watch, _ = Watch.objects.get_or_create(version_id=version_id, model=model)
-    series = Series.objects.filter(version=version_id, model=model).select_related("team", "template")[0]
-    lineage = Lineage(Series.objects.filter(template=series.template_id), series.team.catalog)
-    checks = Checks(series, lineage, watch)
-    requests = sum(twin.requests for twin in checks.twins)
-    alert = Alert.objects.filter(version=version_id, model=model, closed_at=None).first()
-    resolution = alert and _resolution(alert, checks, now)
-    if alert and not resolution and requests == watch.requests:
+def _examine_all(due: dict[int, list[Pair]], now: datetime) -> list[Finding]:
+    # The watches first: what another worker stores after this then fails our own update.
+    watches = _watches({pair for pairs in due.values() for pair in pairs})
+    open_alerts = Alert.objects.filter(version__template__in=due, closed_at=None)
+    alerts = {(alert.version_id, alert.model): alert for alert in open_alerts}
+    series = Series.objects.filter(template__in=due).prefetch_related("team")
+    findings = []
+    for template_id, own in grouped(series, attrgetter("template_id")).items():
+        lineage = Lineage(own, own[0].team.catalog)
+        for pair in due[template_id]:
+            with _apart(watches[pair]):
+                if finding := _examine(Checks(lineage, watches[pair]), alerts.get(pair), now):
+                    findings.append(finding)
+    return findings
+
+
+def _watches(pairs: set[Pair]) -> dict[Pair, Watch]:
+    stored = Watch.objects.filter(version__in={version_id for version_id, _ in pairs})
+    if missing := pairs - {(watch.version_id, watch.model) for watch in stored}:
+        new = [Watch(version_id=version_id, model=model) for version_id, model in sorted(missing)]
+        Watch.objects.bulk_create(new, ignore_conflicts=True)
+        stored = stored.all()
+    return {(watch.version_id, watch.model): watch for watch in stored}
+
+
+@contextmanager
+def _apart(watch: Watch) -> Iterator[None]:
+    """One version's fault must not silence the alerts of all others."""
+    try:
+        yield
+    except Exception:
+        logger.exception("Could not check version %s for alerts", watch.version_id)
+
+
+def _examine(checks: Checks, alert: Alert | None, now: datetime) -> Finding | None:
+    watch = checks.watch
+    quiet = Finding(watch, checks.requests, checks.last_ms)
+    if alert and (resolution := _resolution(alert, checks, now)):
+        return quiet._replace(alert=alert, resolution=resolution)
+    if checks.requests == watch.requests and not watch.unread_since_ms:
+        return None
+    if alert:
+        return quiet
+    trouble = checks.trouble()
+    if not trouble and (trouble := checks.unread()):
+        since_ms = watch.unread_since_ms or to_ms(now)
+        if to_ms(now) - since_ms < WAIT_FOR_READS_MS:
+            return quiet._replace(unread_since_ms=since_ms)
+    return quiet._replace(alert=_new_alert(trouble, checks, now)) if trouble else quiet
+
+
+def _advance(finding: Finding, now: datetime) -> bool:
+    watch = finding.watch
+    new = finding.requests, finding.last_ms, to_ms(now), finding.unread_since_ms
+    with connection.cursor() as cursor:
+        cursor.execute(_ADVANCE, [*new, watch.pk, watch.requests, watch.settled_ms, watch.unread_since_ms])
+        return bool(cursor.rowcount)
+
+
+def _change(finding: Finding, alert: Alert, now: datetime) -> None:
+    if not _advance(finding, now):
         return
-    trouble = None if alert else checks.trouble()
-    opened = trouble and _new_alert(trouble, checks, series, now)
-    with transaction.atomic():
-        # Of two workers that checked the same calls, only the first gets past this.
-        unchanged = Watch.objects.filter(pk=watch.pk, requests=watch.requests, settled_ms=watch.settled_ms)
-        if not unchanged.update(requests=requests, checked_ms=checks.last_ms, checked_at=now):
-            return
-        if opened and requests != watch.requests:
-            opened.save()
-            delivery.announce(opened)
-        elif alert and resolution:
-            close(alert, resolution, now)
+    if finding.resolution:
+        close(alert, finding.resolution, now)
+    else:
+        alert.save()
+        delivery.announce(alert)
 
 
-def _new_alert(trouble: Trouble, checks: Checks, series: Series, now: datetime) -> Alert:
+def _new_alert(trouble: Trouble, checks: Checks, now: datetime) -> Alert:
+    series = checks.series
     return Alert(
         team=series.team,
         version_id=series.version_id,

@@ -66,8 +66,9 @@ class Call:
     served_model: str = ""
     tier: str = ""
     latency_ms: float | None = None
-    dated: bool = True
-    """False where `at_ms` is only when the report came."""
+    dated_by: Literal["caller", "render", "report"] = "caller"
+    """Where `at_ms` comes from."""
+    render_id: str = ""
     warming: Literal[Outcome.WARM, Outcome.STORAGE] | None = None
     charge_usd: float | None = None
     """What storage cost. Calls are priced from their usage."""
@@ -85,8 +86,10 @@ def read_event(team_key: bytes, event: object, received_ms: int) -> Call:
     else:
         raise UsageError("required", "Give `render_id`, or else `template`, `version`, `model` and `id`.")
     call = read_answer(origin, report.usage, to_ms(report.at) if report.at else at_ms, breakpoints)
-    call.dated = bool(report.at or report.render_id)
-    call.id = report.id or call.id or report.render_id or ""
+    call.render_id = report.render_id or ""
+    if not report.at:
+        call.dated_by = "render" if report.render_id else "report"
+    call.id = report.id or call.id or call.render_id
     if not call.id:
         raise UsageError(
             "required", "Without `render_id`, give an `id`, so that a repeat is not counted twice."

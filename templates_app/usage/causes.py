@@ -6,10 +6,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from templates_app.usage.lineage import Lineage
-from templates_app.usage.models import SHOWS_PREFIX, WARMING, Outcome, Series
+from templates_app.usage.models import COLD_WRITES, SHOWS_PREFIX, WARMING, Outcome, Series
 from templates_app.usage.outcomes import ESTIMATE_ERROR
 from templates_app.usage.rollups import Cell, Sums, total
 
+# From so many writes that hardly any read follows, a broken cache is as likely as a harmless reason.
+SUSPECT_WRITES = 25
 UNSTABLE_VALUES = 20
 # The share of calls that bring a new value, from which a slow variable is not slow.
 UNSTABLE_SHARE = {Outcome.NEW_VALUE: 0.3, Outcome.NEW_SESSION: 0.8}
@@ -35,7 +37,6 @@ class Cause(StrEnum):
 UNAVOIDABLE = frozenset({Cause.TAIL, Cause.FIRST_WRITE, Cause.PREFIX_CHANGED})
 
 _PLAIN = {
-    Outcome.NEW_TURN: Cause.FIRST_WRITE,
     Outcome.BURST: Cause.COLD_BURST,
     Outcome.OVERRUN: Cause.MARKER_DROPPED,
     Outcome.SHORT: Cause.BELOW_MINIMUM,
@@ -104,7 +105,6 @@ def shares_of(cells: Iterable[Cell], lineage: Lineage) -> list[Share]:
 
 def _shares(series: Series, outcomes: Mapping[Outcome, Sums], lineage: Lineage) -> Iterable[Share]:
     counted = {outcome: sums for outcome, sums in outcomes.items() if outcome < Outcome.UNREPORTED}
-    requests = sum(sums.requests for sums in counted.values())
     read = sum(sums.read_tokens for sums in counted.values())
     hit_rate = read / max(sum(sums.input_tokens for sums in counted.values()), 1)
     new_model = hit_rate <= 2 / 3 and lineage.fell_with_model(series, hit_rate)
@@ -115,6 +115,9 @@ def _shares(series: Series, outcomes: Mapping[Outcome, Sums], lineage: Lineage) 
     usual: float = shown_tokens or series.cacheable_tokens
     if shown:
         usual = sum(map(_cached, shown)) / sum(sums.requests for sums in shown)
+    elif series.is_conversation and not shown_tokens:
+        whole = total(sums for outcome, sums in outcomes.items() if outcome not in WARMING)
+        usual = max(usual, whole.input_tokens / max(whole.requests, 1) - series.tail_tokens)
 
     for outcome, sums in outcomes.items():
         if outcome in WARMING:
@@ -124,7 +127,7 @@ def _shares(series: Series, outcomes: Mapping[Outcome, Sums], lineage: Lineage) 
         prefix = _cached(sums) if outcome in SHOWS_PREFIX else round(each * sums.requests)
         prefix = min(max(prefix, sums.read_tokens), sums.input_tokens)
         missed = outcome is not Outcome.UNREPORTED and prefix > sums.read_tokens
-        cause = _cause(series, outcome, sums, requests, lineage) if missed else None
+        cause = _cause(series, outcome, counted, lineage) if missed else None
         yield Share(series, outcome, sums, prefix, shown_tokens is None, cause, new_model)
 
 
@@ -132,18 +135,30 @@ def _cached(sums: Sums) -> int:
     return sums.read_tokens + sums.write_tokens
 
 
-def _cause(series: Series, outcome: Outcome, sums: Sums, requests: int, lineage: Lineage) -> Cause:
+def _cause(series: Series, outcome: Outcome, counted: Mapping[Outcome, Sums], lineage: Lineage) -> Cause:
+    sums = counted[outcome]
     match outcome:
         case Outcome.FIRST_WRITE:
             before = lineage.before(series)
-            return Cause.PREFIX_CHANGED if before and before.model == series.model else Cause.FIRST_WRITE
+            if not before or before.model != series.model:
+                return Cause.FIRST_WRITE
+            kept = series.fingerprint and series.fingerprint == before.fingerprint
+            return Cause.FIRST_WRITE if kept else Cause.PREFIX_CHANGED
         case Outcome.NEW_VALUE | Outcome.NEW_SESSION:
+            requests = sum(each.requests for each in counted.values())
             unstable = sums.requests >= max(UNSTABLE_VALUES, requests * UNSTABLE_SHARE[outcome])
             return Cause.UNSTABLE_VARIABLE if unstable else Cause.FIRST_WRITE
+        case Outcome.NEW_TURN:
+            return Cause.UNKNOWN if sums.requests >= SUSPECT_WRITES and not sums.hits else Cause.FIRST_WRITE
+        case Outcome.LIKELY_BURST:
+            starts = sum(counted[other].requests for other in COLD_WRITES & counted.keys())
+            unread = sum(each.hits for each in counted.values()) * 4 < sums.requests
+            suspect = unread and sums.requests >= SUSPECT_WRITES * max(starts, 1)
+            return Cause.UNKNOWN if suspect else Cause.COLD_BURST
         case Outcome.EXPIRED:
             return Cause.UNKNOWN if lineage.is_partly_reported(series) else Cause.EXPIRED
         case Outcome.IGNORED:
-            if lineage.has_cached(series) or _length_against_minimum(series, sums, lineage) >= ESTIMATE_ERROR:
+            if lineage.has_cached(series) or _is_clearly_long(series, sums, lineage):
                 return Cause.MARKER_DROPPED
             return Cause.BELOW_MINIMUM if _is_short(series, sums, lineage) else Cause.UNKNOWN
         case Outcome.MISS | Outcome.COLD_MISS | Outcome.HIT:
@@ -154,10 +169,14 @@ def _cause(series: Series, outcome: Outcome, sums: Sums, requests: int, lineage:
 
 
 def _is_short(series: Series, sums: Sums, lineage: Lineage) -> bool:
-    return 0 < _length_against_minimum(series, sums, lineage) < 1
+    longest = sums.input_tokens / sums.requests if series.is_conversation else _fixed_tokens(series, sums)
+    return 0 < longest < (lineage.model(series).min_tokens or 0)
 
 
-def _length_against_minimum(series: Series, sums: Sums, lineage: Lineage) -> float:
-    """The prefix as a multiple of the model's minimum, or 0 if unknown. No prefix outgrows its prompt."""
-    minimum = lineage.model(series).min_tokens
-    return min(series.cacheable_tokens, sums.input_tokens / sums.requests) / minimum if minimum else 0
+def _is_clearly_long(series: Series, sums: Sums, lineage: Lineage) -> bool:
+    return 0 < (lineage.model(series).min_tokens or 0) * ESTIMATE_ERROR <= _fixed_tokens(series, sums)
+
+
+def _fixed_tokens(series: Series, sums: Sums) -> float:
+    """No prefix outgrows its prompt."""
+    return min(series.cacheable_tokens, sums.input_tokens / sums.requests)

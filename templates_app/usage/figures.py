@@ -81,6 +81,15 @@ def usd(amount: float) -> float:
     return round(amount, 12) + 0.0
 
 
+def percent(rate: float) -> str:
+    """Takes 0 to 1. Rounding never makes "a few" look like none, or "nearly all" like all."""
+    if 0 < rate < 0.001:
+        return "<0.1%"
+    if 0.999 < rate < 1:
+        return ">99.9%"
+    return f"{rate:.0%}" if rate in (0, 1) else f"{rate:.1%}"
+
+
 def _if_priced(amount: float, *parts: Sums) -> float | None:
     """A total with an unknown part is unknown."""
     return usd(amount) if all(part.priced == part.requests for part in parts) else None

@@ -98,12 +98,13 @@ def record_warm(
 def record_storage(
     version: Version, model: str, cost_usd: float | None, *, at: datetime | None = None, id: str | None = None
 ) -> None:
-    """What it cost to create or keep an explicit cache; None if that is unknown."""
+    """A charge with no usage, such as an explicit cache's rent. None is unknown, until a repeat tells."""
     call = Call(
         id or uuid.uuid4().hex, _origin(version, model), to_ms(at) if at else now_ms(), (), Usage(0), "{}"
     )
     call.warming, call.charge_usd = Outcome.STORAGE, cost_usd
-    ledger.store(version.template.team, [call], {call.origin: version.pk})
+    if not ledger.store(version.template.team, [call], {call.origin: version.pk}) and cost_usd is not None:
+        ledger.settle(version.template.team, call)
 
 
 def _origin(version: Version, model: str) -> Origin:

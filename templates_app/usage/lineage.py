@@ -1,10 +1,11 @@
 """What the series of some templates know of one another: which came first, and how long a prefix is."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 from ondol.catalog import Catalog, Model
+from ondol.tiers import Tier
 from templates_app.usage import renders
 from templates_app.usage.models import Series
 
@@ -19,31 +20,37 @@ class Lineage:
         self.catalog = catalog
         self.series = {one.pk: one for one in series}
         self._by_template: dict[int, list[Series]] = defaultdict(list)
-        self._by_pair: dict[tuple[int, str], list[Series]] = defaultdict(list)
+        self._by_version: dict[int, list[Series]] = defaultdict(list)
         self._before: dict[int, Series | None] = {}
+        self._shown: dict[Hashable, int] = {}
+        self._cached: set[Hashable] = set()
         for one in self.series.values():
             self._by_template[one.template_id].append(one)
-            self._by_pair[one.version_id, one.model].append(one)
+            self._by_version[one.version_id].append(one)
+            if one.shown_tokens:
+                self._shown.update(dict.fromkeys(_prefix_names(one), one.shown_tokens))
+            if one.shown_tokens or one.read_tokens:
+                self._cached.update(_prefix_names(one))
 
-    def twins(self, series: Series) -> list[Series]:
-        """The same version on the same model under every label, `series` included."""
-        return self._by_pair[series.version_id, series.model]
+    def twins(self, version_id: int, model: str) -> list[Series]:
+        """One version on one model, under every label."""
+        return [one for one in self._by_version[version_id] if one.model == model]
 
     def shown_tokens(self, series: Series) -> int | None:
-        shown = (twin.shown_tokens for twin in (series, *self.twins(series)))
-        return next(filter(None, shown), None)
+        return series.shown_tokens or next(filter(None, map(self._shown.get, _prefix_names(series))), None)
 
     def has_cached(self, series: Series) -> bool:
-        return any(twin.shown_tokens or twin.read_tokens for twin in self.twins(series))
+        return not self._cached.isdisjoint(_prefix_names(series))
 
     def is_partly_reported(self, series: Series) -> bool:
         rendered = self._rendered.get(series.version_id, 0)
-        own = (one for one in self._by_template[series.template_id] if one.version_id == series.version_id)
-        return renders.mostly_unreported(rendered, sum(one.requests for one in own))
+        return renders.mostly_unreported(
+            rendered, sum(one.requests for one in self._by_version[series.version_id])
+        )
 
     @cached_property
     def _rendered(self) -> dict[int, int]:
-        return renders.while_reported({one.version_id for one in self.series.values()})
+        return renders.while_reported(self._by_version.keys())
 
     def model(self, series: Series) -> Model:
         return self.catalog.model(series.model)
@@ -75,6 +82,13 @@ class Lineage:
         if before is None or before.model == series.model or series.opening_hit_rate is None:
             return False
         return is_drop(hit_rate_of(before), max(series.opening_hit_rate, hit_rate))
+
+
+def _prefix_names(series: Series) -> list[Hashable]:
+    """Versions that differ only after their fixed text, or in settings, have the same prefix."""
+    own = series.version_id, series.model
+    only_fixed = series.fingerprint and series.last_tier == Tier.FIXED
+    return [own, (series.template_id, series.model, series.fingerprint)] if only_fixed else [own]
 
 
 def hit_rate_of(series: Series) -> float:

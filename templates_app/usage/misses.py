@@ -10,7 +10,7 @@ from ondol.tiers import Tier
 from templates_app.library.models import Version
 from templates_app.library.plans import plan_for
 from templates_app.usage.causes import Cause, Share
-from templates_app.usage.figures import usd
+from templates_app.usage.figures import percent, usd
 from templates_app.usage.lineage import Lineage, hit_rate_of
 from templates_app.usage.models import Outcome
 
@@ -65,6 +65,8 @@ _SEEN = {
     Outcome.NEW_TURN: "wrote the newest turns of a conversation",
     Outcome.EXPIRED: "came after a gap longer than the TTL, and paid to write the prefix again",
     Outcome.BURST: "started before the first write had answered, and each paid to write",
+    Outcome.LIKELY_BURST: "came right after the first write, and each paid to write",
+    Outcome.TOGETHER: "wrote the prefix again, and have no `at` to tell when",
     Outcome.REWRITE: "wrote a prefix that should have been in the cache",
     Outcome.OVERRUN: "wrote past the prefix, as a provider does when it places the breakpoint itself",
     Outcome.IGNORED: "neither read nor wrote the cache",
@@ -73,7 +75,15 @@ _SEEN = {
     Outcome.SHORT: "were too short to cache",
     Outcome.OFF: "were rendered with no marker",
 }
-_AFTER_UNREPORTED_CALLS = "wrote again after a gap in the reports, but most renders are not reported"
+# The same, where the outcome's usual cause is in doubt.
+_SEEN_IF_UNKNOWN = _SEEN | {
+    Outcome.EXPIRED: "wrote again after a gap in the reports, but most renders are not reported",
+    Outcome.NEW_TURN: "wrote all of their prefix, and none read any",
+    Outcome.LIKELY_BURST: (
+        "wrote the prefix again, and hardly any read it. Only a call's own `at` and `latency_ms` tell "
+        "parallel calls from a broken cache"
+    ),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,20 +162,19 @@ def _detail(cause: Cause, group: list[Share], calls: list[Share], lineage: Linea
     if cause is Cause.MODEL_CHANGED and before:
         others = dict.fromkeys(share.cause for share in group)
         seen = " ".join(
-            f"`{other}`: {_detail(other, [share for share in group if share.cause is other], calls, lineage)}"
+            f"{TITLES[other]} (`{other}`): "
+            + _detail(other, [share for share in group if share.cause is other], calls, lineage)
             for other in others
             if other
         )
-        return (
-            f"The hit rate fell from {hit_rate_of(before):.1%} to {series.opening_hit_rate:.1%} when "
-            f"`{series.model}` took over from `{before.model}`. {seen}"
-        )
+        fall = f"from {percent(hit_rate_of(before))} to {percent(series.opening_hit_rate or 0)}"
+        return f"The hit rate fell {fall} when `{series.model}` took over from `{before.model}`. {seen}"
     counts: dict[Outcome, int] = defaultdict(int)
     for share in group:
         counts[share.outcome] += share.sums.requests
-    wording = _SEEN if cause is Cause.EXPIRED else _SEEN | {Outcome.EXPIRED: _AFTER_UNREPORTED_CALLS}
+    wording = _SEEN_IF_UNKNOWN if cause is Cause.UNKNOWN else _SEEN
     seen = " ".join(
-        f"{count:,} of {requests:,} requests ({count / requests:.1%}) {wording[outcome]}."
+        f"{count:,} of {requests:,} requests ({percent(count / requests)}) {wording[outcome]}."
         for outcome, count in counts.items()
     )
     if cause is Cause.BELOW_MINIMUM:

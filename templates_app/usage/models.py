@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from ondol.tiers import Tier
 from templates_app.library.models import LABEL_LENGTH, Template, Version
 from templates_app.teams.models import Team
 
@@ -16,19 +17,24 @@ class Outcome(models.IntegerChoices):
     NEW_TURN = 4, "Wrote the newest turns of a conversation"
     EXPIRED = 5, "Wrote after a gap longer than the TTL"
     BURST = 6, "Wrote before the first write had answered"
-    REWRITE = 7, "Wrote what should have been cached"
-    OVERRUN = 8, "Wrote past its prefix"
-    IGNORED = 9, "Was marked, but neither read nor wrote"
-    MISS = 10, "Read nothing, and need not have written"
-    COLD_MISS = 11, "The same, after a pause"
-    OFF = 12, "Was rendered with no marker"
-    SHORT = 13, "Was shorter than the model's minimum, tail and all"
+    LIKELY_BURST = 7, "Wrote soon after the first write, which may not have answered"
+    TOGETHER = 8, "Wrote at an unknown time, and was reported soon after the first write"
+    REWRITE = 9, "Wrote what should have been cached"
+    OVERRUN = 10, "Wrote past its prefix"
+    IGNORED = 11, "Was marked, but neither read nor wrote"
+    MISS = 12, "Read nothing, and need not have written"
+    COLD_MISS = 13, "The same, after a pause"
+    OFF = 14, "Was rendered with no marker"
+    SHORT = 15, "Was shorter than the model's minimum, tail and all"
     UNREPORTED = 19, "Has no cache counts"
     WARM = 20, "A warm call"
     STORAGE = 21, "Rent for an explicit cache"
 
 
 WARMING = frozenset({Outcome.WARM, Outcome.STORAGE})
+# The write that fills a cold cache, and the writes that may have raced it.
+COLD_WRITES = frozenset({Outcome.FIRST_WRITE, Outcome.NEW_VALUE, Outcome.NEW_SESSION, Outcome.EXPIRED})
+BURSTS = frozenset({Outcome.BURST, Outcome.LIKELY_BURST, Outcome.TOGETHER})
 # Outcomes whose read and written tokens add up to the call's prefix.
 SHOWS_PREFIX = frozenset(outcome for outcome in Outcome if outcome <= Outcome.REWRITE)
 
@@ -46,10 +52,14 @@ class Series(models.Model):
     fixed_tokens = models.PositiveIntegerField(help_text="Up to the first breakpoint.")
     cacheable_tokens = models.PositiveIntegerField(help_text="Up to the last breakpoint.")
     stranded_tokens = models.PositiveIntegerField()
+    tail_tokens = models.PositiveIntegerField(help_text="After the last breakpoint, as far as examples tell.")
+    last_tier = models.SmallIntegerField(null=True, help_text="Of the last breakpoint, if there is one.")
+    ttl = models.TextField(help_text="The spec's `cache.ttl`.")
     has_tail = models.BooleanField(help_text="Whether a variable changes with each request.")
     # Learnt from usage.
     shown_tokens = models.BigIntegerField(null=True, help_text="The prefix, as a marked call last showed it.")
     fingerprint = models.TextField(blank=True, help_text="Of the first breakpoint, if it ends fixed text.")
+    renders = models.TextField(blank=True, help_text="The seals of a few renders that were reported last.")
     first_ms = models.BigIntegerField(null=True, help_text="The oldest live call.")
     last_ms = models.BigIntegerField(null=True, help_text="The newest live call.")
     newest_ms = models.BigIntegerField(default=0, help_text="The newest event of any kind.")
@@ -64,6 +74,11 @@ class Series(models.Model):
 
     def __str__(self) -> str:
         return f"v{self.number} on {self.model}"
+
+    @property
+    def is_conversation(self) -> bool:
+        """If so, its prefix is mostly values, whose length the version does not tell."""
+        return (self.last_tier or 0) >= Tier.SESSION
 
 
 class Event(models.Model):

@@ -17,6 +17,7 @@ CLOSING_TOKENS = 8
 AUTOMATIC_TTL_MS = 5 * MINUTE
 # How long a write is taken to last when its latency is not reported.
 USUAL_LATENCY_MS = 5 * SECOND
+CLOCK_ERROR_MS = 100
 OPENING_REQUESTS = 50
 # Token counts made here can be this far from a provider's own.
 ESTIMATE_ERROR = 1.35
@@ -26,22 +27,24 @@ _FIRST_WRITES = {
     Tier.RARELY: Outcome.NEW_VALUE,
     Tier.SESSION: Outcome.NEW_SESSION,
 }
-_COLD_WRITES = {State.EXPIRED: Outcome.EXPIRED, State.BEING_WRITTEN: Outcome.BURST}
 
 
 def breakpoints_of(call: Call, series: Series, model: Model) -> tuple[Breakpoint, ...]:
     """A call that was rendered elsewhere has no fingerprints: its version stands in for the fixed text."""
     if call.breakpoints is not None:
         return call.breakpoints
-    if not series.cacheable_tokens:
+    if series.last_tier is None:
         return ()
-    ttl = next(iter([*call.usage.writes_by_ttl, *model.ttls]), None) if model.markers else None
-    fixed = Breakpoint(Tier.FIXED, f"{series.version_id}:{series.model}", ttl)
-    return (
-        (fixed,)
-        if series.cacheable_tokens == series.fixed_tokens
-        else (fixed, Breakpoint(Tier.HISTORY, "", ttl))
-    )
+    ttl = next(iter(call.usage.writes_by_ttl), None) or asked_ttl(series, model)
+    fixed = Breakpoint(Tier.FIXED, f"{series.version_id}:{series.model}", ttl if model.markers else None)
+    return (fixed,) if series.last_tier == Tier.FIXED else (fixed, Breakpoint(Tier.HISTORY, "", fixed.ttl))
+
+
+def asked_ttl(series: Series, model: Model) -> str | None:
+    """What a call that was rendered elsewhere is taken to have asked for."""
+    if series.ttl == "off":
+        return None
+    return series.ttl if series.ttl in model.ttls else next(iter(model.ttls), None)
 
 
 class Judge:
@@ -63,7 +66,7 @@ class Judge:
             self._touch(call, points, None)
             outcome = Outcome.UNREPORTED
         elif model.markers and (read or written):
-            outcome = self._cached(call, series, marks, read, written or 0)
+            outcome = self._cached(call, series, model, marks, read)
         elif model.markers and (written == 0 or not marks):
             outcome = self._not_cached(call, series, marks, model.min_tokens or 0)
         else:
@@ -93,8 +96,9 @@ class Judge:
         return Outcome.MISS if may_be_short else Outcome.IGNORED
 
     def _cached(
-        self, call: Call, series: Series, marks: Sequence[Breakpoint], read: int, written: int
+        self, call: Call, series: Series, model: Model, marks: Sequence[Breakpoint], read: int
     ) -> Outcome:
+        written = call.usage.cache_write_tokens or 0
         cached = read + written
         if not marks:
             return Outcome.OVERRUN if written else Outcome.HIT
@@ -111,22 +115,40 @@ class Judge:
         if not written:
             self._touch(call, marks, None)
             return Outcome.HIT
-        outcome = self._why_written(call, marks, read)
+        # Fixed text that is too short has no entry of its own to read.
+        fixed_is_due = series.fixed_tokens >= (model.min_tokens or 0) * ESTIMATE_ERROR
+        outcome = self._why_written(call, marks, read, fixed_is_due)
         return Outcome.OVERRUN if outcome is Outcome.REWRITE and whole_prompt else outcome
 
-    def _why_written(self, call: Call, marks: Sequence[Breakpoint], read: int) -> Outcome:
+    def _why_written(self, call: Call, marks: Sequence[Breakpoint], read: int, fixed_is_due: bool) -> Outcome:
         if read and len(marks) > 1:
             self._touch(call, marks[:1], None)
             marks = marks[1:]
-        if call.latency_ms is None:
-            answered_ms = min(call.at_ms + USUAL_LATENCY_MS, max(self.received_ms, call.at_ms + 1))
-        else:
-            answered_ms = call.at_ms + int(call.latency_ms) + 1
-        for mark, state in zip(marks, self._touch(call, marks, answered_ms), strict=False):
-            # Calls that were only reported together need not have started together.
-            if state is not State.WARM and (call.dated or state is not State.BEING_WRITTEN):
-                return _FIRST_WRITES[mark.tier] if state is State.NEW else _COLD_WRITES[state]
+        for mark, state in zip(marks, self._touch(call, marks, self._answered_ms(call)), strict=False):
+            if state is State.NEW:
+                return _FIRST_WRITES[mark.tier]
+            if state is State.EXPIRED:
+                return Outcome.EXPIRED
+            if state is State.BEING_WRITTEN:
+                return self._burst(call)
+            if mark.tier is Tier.FIXED and fixed_is_due:
+                return Outcome.REWRITE
         return Outcome.NEW_TURN if marks[-1].tier >= Tier.HISTORY else Outcome.REWRITE
+
+    def _answered_ms(self, call: Call) -> int:
+        if call.dated_by == "report":
+            return call.at_ms + USUAL_LATENCY_MS
+        if call.latency_ms is None:
+            return min(call.at_ms + USUAL_LATENCY_MS, max(self.received_ms, call.at_ms + 1))
+        return call.at_ms + int(call.latency_ms) + 1
+
+    def _burst(self, call: Call) -> Outcome:
+        """Only a call's own start and latency prove one, and not if it was reported before it ended."""
+        if call.dated_by == "report":
+            return Outcome.TOGETHER
+        timed = call.dated_by == "caller" and call.latency_ms is not None
+        proven = timed and self._answered_ms(call) <= self.received_ms + CLOCK_ERROR_MS
+        return Outcome.BURST if proven else Outcome.LIKELY_BURST
 
     def _touch(self, call: Call, points: Sequence[Breakpoint], answered_ms: int | None) -> list[State]:
         states = []

@@ -9,10 +9,11 @@ from templates_app.teams.access import Actor, Permission
 from templates_app.usage import renders
 from templates_app.usage.causes import Cause, Share, shares_of
 from templates_app.usage.figures import Figures, figures_of
+from templates_app.usage.grouping import grouped
 from templates_app.usage.lineage import Lineage
 from templates_app.usage.models import Series
 from templates_app.usage.periods import Period
-from templates_app.usage.stats import grouped, read_active
+from templates_app.usage.stats import read_active
 
 
 @dataclass(frozen=True, slots=True)

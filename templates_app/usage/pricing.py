@@ -7,13 +7,21 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import orjson
+from django.db import connection
 
 from ondol.catalog import Rates
 from ondol.economics.cost import all_read_cost_usd, break_even, cost_usd, uncached_cost_usd
 from templates_app.teams.models import Team
 from templates_app.usage.calls import Call
-from templates_app.usage.models import Outcome, PriceList
+from templates_app.usage.models import Outcome
 from templates_app.usage.times import SECOND
+
+# PostgreSQL locks the row even where it is left unchanged. SQLite has only one writer anyway.
+_LOCK = """
+    INSERT INTO usage_pricelist (team_id, edition) VALUES (%s, %s)
+    ON CONFLICT (team_id) DO UPDATE SET edition = excluded.edition, resume_after = 0
+    WHERE usage_pricelist.edition <> excluded.edition
+"""
 
 
 class Price(NamedTuple):
@@ -23,11 +31,12 @@ class Price(NamedTuple):
     break_even: float | None = None
 
 
-def price_of(call: Call, team: Team) -> Price:
+def price_of(call: Call, team: Team, asked_ttl: str | None = None) -> Price:
+    """`asked_ttl` is for a call that was rendered elsewhere."""
     if call.warming is Outcome.STORAGE:
         return Price(call.charge_usd)
     usage, rates, points = call.usage, _rates(call, team), call.breakpoints
-    ttl = points[0].ttl if points else next(iter(usage.writes_by_ttl), None)
+    ttl = points[0].ttl if points else next(iter(usage.writes_by_ttl), asked_ttl if points is None else None)
     # A call that read its first prefix wrote a later one, whose TTL may be shorter.
     write_ttl = points[1].ttl if points and len(points) > 1 and usage.cache_read_tokens else ttl
     cost = cost_usd(usage, rates, write_ttl)
@@ -64,11 +73,7 @@ def _stock_edition() -> str:
     )
 
 
-def lock_accounts(team: Team) -> PriceList:
+def lock_accounts(team: Team) -> None:
     """Inside a transaction, makes the team's writers of usage take turns. New prices start a repricing."""
-    edition = edition_of(team)
-    prices, _ = PriceList.objects.select_for_update().get_or_create(team=team, defaults={"edition": edition})
-    if prices.edition != edition:
-        prices.edition, prices.resume_after = edition, 0
-        prices.save()
-    return prices
+    with connection.cursor() as cursor:
+        cursor.execute(_LOCK, [team.pk, edition_of(team)])

@@ -12,6 +12,7 @@ from templates_app.usage import rollups
 from templates_app.usage.calls import Origin, decode_breakpoints, read_answer
 from templates_app.usage.chores import work_until
 from templates_app.usage.models import Event, Outcome, PriceList, Series
+from templates_app.usage.outcomes import asked_ttl
 from templates_app.usage.pricing import Price, edition_of, lock_accounts, price_of
 
 IDS_AT_ONCE = 2_000
@@ -31,23 +32,24 @@ def catch_up(seconds: float) -> None:
 def _step(team_id: int) -> bool:
     """Returns whether there may be more to do."""
     team = Team.objects.get(pk=team_id)
-    prices = lock_accounts(team)
+    lock_accounts(team)
+    prices = PriceList.objects.get(team=team)
     if prices.resume_after is None:
         return False
-    models = dict(Series.objects.filter(team=team).values_list("pk", "model"))
+    series = Series.objects.filter(team=team).only("model", "ttl").in_bulk()
     # By id alone: a filter on the team could read any number of other teams' events in one step.
     events = list(Event.objects.filter(pk__gt=prices.resume_after).order_by("pk")[:IDS_AT_ONCE])
     changes = [
         (*new, event.pk)
         for event in events
-        if event.series_id in models and event.outcome != Outcome.STORAGE
-        if (new := _price_again(event, models[event.series_id], team)) != _price_stored(event)
+        if event.series_id in series and event.outcome != Outcome.STORAGE
+        if (new := _price_again(event, series[event.series_id], team)) != _price_stored(event)
     ]
     if changes:
-        rollups.add_events(models, prices.resume_after, events[-1].pk, sign=-1)
+        rollups.add_events(series, prices.resume_after, events[-1].pk, sign=-1)
         with connection.cursor() as cursor:
             cursor.executemany(_UPDATE, changes)
-        rollups.add_events(models, prices.resume_after, events[-1].pk)
+        rollups.add_events(series, prices.resume_after, events[-1].pk)
     prices.resume_after = events[-1].pk if len(events) == IDS_AT_ONCE else None
     prices.save()
     return prices.resume_after is not None
@@ -57,8 +59,8 @@ def _price_stored(event: Event) -> Price:
     return Price(event.cost_usd, event.uncached_usd, event.floor_usd, event.break_even)
 
 
-def _price_again(event: Event, model: str, team: Team) -> Price:
-    origin = Origin("", 0, model, "")
+def _price_again(event: Event, series: Series, team: Team) -> Price:
+    origin = Origin("", 0, series.model, "")
     try:
         call = read_answer(
             origin, orjson.loads(event.usage), event.at_ms, decode_breakpoints(event.breakpoints)
@@ -66,4 +68,4 @@ def _price_again(event: Event, model: str, team: Team) -> Price:
     except UsageError:  # A later release may be stricter than the one that took it in.
         return _price_stored(event)
     call.served_model, call.tier = event.served_model, event.tier
-    return price_of(call, team)
+    return price_of(call, team, asked_ttl(series, team.catalog.model(series.model)))

@@ -57,6 +57,21 @@ _ROLLUP_SUMS = [
     f"CAST(SUM({name}) AS BIGINT)" if kind is int else f"SUM({name})"
     for name, kind in Sums.__annotations__.items()
 ]
+# `+ 0` keeps the database on the range of ids, and off the index that holds all of a series.
+_ADD = f"""
+    INSERT INTO usage_rollup (series_id, width_ms, start_ms, outcome, {", ".join(Sums._fields)})
+    SELECT series_id, width, minute / width * width, outcome,
+        {", ".join(f"{{sign}} * SUM({name})" for name in Sums._fields)}
+    FROM (
+        SELECT series_id, at_ms / {MINUTE} * {MINUTE} AS minute, outcome,
+            {", ".join(f"{sql} AS {name}" for name, sql in zip(Sums._fields, _EVENT_SUMS, strict=True))}
+        FROM usage_event WHERE id > %s AND id <= %s AND series_id + 0 IN ({{series}})
+        GROUP BY series_id + 0, 1, 2, 3
+    ) AS minutes CROSS JOIN ({" UNION ALL ".join(f"SELECT {width} AS width" for width in WIDTHS)}) AS widths
+    WHERE true GROUP BY 1, 2, 3, 4
+    ON CONFLICT (series_id, width_ms, start_ms, outcome) DO UPDATE SET
+        {", ".join(f"{name} = usage_rollup.{name} + excluded.{name}" for name in Sums._fields)}
+"""
 
 
 class Cell(NamedTuple):
@@ -72,24 +87,8 @@ def total(parts: Iterable[Sums]) -> Sums:
 
 def add_events(series_ids: Collection[int], after_id: int, last_id: int, sign: int = 1) -> None:
     """Add these series' events in a range of ids to every roll-up, or with `sign` -1 take them out."""
-    widths = " UNION ALL ".join(f"SELECT {width} AS width" for width in WIDTHS)
-    # `+ 0` keeps the database on the range of ids, and off the index that holds all of a series.
-    sql = f"""
-        INSERT INTO usage_rollup (series_id, width_ms, start_ms, outcome, {", ".join(Sums._fields)})
-        SELECT series_id, width, minute / width * width, outcome,
-            {", ".join(f"{sign} * SUM({name})" for name in Sums._fields)}
-        FROM (
-            SELECT series_id, at_ms / {MINUTE} * {MINUTE} AS minute, outcome,
-                {", ".join(f"{sql} AS {name}" for name, sql in zip(Sums._fields, _EVENT_SUMS, strict=True))}
-            FROM usage_event WHERE id > %s AND id <= %s AND series_id + 0 IN ({listed(series_ids)})
-            GROUP BY series_id + 0, 1, 2, 3
-        ) AS minutes CROSS JOIN ({widths}) AS widths
-        WHERE true GROUP BY 1, 2, 3, 4
-        ON CONFLICT (series_id, width_ms, start_ms, outcome) DO UPDATE SET
-            {", ".join(f"{name} = usage_rollup.{name} + excluded.{name}" for name in Sums._fields)}
-    """
     with connection.cursor() as cursor:
-        cursor.execute(sql, [after_id, last_id])
+        cursor.execute(_ADD.format(sign=sign, series=listed(series_ids)), [after_id, last_id])
 
 
 def read(series_ids: Collection[int], borders_ms: Sequence[int]) -> list[Cell]:

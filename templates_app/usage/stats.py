@@ -1,12 +1,12 @@
 """One template's statistics."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from templates_app.errors import Invalid
 from templates_app.library.models import Template
@@ -15,6 +15,7 @@ from templates_app.teams.access import Actor
 from templates_app.usage import renders, rollups
 from templates_app.usage.causes import Share, shares_of
 from templates_app.usage.figures import Figures, figures_of
+from templates_app.usage.grouping import grouped
 from templates_app.usage.lineage import Lineage
 from templates_app.usage.misses import Miss, misses_of, unreported_note
 from templates_app.usage.models import Series
@@ -27,7 +28,6 @@ GROUPS: dict[str, Callable[[Series], Any]] = {
     "label": attrgetter("label"),
 }
 
-T = TypeVar("T")
 Key = int | str | None
 """A version's number, a model's name, or a label's. None is no label, or no grouping."""
 
@@ -128,13 +128,6 @@ def read_active(lineage: Lineage, borders_ms: list[int]) -> list[rollups.Cell]:
     """Leaves out the series that had ended by then, as most of a long history has."""
     since_ms = borders_ms[0] // DAY * DAY
     return rollups.read([pk for pk, one in lineage.series.items() if one.newest_ms >= since_ms], borders_ms)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 def _key_function(group_by: str) -> Callable[[Series], Any]:

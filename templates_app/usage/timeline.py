@@ -11,7 +11,9 @@ from django.db import connection
 
 # Forgetting a spell only makes a very late write inside it look like an expiry.
 SPELLS_KEPT = 32
-_START, _UNTIL, _READY = range(3)
+# So many reads end a burst. One does not, since a retried call reads long after its start.
+PROVING_READS = 10
+_START, _UNTIL, _READY, _READS, _LAST_READ = range(5)
 _start_of = itemgetter(_START)
 
 _LOAD = """
@@ -39,7 +41,11 @@ class Timeline:
     tokens: int | None = None
     called_ms: int | None = None
     spells: list[list[int]] = field(default_factory=list)
-    """Stretches with no gap above the TTL: start, end, and when the opening write answered (0 if unseen)."""
+    """Stretches with no gap above the TTL.
+
+    Each has its start, its end, when the opening write answered (0 if unseen), a count of its first reads,
+    and when the last of those began.
+    """
 
     def touch(self, at_ms: int, ttl_ms: int, answered_ms: int | None) -> State:
         """Note a call. `answered_ms` is given if it had to write."""
@@ -50,10 +56,13 @@ class Timeline:
         elif after < len(spells) and spells[after][_START] <= until_ms:
             spell = spells[after]
         else:
-            spell = [at_ms, until_ms, 0]
+            spell = [at_ms, until_ms, 0, 0, 0]
             spells.insert(after, spell)
         state = State.WARM
-        if answered_ms is not None:
+        if answered_ms is None:
+            if spell[_READS] < PROVING_READS:
+                spell[_READS:] = spell[_READS] + 1, max(spell[_LAST_READ], at_ms)
+        elif spell[_READS] < PROVING_READS or at_ms < spell[_LAST_READ]:
             if not spell[_READY] and at_ms <= spell[_START]:
                 state = State.NEW if len(spells) == 1 else State.EXPIRED
                 spell[_READY] = answered_ms

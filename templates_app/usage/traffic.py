@@ -5,7 +5,7 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ondol.tiers import Breakpoint
+from ondol.tiers import Breakpoint, Tier
 from templates_app.usage.calls import decode_breakpoints
 from templates_app.usage.models import WARMING, Event, Prefix, Series
 from templates_app.usage.times import SECOND, from_ms, to_ms
@@ -23,9 +23,17 @@ class Arrival(NamedTuple):
 
 
 def arrivals(
-    template_id: int, *, model: str | None = None, since: datetime | None = None, limit: int = 5000
+    template_id: int,
+    *,
+    model: str | None = None,
+    since: datetime | None = None,
+    limit: int = 5000,
+    sample: tuple[Tier, str] | None = None,
 ) -> list[Arrival]:
-    """The newest live calls of all a template's versions, oldest first."""
+    """The newest live calls of all a template's versions, oldest first.
+
+    A `sample` has only the calls whose fingerprint at that tier starts with that text.
+    """
     since_ms = to_ms(since) if since else 0
     candidates = Series.objects.filter(template=template_id, last_ms__gte=since_ms).order_by("-last_ms")
     newest: list[tuple[Any, ...]] = []
@@ -35,6 +43,8 @@ def arrivals(
         if (series.last_ms or 0) < since_ms:
             break
         events = Event.objects.filter(series=series, at_ms__gte=since_ms).exclude(outcome__in=WARMING)
+        if sample:
+            events = events.filter(breakpoints__contains='[{:d},"{}'.format(*sample))
         rows = events.order_by("-at_ms").values_list(
             "at_ms", "breakpoints", "input_tokens", "read_tokens", "write_tokens"
         )

@@ -11,7 +11,7 @@ import pytest
 from ondol.simulator import Clock, Simulator
 from templates_app.alerts import watch
 from templates_app.usage import renders
-from tests.support.library import MODEL, call
+from tests.support.library import LONG, MODEL, call, spec_of
 
 
 @pytest.fixture(autouse=True)
@@ -91,6 +91,11 @@ def without_markers(value):
     if isinstance(value, dict):
         return {key: without_markers(item) for key, item in value.items() if "cache" not in key}
     return value
+
+
+def chat(system=LONG, **more):
+    messages = [{"role": "system", "content": system}, {"placeholder": "history"}]
+    return spec_of(**more) | {"messages": [*messages, {"role": "user", "content": "{{ post }}"}]}
 
 
 def misses(row):

@@ -1,31 +1,48 @@
 """Usage as the shortest program reports it: with no times and no latencies, and often with no render."""
 
 import uuid
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from templates_app.alerts import watch
 from tests.support.library import LONG, MODEL, call, publish, spec_of
-from tests.support.usage import claude_usage, event, misses, report, stats
+from tests.support.usage import chat, claude_usage, event, misses, report, stats
 
 GEMINI, GPT = "gemini:gemini-3.8-flash", "openai:gpt-5.6-terra"
 BEDROCK = "bedrock:global.anthropic.claude-sonnet-5-5"
 
 
-def send(person, usages, version, model, rendered=False):
-    events = [event(usage, version, model) for usage in usages]
+HIT, WRITE = claude_usage(read=4800), claude_usage(written=4800)
+
+
+def send(person, usages, version=1, model=MODEL, rendered=False, gap_s=None, batch=5000, **more):
+    events = [event(usage, version, model, **more) for usage in usages]
     if rendered:
-        body = {"variables": {"post": "Lost cat"}, "version": version, "model": model}
-        render_id = call(person, "POST", "templates/topics/render", body)["render_id"]
-        events = [{"render_id": render_id, "id": uuid.uuid4().hex, "usage": usage} for usage in usages]
-    assert report(person, *events)["accepted"] == len(events)
+        render_id = render(person, version=version, model=model)
+        events = [{"render_id": render_id, "id": uuid.uuid4().hex, "usage": one} | more for one in usages]
+    if gap_s is not None:
+        start = timezone.now() - timedelta(seconds=gap_s * len(events))
+        events = [one | {"at": start + timedelta(seconds=gap_s * n)} for n, one in enumerate(events)]
+    batches = [events[n : n + batch] for n in range(0, len(events), batch)]
+    assert sum(report(person, *each)["accepted"] for each in batches) == len(events)
 
 
-def alerts(person):
-    watch.check()
-    return [
-        (each["version"], each["state"], each["cause"]) for each in call(person, "GET", "alerts")["results"]
-    ]
+def render(person, **options):
+    body = {"variables": {"post": "Lost cat"}} | options
+    return call(person, "POST", "templates/topics/render", body)["render_id"]
+
+
+def alerts(person, within_s=10):
+    for seconds in (0, within_s):
+        watch.check(now=timezone.now() + timedelta(seconds=seconds))
+    found = call(person, "GET", "alerts")["results"]
+    return [(each["version"], each["state"], each["cause"]) for each in found]
+
+
+def causes(person):
+    return list(misses(stats(person)["total"]))
 
 
 def gpt_usage(read, written):
@@ -95,4 +112,82 @@ def test_usage_that_may_have_lost_its_cache_counts_stays_unknown(editor):
 def test_calls_that_were_only_reported_together_are_not_called_a_burst(editor):
     publish(editor, "topics", spec_of(LONG + "{{ post }}"))
     send(editor, [claude_usage(written=4800)] * 5, 1, MODEL)
-    assert list(misses(stats(editor)["total"])) == ["unknown", "first_write", "tail"]
+    assert causes(editor) == ["unknown", "first_write", "tail"]
+
+
+WAYS = {
+    "bare": {},
+    "bare, in small batches": {"batch": 7, "latency_ms": 840},
+    "one render": {"rendered": True},
+    "one render, timed": {"rendered": True, "latency_ms": 840, "batch": 7},
+    "one time": {"gap_s": 0},
+    "500 a second": {"gap_s": 0.002, "rendered": True},
+    "1 a minute": {"gap_s": 60, "latency_ms": 840},
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("healthy_calls", [0, 30])
+def test_writes_that_nothing_reads_open_an_alert_however_they_are_reported(editor, way, healthy_calls):
+    publish(editor, "topics", spec_of(), label=None)
+    send(editor, [WRITE] + [HIT] * healthy_calls + [WRITE] * 49, **WAYS[way])
+    assert alerts(editor) == [(1, "open", "unknown")]
+    assert causes(editor)[0] == "unknown"
+    send(editor, [HIT] * 50)
+    assert alerts(editor) == [(1, "closed", "unknown")]
+
+
+@pytest.mark.parametrize("way", [way for way in WAYS if way != "1 a minute"])
+def test_a_large_cold_start_is_given_time_for_its_first_reads(editor, way):
+    publish(editor, "topics", spec_of(), label=None)
+    send(editor, [WRITE] * 60, **WAYS[way])
+    assert alerts(editor, within_s=5) == []
+    send(editor, [HIT] * 60)
+    assert alerts(editor) == []
+
+
+def test_a_timed_fan_out_that_nothing_reads_is_a_cold_burst(editor):
+    publish(editor, "topics", spec_of(), label=None)
+    send(editor, [WRITE] * 50, at=timezone.now() - timedelta(seconds=3), latency_ms=2000)
+    assert alerts(editor) == [(1, "open", "cold_burst")]
+
+
+def test_writes_past_the_prefix_open_an_alert_where_the_price_is_unknown(editor):
+    publish(editor, "topics", spec_of(model=GPT), label=None)
+    send(editor, [gpt_usage(0, 5000)] * 50, model=GPT, tier="private")
+    assert alerts(editor) == [(1, "open", "marker_dropped")]
+
+
+def test_a_render_that_is_kept_and_sent_again_is_dated_by_its_reports(editor, monkeypatch):
+    publish(editor, "topics", spec_of(cache={"ttl": "5m"}))
+    render_id, start = render(editor), timezone.now()
+    for minutes in range(0, 50, 10):
+        monkeypatch.setattr(timezone, "now", lambda minutes=minutes: start + timedelta(minutes=minutes))
+        report(editor, {"render_id": render_id, "id": str(minutes), "usage": WRITE})
+    assert misses(stats(editor)["total"])["expired"]["requests"] == 4
+    assert len(stats(editor, bucket="minute", since=(start - timedelta(hours=1)).isoformat())["buckets"]) >= 4
+
+
+@pytest.mark.parametrize("system", [LONG, ""], ids=["long", "none"])
+def test_a_healthy_chat_that_is_rendered_elsewhere_raises_nothing(editor, system):
+    publish(editor, "topics", chat(system), label=None)
+    send(editor, [WRITE] + [claude_usage(read=4800 + n * 200, written=200) for n in range(60)])
+    assert alerts(editor) == []
+    assert causes(editor) == ["first_write", "tail"]
+
+
+def test_a_chat_that_writes_its_fixed_text_on_every_turn_opens_an_alert(editor):
+    publish(editor, "topics", chat(), label=None)
+    send(editor, [claude_usage(written=4800 + n * 200) for n in range(30)], gap_s=20)
+    assert alerts(editor) == [(1, "open", "unknown")]
+
+
+def test_a_call_rendered_elsewhere_is_taken_to_ask_for_its_versions_ttl(editor):
+    for ttl in ("1h", "off"):
+        publish(editor, "topics", spec_of(cache={"ttl": ttl}), label=None)
+    send(editor, [claude_usage(0, written=1000, output=0)] + [HIT] * 50, gap_s=1)
+    send(editor, [claude_usage(5000)] * 50, version=2)
+    hourly, off = stats(editor)["versions"]
+    assert hourly["cost_usd"] == pytest.approx(1000 * 4e-6 + 50 * 0.97e-3)
+    assert off["misses"][0]["cause"] == "cache_off"
+    assert alerts(editor) == []

@@ -125,6 +125,13 @@ def test_a_crash_while_opening_loses_no_alert(feed, monkeypatch):
     assert Alert.objects.get().state == "open"
 
 
+def test_a_busy_template_costs_the_check_three_queries(editor, django_assert_max_num_queries):
+    names = [publish(editor, f"t{n}", spec_of("Hi {{ post }}"), label=None).template.name for n in range(10)]
+    ingest.record(editor.actor, [event(HIT, template=name) for name in names * 30])
+    with django_assert_max_num_queries(12 + 3 * len(names)):
+        watch.check()
+
+
 def test_a_quiet_template_costs_the_check_no_queries_of_its_own(feed, django_assert_num_queries):
     feed([HIT] * 100)
     with django_assert_num_queries(3):

@@ -7,20 +7,15 @@ import pytest
 from templates_app.usage import renders
 from templates_app.usage.times import to_ms
 from tests.support.library import LONG, prose, publish, spec_of
-from tests.support.usage import Traffic, misses, without_markers
+from tests.support.usage import Traffic, chat, misses, without_markers
 
 GPT = "openai:gpt-6-sol"
 GEMINI = "gemini:gemini-3.8-flash"
 TENANTS = spec_of(LONG + "{{ tenant_rules }}\n{{ post }}", variables={"tenant_rules": {"changes": "rarely"}})
 
 
-def chat(system=LONG, **more):
-    messages = [{"role": "system", "content": system}, {"placeholder": "history"}]
-    return spec_of(**more) | {"messages": [*messages, {"role": "user", "content": "{{ post }}"}]}
-
-
-def converse(app, turns):
-    history = []
+def converse(app, turns, opening=None):
+    history = [{"role": "user", "content": opening}] if opening else []
     for _ in range(turns):
         post = app.post()
         app.send(variables={"history": history, "post": post}.copy)
@@ -108,14 +103,16 @@ def test_a_long_prefix_that_never_cached_is_a_dropped_marker_but_its_estimate_ra
     assert app.stats()["ceiling_estimated"]
 
 
-def test_a_growing_chat_on_an_implicit_cache_that_never_hits_is_best_effort(editor):
+@pytest.mark.parametrize("system", ["Be kind.", prose(6200)], ids=["short", "long"])
+def test_a_growing_chat_on_an_implicit_cache_that_never_hits_is_best_effort(editor, system):
     app = Traffic(editor, implicit_hit_rate=0)
-    publish(editor, "topics", chat(prose(6200), model=GEMINI))
-    converse(app, 12)
+    publish(editor, "topics", chat(system, model=GEMINI))
+    converse(app, 12, opening=prose(6200))
     assert "cachedContentTokenCount" not in app.unreported[-1]["usage"]["usageMetadata"]
     row = app.stats()
     assert (row["token_hit_rate"], row["request_hit_rate"]) == (0, 0)
     assert (row["misses"][0]["cause"], row["misses"][0]["requests"]) == ("best_effort", 12)
+    assert row["misses"][0]["tokens"] > 12 * 5800
 
 
 def test_a_growing_chat_with_markers_only_ever_writes_its_new_turns(editor, app):
@@ -207,6 +204,14 @@ def test_a_new_version_that_changes_the_prefix_is_told_from_one_that_keeps_it(ed
         "prefix_changed",
         "tail",
     ]
+
+
+def test_versions_with_one_prefix_share_its_length_and_neither_changed_it(editor, app):
+    publish(editor, "topics", spec_of())
+    app.send(3, alter=without_markers)
+    publish(editor, "topics", spec_of(params={"max_tokens": 9}))
+    assert app.send(3).stats()["misses"][0]["cause"] == "first_write"
+    assert not app.stats(1)["ceiling_estimated"]
 
 
 def test_a_write_that_nothing_explains_is_unknown(editor, app):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import orjson
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from ondol.dialects import DIALECTS
@@ -236,6 +237,22 @@ def test_warm_calls_and_storage_count_as_warming_cost_only(editor, version):
     assert found["warm_cost_usd"] == pytest.approx(0.5 + 4000 * 2.5e-6)
     assert found["net_saving_usd"] == pytest.approx(4800 * 1.9e-6 - 0.51)
     assert len(traffic.arrivals(version.template_id)) == 1
+
+
+def test_a_charge_of_unknown_cost_is_settled_once_by_a_repeat(editor, version):
+    for cost, expected in ((None, None), (0.5, 0.5), (0.7, 0.5), (None, 0.5)):
+        ingest.record_storage(version, MODEL, cost, id="rent")
+        assert row(editor)["warm_cost_usd"] == expected
+
+
+def test_a_batch_takes_as_many_queries_for_many_new_templates_as_for_one(editor):
+    names = [publish(editor, f"t{n}", spec_of("Hi {{ post }}"), label=None).template.name for n in range(21)]
+    counts = []
+    for batch in (names[:1], names[1:]):
+        with CaptureQueriesContext(connection) as queries:
+            ingest.record(editor.actor, [event(HIT, template=name) for name in batch])
+        counts.append(len(queries))
+    assert counts[0] == counts[1]
 
 
 def test_renders_are_shown_against_reports(editor):
