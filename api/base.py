@@ -75,6 +75,15 @@ class ApiView(APIView):
         finally:
             if self._seat is not None:
                 self._seat.leave()
+            self._untangle()
+
+    def _untangle(self) -> None:
+        """DRF's objects refer to each other, which would keep a call's body and answer until a collection."""
+        self.request.parser_context = {}
+        vars(self).clear()
+
+    def get_renderer_context(self) -> dict[str, Any]:
+        return {}  # DRF's would tie the answer to the view and the request again.
 
     def check_throttles(self, request: Request) -> None:
         plain = request._request
@@ -136,4 +145,6 @@ def _refuse_unknown(data: object, known: Collection[str]) -> None:
 def _validated(shape: type[Shape], data: object) -> Json:
     serializer = shape(data=data)
     serializer.is_valid(raise_exception=True)
-    return dict(serializer.validated_data)
+    valid = dict(serializer.validated_data)
+    vars(serializer).clear()  # It and its fields refer to each other, and would keep the body in memory.
+    return valid

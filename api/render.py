@@ -12,6 +12,7 @@ from rest_framework.request import Request
 
 from api.base import ApiView, Number, Shape
 from api.codec import json_response
+from ondol.jsontext import Decoded
 from ondol.release import Bundle
 from templates_app.serving import releases
 from templates_app.serving.render import render
@@ -63,7 +64,8 @@ class Render(ApiView):
     def post(self, request: Request, name: str) -> HttpResponse:
         """The provider's request, with its cache breakpoints placed. Nothing is stored."""
         call = self.parsed(RenderCall)
-        return json_response(render(self.actor, name, call.variables, call.label, call.version, call.model))
+        variables = Decoded(call.variables)
+        return json_response(render(self.actor, name, variables, call.label, call.version, call.model))
 
 
 class Fetch(ApiView):

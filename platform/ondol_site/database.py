@@ -26,8 +26,7 @@ def migrate() -> None:
 def disconnect() -> None:
     """Neither a connection nor a pool's threads survive a fork."""
     connection.close()
-    if hasattr(connection, "close_pool"):
-        connection.close_pool()
+    connection.close_pool()  # type: ignore[attr-defined]
 
 
 @contextmanager

@@ -78,7 +78,7 @@ class Seat:
 def step_aside() -> None:
     """Call it before a long wait: others need this thread's turn and its place in the database's pool."""
     _end_turn()
-    if connection.vendor == "postgresql" and not connection.in_atomic_block:
+    if not connection.in_atomic_block:
         connection.close()
 
 

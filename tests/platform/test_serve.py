@@ -15,7 +15,7 @@ def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_
     assert server.get(server.setup_url.removeprefix(server.url)).status_code == 200
     assert stat.S_IMODE((server.home / "secret").stat().st_mode) == 0o600
 
-    before = {role: server.pid_of(role) for role in ("web", "worker", "beat")}
+    before = {role: server.pid_of(role) for role in ("web", "worker")}
     old_pids = set(server.pids()) - {server.process.pid}
     for pid in before.values():
         os.kill(pid, signal.SIGKILL)
@@ -24,6 +24,8 @@ def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_
     assert eventually(lambda: server.get("/readyz")).status_code == 200
     shutil.rmtree(server.home / "broker", ignore_errors=True)
     server.wait_for_worker()
+    (server.home / "beat-alive").unlink()
+    eventually((server.home / "beat-alive").exists)
 
     noise = len(server.output)
     os.killpg(server.process.pid, signal.SIGINT)
@@ -33,7 +35,7 @@ def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_
 
 
 def test_no_child_outlives_a_killed_supervisor(own_server):
-    assert len(own_server.pids()) > 3
+    assert len(own_server.pids()) == 4
     own_server.process.kill()
     eventually(lambda: not own_server.pids(), 15)
 

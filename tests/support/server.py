@@ -110,7 +110,7 @@ class Server:
         return re.search(r"http\S+/setup/\S+", self.output)[0]
 
     def pid_of(self, role):
-        """The newest web, worker or beat process."""
+        """The newest web or worker process."""
         return int(re.findall(rf"Started the {role} process, pid (\d+)", self.output)[-1])
 
     def pids(self):

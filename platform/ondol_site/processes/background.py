@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -13,18 +14,30 @@ from django.conf import settings
 from ondol_site.celery import app
 
 
-def run_worker() -> None:
+def run_worker(with_beat: bool = False) -> None:
+    """Beat does so little that a process of its own is a waste of memory."""
     # Django's checks would load every page and API module, which no task needs.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     # Celery objects to root because of pickle, and we accept only JSON.
     warnings.simplefilter("ignore", SecurityWarning)
     signals.worker_ready.connect(_leave_terminal_signals_to_supervisor)
+    if with_beat:
+        signals.worker_ready.connect(_start_beat_thread)
     app.start(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
 
 
 def run_beat() -> None:
-    os.environ["CELERY_SKIP_CHECKS"] = "1"
-    app.start(["--quiet", "beat", "--scheduler", f"{__name__}:Scheduler", "--max-interval", "1"])
+    beat.Service(app, max_interval=1, scheduler_cls=Scheduler).start()
+
+
+def _start_beat_thread(**_: object) -> None:
+    def run() -> None:
+        try:
+            run_beat()
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)  # The supervisor then starts both afresh.
+
+    threading.Thread(target=run, name="beat", daemon=True).start()
 
 
 def _leave_terminal_signals_to_supervisor(**_: object) -> None:

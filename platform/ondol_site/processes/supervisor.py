@@ -1,6 +1,5 @@
 """Keeps child processes running until a signal says stop, and never leaves one behind."""
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -10,6 +9,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.process import BaseProcess
+
+from ondol_site.processes import memory
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ def supervise(targets: dict[str, Callable[[], None]], is_ready: Callable[[], boo
             signal.signal(number, lambda number, _: signals.append(number))
     children = [_Child(name, target) for name, target in targets.items()]
     ready, head_start_ends = False, time.monotonic() + _HEAD_START_SECONDS
-    gc.freeze()  # Or each child's first collection would write to, and so copy, all shared memory.
+    memory.use_one_heap()
     try:
         while not signals:
             was_ready, ready = ready, ready or is_ready()

@@ -1,9 +1,10 @@
 """Granian, over WSGI: under ASGI the same views run several times slower."""
 
-import gc
 import socket
+import sys
 import time
 from copy import deepcopy
+from importlib import import_module
 from wsgiref.types import WSGIApplication
 
 from django.conf import settings
@@ -13,6 +14,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 from granian.server.mp import WorkerProcess
 
+from ondol_site.processes import memory
 from ondol_site.processes.supervisor import GRACE_SECONDS, stop_with_parent
 from templates_app.teams.turns import SEATS
 
@@ -44,13 +46,19 @@ def run(address: str, port: int, workers: int) -> None:
 
 def _load() -> WSGIApplication:
     stop_with_parent(grace_s=1)  # Granian's main process only goes first when it is killed.
-    # Imports make little garbage, and looking for it slows the start.
-    gc.disable()
-    from ondol_site.wsgi import application
-
-    gc.freeze()
-    gc.enable()
+    with memory.loading():
+        _load_drf_alone()
+        from ondol_site.wsgi import application
     return application
+
+
+def _load_drf_alone() -> None:
+    """DRF imports these if it can, for features that we do not use. They take a seventh of the start."""
+    hidden = {"django.contrib.postgres", "requests"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    import_module("rest_framework.compat")
+    for name in hidden:
+        del sys.modules[name]
 
 
 def free_address(host: str, port: int) -> str:

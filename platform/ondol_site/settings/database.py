@@ -13,7 +13,7 @@ if _url := env.str("DATABASE_URL", ""):
     _database = env.db_url_config(_url)
 
 if _database["ENGINE"].endswith("sqlite3"):
-    _database["CONN_MAX_AGE"] = None
+    _database["ENGINE"] = "ondol_site.backends.sqlite3"
     _database["OPTIONS"] = {
         # A transaction that reads first and writes later would fail at once, whatever the timeout.
         "transaction_mode": "IMMEDIATE",
@@ -23,7 +23,7 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=8000",
     }
 else:
-    _database["ENGINE"] = "ondol_site.postgresql"
+    _database["ENGINE"] = "ondol_site.backends.postgresql"
     _database["CONN_HEALTH_CHECKS"] = True
     _database["OPTIONS"] = {
         "connect_timeout": 5,

@@ -12,6 +12,8 @@ from ondol_site.processes import background, web
 from ondol_site.processes.supervisor import run_apart, supervise
 from templates_app.teams.first_admin import setup_path
 
+ROLES = ["web", "worker", "beat"]
+
 
 class Command(BaseCommand):
     help = "Migrates the database, then runs the web server, a Celery worker and beat until stopped."
@@ -21,24 +23,20 @@ class Command(BaseCommand):
         parser.add_argument("--host", default="127.0.0.1", help="address to listen on (127.0.0.1)")
         parser.add_argument("--port", type=int, default=8000, help="port to listen on (8000)")
         parser.add_argument("--workers", type=int, default=1, help="web processes (1)")
-        parser.add_argument(
-            "--only",
-            choices=["web", "worker", "beat"],
-            action="append",
-            help="run just this; can be repeated",
-        )
+        parser.add_argument("--only", choices=ROLES, action="append", help="run just this; can be repeated")
 
     def handle(self, *_: Any, host: str, port: int, workers: int, only: list[str] | None, **__: Any) -> None:
         if not 0 < port < 65536 or workers < 1:
             raise CommandError("--port must be from 1 to 65535, and --workers at least 1.")
-        serves_web = not only or "web" in only
+        roles = only or ROLES
+        serves_web = "web" in roles
         address = web.free_address(host, port) if serves_web else host
         if not os.environ.get("ONDOL_PUBLIC_URL"):
             name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
             settings.ONDOL_PUBLIC_URL = os.environ["ONDOL_PUBLIC_URL"] = f"http://{name}:{port}"
 
         run_apart(database.migrate)
-        lines = [f"Ondol is running {' and '.join(only or [])}."]
+        lines = [f"Ondol is running {' and '.join(roles)}."]
         if serves_web:
             lines = [
                 f"Ondol is running at {settings.ONDOL_PUBLIC_URL}, with its data in {settings.ONDOL_HOME}"
@@ -50,13 +48,11 @@ class Command(BaseCommand):
         def is_ready() -> bool:
             return not serves_web or web.is_listening(address, port)
 
-        targets: dict[str, Callable[[], None]] = {
-            "web": partial(web.run, address, port, workers),
-            "worker": background.run_worker,
-            "beat": background.run_beat,
-        }
-        supervise(
-            {name: run for name, run in targets.items() if not only or name in only},
-            is_ready,
-            "\n".join(lines),
-        )
+        targets: dict[str, Callable[[], None]] = {}
+        if serves_web:
+            targets["web"] = partial(web.run, address, port, workers)
+        if "worker" in roles:
+            targets["worker"] = partial(background.run_worker, with_beat="beat" in roles)
+        elif "beat" in roles:
+            targets["beat"] = background.run_beat
+        supervise(targets, is_ready, "\n".join(lines))

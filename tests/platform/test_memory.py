@@ -1,0 +1,49 @@
+import gc
+import weakref
+
+import pytest
+from django.db import connection, transaction
+from rest_framework.request import Request
+
+from ondol_site.backends.sqlite3.base import IDLE_CONNECTIONS
+from templates_app.teams.models import Team
+from tests.support.racing import race
+
+on_sqlite = pytest.mark.skipif(connection.vendor != "sqlite", reason="psycopg brings its own pool")
+
+
+def open_connection():
+    connection.ensure_connection()
+    return connection.connection
+
+
+@on_sqlite
+def test_threads_share_a_few_connections(transactional_db):
+    rounds = [race(open_connection) for _ in range(20)]
+    assert len({id(each) for [each] in rounds}) <= IDLE_CONNECTIONS
+
+
+@on_sqlite
+def test_a_connection_closed_in_a_transaction_commits_nothing_and_is_not_used_again(transactional_db):
+    with transaction.atomic():
+        Team.objects.create(name="Half", slug="half")
+        closed = open_connection()
+        connection.close()
+    assert open_connection() is not closed
+    assert not Team.objects.exists()
+
+
+def test_an_answered_call_is_freed_without_a_collection(admin, monkeypatch):
+    requests, make = [], Request.__init__
+
+    def watched(request, *args, **kwargs):
+        requests.append(weakref.ref(request))
+        make(request, *args, **kwargs)
+
+    monkeypatch.setattr(Request, "__init__", watched)
+    gc.disable()
+    try:
+        assert admin.api.post("/api/v1/templates", {"name": "topics"}, "application/json").status_code == 201
+        assert [request() for request in requests] == [None]
+    finally:
+        gc.enable()
