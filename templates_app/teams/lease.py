@@ -21,6 +21,8 @@ from templates_app.teams.turns import step_aside
 
 LEASE_SECONDS = 1.0
 OUTAGE_SECONDS = 300.0
+# In this last share of a lease, one thread renews it while the others go on, so that none has to wait.
+_RENEWAL_SHARE = 0.2
 ENTRIES_PER_TEAM = 20_000
 # How long other threads wait for a renewal, before the database counts as away.
 _PATIENCE_SECONDS = 3.0
@@ -51,6 +53,9 @@ class _Lease:
     hung: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
+    def is_due(self, now: float) -> bool:
+        return now >= self.expires_at - LEASE_SECONDS * _RENEWAL_SHARE
+
 
 _leases: dict[int, _Lease] = {}
 
@@ -64,7 +69,7 @@ def leased(team_id: int, key: Hashable, load: Callable[[], T], standing: bool = 
     """
     now = time.monotonic()
     lease = _leases.get(team_id)
-    if lease is None or now >= lease.expires_at:
+    if lease is None or lease.is_due(now):
         lease = _renewed(team_id, now)
     memo = lease.memo
     value: T | None = memo.values.get(key)
@@ -108,10 +113,11 @@ def forget(team_id: int | None = None) -> None:
 def _renewed(team_id: int, now: float) -> _Lease:
     lease = _leases.setdefault(team_id, _Lease())
     patience = _RETRY_PATIENCE_SECONDS if lease.hung else _PATIENCE_SECONDS
-    if lease.lock.acquire(timeout=max(0.0, (lease.asking_since or now) + patience - now)):
+    wait_s = 0.0 if now < lease.expires_at else max(0.0, (lease.asking_since or now) + patience - now)
+    if lease.lock.acquire(timeout=wait_s):
         try:
             lease.asking_since = time.monotonic()
-            if now >= lease.expires_at:
+            if lease.is_due(now):
                 _ask(team_id, lease)
         finally:
             lease.asking_since = None

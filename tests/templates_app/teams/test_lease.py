@@ -47,6 +47,18 @@ def test_many_threads_load_once(transactional_db, team):
     assert len(loads) == 1
 
 
+def test_nobody_waits_while_a_lease_that_still_runs_is_renewed(transactional_db, team, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 100.0)
+    leased(team.pk, "label", lambda: "old")
+    held = lease._leases[team.pk]
+    held.expires_at = time.monotonic() + 10
+    mark_changed(team)
+    with held.lock:  # as a thread that is asking the database holds it
+        assert leased(team.pk, "label", lambda: "new") == "old"
+    assert not held.cut_off
+    assert leased(team.pk, "label", lambda: "new") == "new"
+
+
 def test_asking_for_what_does_not_exist_takes_no_room(team):
     def missing():
         raise NotFound("not_found", "No.")
