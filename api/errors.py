@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from drf_standardized_errors.handler import ExceptionHandler
 from drf_standardized_errors.types import ExceptionHandlerContext
-from rest_framework.exceptions import ParseError
+from rest_framework.exceptions import APIException, MethodNotAllowed, ParseError, ValidationError
 from rest_framework.response import Response
 
 from ondol.errors import OndolError
@@ -32,10 +32,26 @@ def handle_exception(error: Exception, context: ExceptionHandlerContext) -> Resp
         return Response(error_body(error, status), status, headers=getattr(error, "headers", None))
     if isinstance(error, SuspiciousOperation):
         error = ParseError(str(error))
-    return ExceptionHandler(error, context).run()
+    return _Handler(error, context).run()
+
+
+class _Handler(ExceptionHandler):
+    """Makes the `detail` of DRF's own errors clear by itself, since clients often show nothing else."""
+
+    def format_exception(self, exc: APIException) -> Json:
+        body = super().format_exception(exc)
+        for entry in body["errors"]:
+            if isinstance(exc, MethodNotAllowed):
+                entry["detail"] += f" This path takes {self.context['view'].headers['Allow']}."
+            elif entry["attr"] == "non_field_errors":
+                entry.update(code="invalid", detail="The body must be a JSON object.", attr=None)
+            elif isinstance(exc, ValidationError) and entry["attr"]:
+                entry["detail"] = f"`{entry['attr']}`: {entry['detail']}"
+        return body
 
 
 @csrf_exempt
 def unknown_url(request: HttpRequest, **_: Any) -> HttpResponse:
-    hint = "Paths have no trailing slash." if request.path.endswith("/") else "/api/v1/docs lists them all."
-    return JsonResponse(error_body(OndolError("not_found", f"No such API path. {hint}"), 404), status=404)
+    hint = " Paths have no trailing slash." if request.path.endswith("/") else ""
+    error = OndolError("not_found", f"No such API path.{hint} /api/v1/docs lists them all.")
+    return JsonResponse(error_body(error, 404), status=404)

@@ -1,7 +1,7 @@
 from functools import cached_property
 
 from django.urls import path
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiExample, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -136,7 +136,12 @@ class OneLabel(_View):
     def get(self, request: Request, name: str, label: str) -> Response:
         return Response(self.show(LabelShape, labels.get_label(self.actor, name, label)))
 
-    @extend_schema(operation_id="move_label", request=Promotion, responses=MovedLabel)
+    @extend_schema(
+        operation_id="move_label",
+        request=Promotion,
+        responses=MovedLabel,
+        examples=[OpenApiExample("First version", {"version": 1}, request_only=True)],
+    )
     def put(self, request: Request, name: str, label: str) -> Response:
         """Warm the version, then point the label at it. Answers once every server process serves it."""
         return self.moved(promote.move_label(self.actor, name, label, **self.body(Promotion)))
@@ -184,6 +189,12 @@ class Requests(_View):
         return self.page(approvals.list_requests(self.actor, **self.query(RequestFilter)), LabelRequestShape)
 
 
+class OneRequest(_View):
+    @extend_schema(operation_id="get_label_request", responses=LabelRequestShape)
+    def get(self, request: Request, id: int) -> Response:
+        return Response(self.show(LabelRequestShape, approvals.get_request(self.actor, id)))
+
+
 class Approve(_View):
     @extend_schema(operation_id="approve_label_request", request=Approval, responses=MovedLabel)
     def post(self, request: Request, id: int) -> Response:
@@ -194,7 +205,8 @@ class Decline(_View):
     @extend_schema(operation_id="decline_label_request", request=Refusal, responses=LabelRequestShape)
     def post(self, request: Request, id: int) -> Response:
         """An admin declines any request, and an editor can withdraw their own."""
-        return Response(self.show(LabelRequestShape, approvals.decline(self.actor, id, **self.body(Refusal))))
+        declined = approvals.decline(self.actor, id, **self.body(Refusal))
+        return Response(self.show(LabelRequestShape, declined))
 
 
 urlpatterns = [
@@ -204,6 +216,7 @@ urlpatterns = [
     path("templates/<str:name>/labels/<str:label>/history", History.as_view(), name="label-history"),
     path("templates/<str:name>/labels/<str:label>/requests", RequestMove.as_view(), name="request-move"),
     path("label-requests", Requests.as_view(), name="label-requests"),
+    path("label-requests/<int:id>", OneRequest.as_view(), name="label-request"),
     path("label-requests/<int:id>/approve", Approve.as_view(), name="approve"),
     path("label-requests/<int:id>/decline", Decline.as_view(), name="decline"),
 ]

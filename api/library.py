@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.urls import path
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiExample, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -83,7 +83,12 @@ class Templates(_View):
     def get(self, request: Request) -> Response:
         return self.page(templates.list_templates(self.actor, **self.query(TemplateFilter)), TemplateShape)
 
-    @extend_schema(operation_id="create_template", request=NewTemplate, responses={201: TemplateShape})
+    @extend_schema(
+        operation_id="create_template",
+        request=NewTemplate,
+        responses={201: TemplateShape},
+        examples=[OpenApiExample("Topics", {"name": "topics"}, request_only=True)],
+    )
     def post(self, request: Request) -> Response:
         return self.show(templates.create_template(self.actor, **self.body(NewTemplate)).name, 201)
 
@@ -104,9 +109,8 @@ class Duplicate(_View):
     def post(self, request: Request, name: str) -> Response:
         """Start a new template from one version. Labels and waivers stay behind."""
         body = self.body(TemplateCopy)
-        return self.show(
-            versions.duplicate_template(self.actor, name, body["name"], body.get("version")).name, 201
-        )
+        copy = versions.duplicate_template(self.actor, name, body["name"], body.get("version"))
+        return self.show(copy.name, 201)
 
 
 class Folders(_View):

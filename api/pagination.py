@@ -31,7 +31,10 @@ class Pagination(BasePagination):
         limit, offset = window.validated_data["limit"], window.validated_data["offset"]
         rows = list(queryset[offset : offset + limit + 1])
         if len(rows) > limit:
-            self.next = replace_query_param(request.build_absolute_uri(), "offset", offset + limit)
+            # Not `build_absolute_uri`: the API answers on any host name, such as a container's.
+            host = request.headers.get("Host") or request.get_host()
+            url = f"{request.scheme}://{host}{request.get_full_path()}"
+            self.next = replace_query_param(url, "offset", offset + limit)
         return rows[:limit]
 
     def get_paginated_response(self, data: Any) -> Response:

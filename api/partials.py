@@ -106,6 +106,16 @@ class OnePartialVersion(_View):
         return Response(PartialVersionShape(partials.get_partial_version(self.actor, name, number)).data)
 
 
+class RestorePartial(_View):
+    @extend_schema(
+        operation_id="restore_partial_version", request=Restoration, responses={201: PartialVersionShape}
+    )
+    def post(self, request: Request, name: str, number: int) -> Response:
+        """Save this version's text again as the newest."""
+        version = partials.restore_partial_version(self.actor, name, number, **self.body(Restoration))
+        return Response(PartialVersionShape(version).data, 201)
+
+
 class PartialUsers(_View):
     @extend_schema(operation_id="list_partial_users", responses=PartialUser(many=True))
     def get(self, request: Request, name: str) -> Response:
@@ -119,4 +129,7 @@ urlpatterns = [
     path("partials/<str:name>/users", PartialUsers.as_view(), name="partial-users"),
     path("partials/<str:name>/versions", PartialVersions.as_view(), name="partial-versions"),
     path("partials/<str:name>/versions/<int:number>", OnePartialVersion.as_view(), name="partial-version"),
+    path(
+        "partials/<str:name>/versions/<int:number>/restore", RestorePartial.as_view(), name="partial-restore"
+    ),
 ]

@@ -10,6 +10,8 @@ from ondol.jsontext import Json
 
 
 class Error(serializers.Serializer[Any]):
+    """Some codes add fields of their own, such as `newest` for `stale_parent`."""
+
     code = serializers.CharField(help_text="For programs.")
     detail = serializers.CharField(help_text="For people.")
     attr = serializers.CharField(allow_null=True, help_text="The path of the field at fault.")
@@ -25,9 +27,15 @@ class Schema(AutoSchema):
     def get_operation(self, *args: Any, **kwargs: Any) -> Json | None:
         operation = super().get_operation(*args, **kwargs)
         if operation:
+            operation["summary"] = operation["operationId"].replace("_", " ").capitalize()
+            operation["tags"] = [tag.capitalize() for tag in operation["tags"]]
             content = {"application/json": {"schema": self.resolve_serializer(Failure(), "response").ref}}
             operation["responses"]["default"] = {"description": "Any failure.", "content": content}
         return operation
+
+    def get_serializer_name(self, serializer: serializers.Serializer[Any], direction: Any) -> str:
+        """The suffix only tells a serializer from its model. Generated clients should not inherit it."""
+        return super().get_serializer_name(serializer, direction).removesuffix("Shape")
 
 
 class KeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

@@ -1,5 +1,5 @@
 from django.urls import path
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiExample, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -13,6 +13,10 @@ from templates_app.library.verdicts import errors_of
 from templates_app.teams.access import Permission
 
 PARENT_HELP = "The version that you started from, or 0 for none. 409 if it is not the newest."
+_MESSAGES = [{"role": "user", "content": "Name the topic of this post: {{ post }}"}]
+_EXAMPLE = OpenApiExample(
+    "Topics", {"spec": {"model": "anthropic:claude-sonnet-5-5", "messages": _MESSAGES}}, request_only=True
+)
 
 
 class Waiver(Shape):
@@ -83,12 +87,13 @@ class Versions(_View):
         """Newest first."""
         return self.page(versions.list_versions(self.actor, name), VersionSummary)
 
-    @extend_schema(operation_id="save_version", request=NewVersion, responses={201: VersionShape})
+    @extend_schema(
+        operation_id="save_version", request=NewVersion, responses={201: VersionShape}, examples=[_EXAMPLE]
+    )
     def post(self, request: Request, name: str) -> Response:
         """A spec that cannot compile is refused. One with an error finding is stored, but does not serve."""
-        return Response(
-            VersionShape(versions.save_version(self.actor, name, **self.body(NewVersion))).data, 201
-        )
+        version = versions.save_version(self.actor, name, **self.body(NewVersion))
+        return Response(VersionShape(version).data, 201)
 
 
 class OneVersion(_View):
@@ -109,22 +114,20 @@ class Waive(_View):
     @extend_schema(operation_id="waive_rule", request=NewWaiver, responses=VersionShape)
     def post(self, request: Request, name: str, number: int) -> Response:
         """As an admin, let this version serve although it breaks `variables_at_end`."""
-        return Response(
-            VersionShape(versions.waive_rule(self.actor, name, number, **self.body(NewWaiver))).data
-        )
+        version = versions.waive_rule(self.actor, name, number, **self.body(NewWaiver))
+        return Response(VersionShape(version).data)
 
 
 class Compare(_View):
     @extend_schema(operation_id="compare_versions", parameters=[Pair], responses=Comparison)
     def get(self, request: Request, name: str) -> Response:
         """Whether going from `old` to `new` restarts the cache, and why."""
-        return Response(
-            versions.compare_versions(self.actor, name, **self.query(Pair)).model_dump(mode="json")
-        )
+        comparison = versions.compare_versions(self.actor, name, **self.query(Pair))
+        return Response(comparison.model_dump(mode="json"))
 
 
 class Lint(_View):
-    @extend_schema(operation_id="lint", request=Draft, responses=Report)
+    @extend_schema(operation_id="lint", request=Draft, responses=Report, examples=[_EXAMPLE])
     def post(self, request: Request) -> Response:
         """The findings and layout that a save would give. Stores nothing."""
         return Response(drafts.lint_spec(self.actor, **self.body(Draft)).report.model_dump(mode="json"))

@@ -2,7 +2,7 @@
 
 A row says who is allowed, then the call and its body. `{name}` is one of the things that `world` makes. Other
 roles must get a 403, another team a 404, and a stranger a 401 or the sign-in page. On the way, users' markup
-must stay text, and every change must reach the audit log.
+must stay text, every change must reach the audit log, and the API's answers must fit its OpenAPI schema.
 """
 
 import pytest
@@ -178,6 +178,7 @@ ROWS = [
     api(VIEWER, "GET partials/style/versions"),
     api(EDITOR, "POST partials/style/versions", {"content": "New"}),
     api(VIEWER, "GET partials/style/versions/1"),
+    api(EDITOR, "POST partials/style/versions/1/restore"),
     # Labels: `production` is open, and `guarded` is protected
     api(VIEWER, "GET templates/topics/labels"),
     api(VIEWER, "GET templates/topics/labels/production"),
@@ -190,6 +191,7 @@ ROWS = [
     api(VIEWER, "GET templates/topics/labels/production/history"),
     api(EDITOR, "POST templates/topics/labels/guarded/requests", {"version": 4}),
     api(VIEWER, "GET label-requests"),
+    api(VIEWER, "GET label-requests/{label_request}"),
     api(ADMIN, "POST label-requests/{label_request}/approve", {"warm": False}),
     api(ADMIN, "POST label-requests/{label_request}/decline"),
     page(EDITOR, "GET templates/topics/versions/4/promote/"),

@@ -92,7 +92,9 @@ def set_label(
 ) -> Label:
     """The compare-and-set itself. Call it inside `changing(team)`."""
     old = _unmoved(actor, seen)
-    if old and (old.version_id, old.connection_id) == (version.pk, connection_id):
+    unchanged = old and (old.version_id, old.connection_id) == (version.pk, connection_id)
+    # A rollback counts even so, or the next one could never get past it.
+    if old and unchanged and kind == LabelMove.Kind.MOVE:
         return old
     move = _record(actor, seen, kind, version, connection_id)
     fields = {"connection_id": connection_id, "moved_by": actor.name, "moved_at": move.moved_at}

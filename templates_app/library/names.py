@@ -1,8 +1,10 @@
 """What templates, partials, labels and tags may be called."""
 
 import re
-from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
+
+from django.db.models import QuerySet
 
 from templates_app.errors import Invalid, NotFound
 from templates_app.library.models import LABEL_LENGTH, NAME_LENGTH
@@ -46,8 +48,11 @@ def clean_note(text: str, attr: str) -> str:
     return storable(text.strip())
 
 
-def no_such(kind: str, name: str, known: Iterable[str] = ()) -> NotFound:
+def no_such(kind: str, name: str, known: QuerySet[Any]) -> NotFound:
+    """Suggests one of its neighbours in the alphabet: comparing with thousands of names is slow."""
     name = storable(name[:NAME_LENGTH])
-    close = get_close_matches(name.lower(), known, n=1, cutoff=0.75)
+    names, lower = known.order_by("name").values_list("name", flat=True), name.lower()
+    neighbours = [*names.filter(name__gte=lower)[:100], *names.filter(name__lt=lower).reverse()[:100]]
+    close = get_close_matches(lower, neighbours, n=1, cutoff=0.75)
     hint = f" Did you mean `{close[0]}`?" if close else ""
     return NotFound("not_found", f"There is no {kind} named `{name}`.{hint}")

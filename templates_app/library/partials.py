@@ -1,5 +1,6 @@
 """Partials: versioned text that templates include. A template's version pins those it was saved with."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from django.db import transaction
@@ -44,7 +45,7 @@ def get_partial(actor: Actor, name: str, permission: Permission = Permission.REA
     partials = Partial.objects.filter(team=actor.team)
     partial = partials.filter(name=storable(name)).first()
     if partial is None:
-        raise no_such("partial", name, partials.values_list("name", flat=True))
+        raise no_such("partial", name, partials)
     return partial
 
 
@@ -86,6 +87,14 @@ def save_partial_version(
     return version
 
 
+def restore_partial_version(
+    actor: Actor, name: str, number: int, parent: int | None = None
+) -> PartialVersion:
+    actor.require(Permission.EDIT)
+    content = get_partial_version(actor, name, number).content
+    return save_partial_version(actor, name, content, f"Restore version {number}", parent)
+
+
 def get_partial_version(actor: Actor, name: str, number: int) -> PartialVersion:
     versions = get_partial(actor, name).versions
     version = versions.filter(number=number).first() if number <= MAX_NUMBER else None
@@ -101,23 +110,18 @@ def list_partial_versions(actor: Actor, name: str) -> QuerySet[PartialVersion]:
 def partial_users(actor: Actor, name: str) -> list[PartialUser]:
     """The newest and the labelled versions that include it, directly or through another partial."""
     partial = get_partial(actor, name)
-    users = (
-        _versions_in_use(actor)
-        .filter(partials__partial=partial)
-        .annotate(pinned=F("partials__number"), template_name=F("template__name"))
-        .only("number")
-        .prefetch_related("labels")
-        .order_by("template_name", "-number")
+    users = _versions_in_use(actor).filter(partials__partial=partial)
+    labels = defaultdict(list)
+    for version_id, label in (
+        Label.objects.filter(version__in=users).order_by("name").values_list("version", "name")
+    ):
+        labels[version_id].append(label)
+    rows = users.order_by("template__name", "-number").values_list(
+        "pk", "template__name", "number", "partials__number"
     )
     return [
-        PartialUser(
-            user.template_name,
-            user.number,
-            sorted(label.name for label in user.labels.all()),
-            user.pinned,
-            outdated=user.pinned < partial.latest_number,
-        )
-        for user in users
+        PartialUser(template, number, labels[version_id], pinned, outdated=pinned < partial.latest_number)
+        for version_id, template, number, pinned in rows
     ]
 
 
@@ -125,6 +129,8 @@ def delete_partial(actor: Actor, name: str) -> None:
     """Only one that no version has ever pinned."""
     with transaction.atomic():
         partial = get_partial(actor, name, Permission.EDIT)
+        # Locked before the check, or a template saved meanwhile would lose its pin.
+        list(partial.versions.select_for_update().values_list("pk"))
         if user := Version.objects.filter(partials__partial=partial).defer(*Version.BULKY).first():
             raise Conflict("in_use", f"`{name}` is part of `{user.template}`, version {user.number}.")
         partial.delete()
@@ -141,14 +147,10 @@ def _check_compiles(team: Team, version: PartialVersion) -> None:
     try:
         compile_partial(version.partial.name, Pins(team, [version]).source)
     except SpecError as error:
-        at = error.position
-        if at is None or at.partial is None:
-            raise Invalid(
-                error.code, error.detail.partition(": ")[2] if at else error.detail, attr="content"
-            ) from None
-        reason = error.detail.partition("): ")[2]
-        invalid = Invalid(
-            error.code, f"Partial `{at.partial}`, line {at.partial_line}: {reason}", attr="content"
-        )
-        invalid.position = at
+        invalid = Invalid(error.code, error.reason, attr="content")
+        if (at := error.position) and at.partial:
+            invalid = Invalid(
+                error.code, f"Partial `{at.partial}`, line {at.partial_line}: {error.reason}", attr="content"
+            )
+            invalid.position = at
         raise invalid from None

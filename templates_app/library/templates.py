@@ -38,11 +38,7 @@ def get_template(actor: Actor, name: str, permission: Permission = Permission.RE
     templates = Template.objects.filter(team=actor.team)
     template = templates.filter(name=storable(name)).first()
     if template is None:
-        raise no_such(
-            "template",
-            name,
-            templates.filter(name__startswith=storable(name[:1].lower())).values_list("name", flat=True),
-        )
+        raise no_such("template", name, templates)
     template.team = actor.team
     return template
 

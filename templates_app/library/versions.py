@@ -123,6 +123,8 @@ def store_version(
     )
     with transaction.atomic():
         _check_room(lock(template), parent)
+        if PartialVersion.objects.filter(pk__in=[pin.pk for pin in draft.pins]).count() < len(draft.pins):
+            raise Conflict("partial_deleted", "A partial that it includes has been deleted meanwhile.")
         version.number = template.latest_number = template.latest_number + 1
         template.save(update_fields=["latest_number"])
         version.save()

@@ -45,7 +45,8 @@ def test_null_in_an_optional_field_is_as_leaving_it_out_except_in_a_patch(editor
 
 
 def test_a_wrong_method_gets_the_error_body(admin):
-    assert refusal(admin, "DELETE", "templates", None, 405)["code"] == "method_not_allowed"
+    error = refusal(admin, "DELETE", "templates", None, 405)
+    assert (error["code"], "takes GET, POST" in error["detail"]) == ("method_not_allowed", True)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,8 @@ def test_a_wrong_method_gets_the_error_body(admin):
         (b'{"name": "a\\u0000"}', 400, "Null characters"),
         (b'{"name": "a", "tags": [' + b'"",' * 100_000 + b'""]}', 400, "no more than 50"),
         (b'{"name": 18446744073709551616}', 400, "limit of 64 bits"),
-        (b"[1]", 400, "Expected a dictionary"),
+        (b"[1]", 400, "must be a JSON object"),
+        (b"{}", 400, "`name`: This field is required"),
         (b"[" * 65 + b"]" * 65, 400, "64 levels"),
         (b"[" * 100_000 + b"]" * 100_000, 400, "64 levels"),
         (b" " * (limits.REQUEST_BYTES + 1), 413, "16 MB"),
@@ -101,6 +103,25 @@ def test_next_leads_through_a_list_and_keeps_its_filter(editor):
     assert [row["name"] for row in first["results"] + second["results"]] == ["a.1", "a.2", "a.3"]
     assert second["next"] is None
     assert refusal(editor, "GET", f"templates?offset={10**30}", None, 400)["attr"] == "offset"
+
+
+def test_a_long_list_is_served_on_any_host_name_as_a_short_one_is(editor):
+    for name in "ab":
+        templates.create_template(editor.actor, name)
+    page = call(editor, "GET", "templates?limit=1", Host="web:8000")
+    assert page["next"] == "http://web:8000/api/v1/templates?limit=1&offset=1"
+
+
+def test_the_examples_in_the_reference_work(editor):
+    known = {"name": "topics", "label": "production"}
+    sent = [
+        call(editor, method.upper(), path.removeprefix("/api/v1/").format(**known), example["value"])
+        for path, operations in call(editor, "GET", "openapi.json")["paths"].items()
+        for method, operation in operations.items()
+        for content in operation.get("requestBody", {}).get("content", {}).values()
+        for example in content.get("examples", {}).values()
+    ]
+    assert len(sent) >= 4
 
 
 def test_the_schema_is_valid_and_has_no_warning():

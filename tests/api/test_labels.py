@@ -142,6 +142,15 @@ def test_each_rollback_goes_one_further_back_and_warms_nothing(editor):
     ]
 
 
+def test_a_rollback_gets_past_a_move_to_a_connection_that_is_gone(admin, simulator):
+    connect(admin, simulator)
+    move(admin, 1)
+    move(admin, 2, connection="main")
+    move(admin, 2, connection="")
+    call(admin, "DELETE", "connections/main")
+    assert [call(admin, "POST", f"{LABEL}/rollback")["version"] for _ in range(2)] == [2, 1]
+
+
 def test_a_prefix_too_short_for_its_model_is_warned_of_at_save_at_the_move_and_on_retargeting(editor):
     def codes(findings):
         return [finding["code"] for finding in findings]

@@ -1,6 +1,10 @@
 import pytest
 
+from templates_app.errors import Conflict
+from templates_app.library.drafts import lint_spec
 from templates_app.library.partials import save_partial_version
+from templates_app.library.templates import create_template
+from templates_app.library.versions import store_version
 from tests.support.library import LONG, call, publish, refusal, spec_of
 from tests.support.racing import race
 
@@ -51,6 +55,20 @@ def test_a_partial_shows_who_uses_it_through_other_partials_too(editor):
         ("style", 1),
     ]
     assert refusal(editor, "DELETE", "partials/style", None, 409)["code"] == "in_use"
+
+
+def test_an_old_text_is_restored_as_the_newest(editor):
+    save(editor, "style", "Be kind.")
+    call(editor, "POST", "partials/style/versions/1/restore", {"parent": 1}, 409)
+    restored = call(editor, "POST", "partials/style/versions/1/restore", {"parent": 2}, 201)
+    assert (restored["number"], restored["content"]) == (3, " Be brief.\n")
+
+
+def test_a_partial_deleted_during_a_save_fails_that_save(editor):
+    template, draft = create_template(editor.actor, "topics"), lint_spec(editor.actor, USES_STYLE)
+    call(editor, "DELETE", "partials/style")
+    with pytest.raises(Conflict, match="deleted meanwhile"):
+        store_version(editor.actor, template, USES_STYLE, draft, "", None)
 
 
 def test_a_cycle_is_refused(editor):

@@ -3,12 +3,15 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import URLResolver, get_resolver, resolve
+from jsonschema import Draft202012Validator
 
 from templates_app.teams import lease
 from templates_app.teams.models import AuditEntry
@@ -136,12 +139,40 @@ def _judge(row, path, name, response, wrote, logged):
             return "a user's markup is not escaped"
         if re.search(r"<[a-z][^<>]*\s(style|on[a-z]+)=\"", text):
             return "an inline style or handler, which the content security policy forbids"
+    if row.is_api and (misfit := _misfit(row.method, path, response, text)):
+        return misfit
     own_text = MARKUP[1:-1] in json.dumps(row.body)
     if name not in ANY_ROLE and MARKUP[1:-1] in text and row.allowed != PUBLIC and not own_text:
         return "the team's text is shown to a stranger"
     if _refusal(row, path, name):
         return "it was refused, but changed something" if logged else None
     return "the change is not in the audit log" if wrote and row.logged and not logged else None
+
+
+@cache
+def _openapi():
+    """Stricter than it is published: a field that it does not list is a fault."""
+    document = Client().get("/api/v1/openapi.json").json()
+    for name, component in document["components"]["schemas"].items():
+        if "properties" in component and name != "Error":
+            component.setdefault("additionalProperties", False)
+    return document
+
+
+def _misfit(method, path, response, text):
+    route = re.sub(r"<\w+:(\w+)>", r"{\1}", resolve(urlsplit(path).path).route)
+    if not (operation := _openapi()["paths"].get(f"/{route}", {}).get(method.lower())):
+        return None
+    answer = operation["responses"].get(
+        str(response.status_code) if response.status_code < 400 else "default"
+    )
+    if answer is None:
+        return f"the schema has no {response.status_code}"
+    if not response.get("Content-Type", "").startswith("application/json"):
+        return None
+    schema = answer["content"]["application/json"]["schema"] | {"components": _openapi()["components"]}
+    error = next(Draft202012Validator(schema).iter_errors(json.loads(text)), None)
+    return error and f"{error.json_path} does not fit the schema: {error.message[:200]}"
 
 
 def _refusal(row, path, name):
