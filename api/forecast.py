@@ -71,6 +71,8 @@ class ForecastView(ApiView):
     def post(self, request: Request) -> Response:
         """Replay traffic under each caching policy, on any model."""
         call = self.parsed(ForecastCall)
+        if call.template is None and call.version:
+            raise Invalid("invalid", "A `version` needs its `template`.", attr="version")
         if call.template is not None and call.arrivals is None:
             sizes = (call.prefix_tokens, call.tail_tokens, call.output_tokens)
             made = forecasts.forecast_template(self.actor, call.template, call.version, call.model, *sizes)

@@ -18,6 +18,7 @@ from api.base import ApiView, Shape
 from api.codec import json_response
 from api.errors import error_body
 from api.render import RenderAnswer, RenderCall
+from ondol.jsontext import Decoded
 from templates_app.connections.provider import Event
 from templates_app.serving.probe import probe
 from templates_app.serving.run import Run, run
@@ -78,7 +79,8 @@ class RunTemplate(ApiView):
     def post(self, request: Request, name: str) -> HttpResponseBase:
         """Render, call the provider and record the usage. An admin must allow it on the connection."""
         call = self.parsed(RunCall)
-        ready = run(self.actor, name, call.variables, call.label, call.version, call.model, call.connection)
+        variables = Decoded(call.variables)
+        ready = run(self.actor, name, variables, call.label, call.version, call.model, call.connection)
         if not call.stream:
             return json_response(ready.answer())
         return StreamingHttpResponse(

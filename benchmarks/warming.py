@@ -134,56 +134,34 @@ def report(scores: list[Score]) -> None:
     def short(policy: Policy) -> str:
         return f"{policy.ttl} + {policy.keep_alives}"
 
-    print("\nPrefix cost on the second half (simulated; no cache is 1)\n")
-    print_table(
-        ["Traffic", "Requests", "Planner", "Ends on", "5m marker", "Hindsight", "With", "Foresight"],
-        [
-            [
-                each.name,
-                f"{each.requests:,}",
-                f"{each.cost:.3f}",
-                short(each.policy),
-                f"{each.marker:.3f}",
-                f"{each.hindsight:.3f}",
-                short(each.hindsight_policy),
-                f"{each.foresight:.3f}",
-            ]
-            for each in scores
-        ],
-    )
-    print("\nThe same, had that half begun with an empty cache (simulated)\n")
-    print_table(
-        ["Traffic", "Planner", "5m marker", "/ marker"],
-        [
-            [
-                each.name,
-                *(f"{n:.3f}" for n in (each.cold_cost, each.cold_marker, each.cold_cost / each.cold_marker)),
-            ]
-            for each in scores
-        ],
-    )
-    print("\nThe planner's cost as a ratio, and request hit rates (simulated)\n")
-    print_table(
-        [
-            "Traffic",
-            "/ hindsight",
-            "/ marker",
-            "/ foresight",
-            "Replayed",
-            "Forecast",
-            "From 1st half",
-            "Targets",
-        ],
-        [
-            [
-                each.name,
-                *(f"{each.cost / other:.3f}" for other in (each.hindsight, each.marker, each.foresight)),
-                *(f"{rate:.1%}" for rate in (each.hit_rate, each.forecast, each.forecast_ahead)),
-                "MISSED: " + ", ".join(each.misses()) if each.misses() else "met",
-            ]
-            for each in scores
-        ],
-    )
+    def costs(each: Score) -> dict[str, str]:
+        return {
+            "Requests": f"{each.requests:,}",
+            "Planner": f"{each.cost:.3f}",
+            "Ends on": short(each.policy),
+            "5m marker": f"{each.marker:.3f}",
+            "Hindsight": f"{each.hindsight:.3f}",
+            "With": short(each.hindsight_policy),
+            "Foresight": f"{each.foresight:.3f}",
+            "Planner, from cold": f"{each.cold_cost:.3f}",
+            "5m marker, from cold": f"{each.cold_marker:.3f}",
+        }
+
+    def ratios(each: Score) -> dict[str, str]:
+        return {
+            "/ hindsight": f"{each.cost / each.hindsight:.3f}",
+            "/ marker": f"{each.cost / each.marker:.3f}",
+            "/ marker, from cold": f"{each.cold_cost / each.cold_marker:.3f}",
+            "/ foresight": f"{each.cost / each.foresight:.3f}",
+            "Request hit rate": f"{each.hit_rate:.1%}",
+            "Forecast": f"{each.forecast:.1%}",
+            "From the first half": f"{each.forecast_ahead:.1%}",
+            "Missed targets": ", ".join(each.misses()) or "none",
+        }
+
+    for title, row in (("Prefix cost, where no cache is 1", costs), ("Ratios and hit rates", ratios)):
+        print(f"\n{title} (second half, simulated)\n")
+        print_table(["Traffic", *row(scores[0])], [[each.name, *row(each).values()] for each in scores])
 
 
 def main() -> None:
@@ -195,6 +173,8 @@ def main() -> None:
     traces = {path.stem: traffic.read(path) for path in options.files}
     if not options.files_only:
         traces |= {name: generate(Random(options.seed)) for name, generate in traffic.GENERATED.items()}
+    if not traces:
+        sys.exit("Name a file, or leave out --files-only.")
     if short := [name for name, arrivals in traces.items() if len(arrivals) < 2]:
         sys.exit(f"{short[0]} needs two arrivals or more.")
 

@@ -61,6 +61,11 @@ class ProviderError(Exception):
         self.body = body or {}
 
     @property
+    def our_status(self) -> int:
+        """Never the provider's 401, 403 or 404: callers would doubt their Ondol key or their template."""
+        return {"timeout": 504, "rate_limited": 429, "refused": 400}.get(self.code, 502)
+
+    @property
     def lasting_note(self) -> str:
         """A lasting fault in our own words, fit to store: the provider's may quote a caller's values."""
         if self.status is None:

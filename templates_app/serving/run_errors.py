@@ -8,7 +8,6 @@ from ondol.dialects.usage import dig, string
 from ondol.jsontext import Json
 from templates_app.connections.provider import ProviderError
 from templates_app.errors import DomainError
-from templates_app.warming.results import WarmResult
 
 
 class NotAnswered(DomainError):
@@ -31,14 +30,13 @@ class NotAnswered(DomainError):
 
 @contextmanager
 def provider_errors_passed_on() -> Iterator[None]:
-    """Never with the provider's 401, 403 or 404: callers would doubt their Ondol key or their template."""
     try:
         yield
     except ProviderError as error:
         raise NotAnswered(
             error.code,
             error.detail,
-            WarmResult.of_error(error).status,
+            error.our_status,
             error.retryable,
             error.retry_after_s,
             provider_status=error.status,

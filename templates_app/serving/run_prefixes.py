@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import orjson
 
 from ondol.catalog.model import ttl_seconds
+from ondol.economics.tariff import ASSUMED_IDLE_TTL
 from ondol.rendering import Rendered, Renderer
 from ondol.tiers import Tier
+from templates_app.warming.sizes import BYTES_PER_TOKEN
 
 SMALLEST_SAVING_TOKENS = 256
 PATIENCE_S = 10.0
 TOKENS_READ_PER_S = 10_000
-UNSTATED_TTL = "5m"
-BYTES_PER_TOKEN = 4
 # Token counts are estimates, and waiting in vain costs less than writing ten times.
 MINIMUM_MARGIN = 0.5
 
@@ -41,7 +41,7 @@ def shared_prefixes(
         tokens += fixed_tokens if tier == Tier.FIXED else _tokens_of(tier, renderer, variables)
         is_cached = (point.ttl or not model.markers) and tokens >= (model.min_tokens or 0) * MINIMUM_MARGIN
         if is_cached and tokens - covered >= SMALLEST_SAVING_TOKENS:
-            lifetime = timedelta(seconds=ttl_seconds(point.ttl or model.idle_ttl or UNSTATED_TTL))
+            lifetime = timedelta(seconds=ttl_seconds(point.ttl or model.idle_ttl or ASSUMED_IDLE_TTL))
             shared.append((point.fingerprint, lifetime))
             covered = tokens
     patience = timedelta(seconds=PATIENCE_S + tokens / TOKENS_READ_PER_S)

@@ -120,7 +120,7 @@ def write_off_abandoned() -> None:
     before = timezone.now() - ABANDONED_AFTER
     for call in WarmCall.objects.filter(state=WarmCall.State.SENDING, at__lt=before):
         call.error_code, call.detail = "abandoned", "The process that sent it ended before the answer came."
-        call.retry_at = before
+        call.retry_at = before  # As for any passing fault, which is no sign that pings miss.
         charge(call, WarmCall.State.FAILED, None)
 
 

@@ -24,7 +24,7 @@ from templates_app.connections.provider import ProviderError
 from templates_app.errors import Conflict
 from templates_app.teams.lease import mark_changed
 from templates_app.warming import backoff, budget, calls
-from templates_app.warming.models import Entry, ExplicitCache, Purpose, WarmCall
+from templates_app.warming.models import EXPLICIT_CACHES, Entry, ExplicitCache, Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
 
 # A request needs time to get from its render to the provider.
@@ -39,7 +39,7 @@ def forget(connection: Connection, name: str, *, still_billed: bool = False) -> 
     """Renders stop naming the cache. One that is `still_billed` gets no successor until it has expired."""
     rows = ExplicitCache.objects.filter(connection=connection, name=name)
     with transaction.atomic():
-        mark_changed(connection.team)
+        mark_changed(connection.team, EXPLICIT_CACHES)
         tended = Entry.objects.filter(
             connection=connection, fingerprint__in=rows.values("fingerprint"), tended=True
         )
@@ -169,7 +169,7 @@ def _keep(
     cache.usable_until = cache.expires_at - timedelta(seconds=min(IN_FLIGHT_S, ttl_seconds(call.ttl) / 6))
     cache.unanswered = cache.retry_at = None
     with transaction.atomic():
-        mark_changed(prefix.team)
+        mark_changed(prefix.team, EXPLICIT_CACHES)
         cache.save(update_fields=["name", "tokens", "expires_at", "usable_until", "unanswered", "retry_at"])
         budget.charge(call, state, cost)
     return call

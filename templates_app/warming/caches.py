@@ -25,7 +25,7 @@ from templates_app.teams.lease import mark_changed
 from templates_app.teams.turns import pause
 from templates_app.warming import backoff, calls, policy
 from templates_app.warming.cache_calls import forget_if_gone, renew
-from templates_app.warming.models import ExplicitCache, Purpose, WarmCall
+from templates_app.warming.models import EXPLICIT_CACHES, ExplicitCache, Purpose, WarmCall
 from templates_app.warming.prefixes import Prefix
 
 CLAIM = timedelta(seconds=2 * calls.TIMEOUT_S + 30)
@@ -137,7 +137,7 @@ def expiry(connection: Connection, fingerprint: str) -> datetime | None:
 def _share(cache: ExplicitCache, version: Version) -> None:
     if not cache.templates.filter(pk=version.template_id).exists():
         with transaction.atomic():
-            mark_changed(version.template.team)
+            mark_changed(version.template.team, EXPLICIT_CACHES)
             cache.templates.add(version.template_id)
 
 

@@ -1,58 +1,25 @@
 """Runs the planner over one template's prefixes on one model."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cached_property
 
 from django.utils import timezone
 
 from ondol.catalog.model import ttl_seconds
-from ondol.economics.planner import Choice, choose
+from ondol.economics.planner import AS_LONG_AS_LATER, Choice, choose, choose_for_history
 from ondol.economics.policy import AUTOMATIC, OFF, Policy, Tariff
 from ondol.economics.replay import Traffic
 from ondol.economics.tariff import tariff_for
-from ondol.errors import RenderError
-from ondol.rendering import Rendered, Renderer
 from ondol.rendering.renderer import nearest_ttl
 from ondol.tiers import Tier
-from templates_app.connections.models import Connection
-from templates_app.library.models import Template, Version
-from templates_app.library.plans import renderer_for
+from templates_app.library.models import Template
 from templates_app.warming import caches, evidence
 from templates_app.warming.history import History
+from templates_app.warming.known import Known, Serving, known_prefixes
 from templates_app.warming.models import Decision, Entry, TemplatePlan
-from templates_app.warming.prefixes import kept_values
-from templates_app.warming.sizes import estimated_tokens
 
-MOST_DECISIONS_PER_TIER = 200
 # Without pings, the size of a prefix does not change which policy is cheapest.
 ANY_SIZE = 1000
-
-
-class Serving(NamedTuple):
-    version: Version
-    connection: Connection | None
-    labelled: bool
-
-
-@dataclass(frozen=True)
-class _Known:
-    """A prefix that Ondol can render without a caller."""
-
-    serving: Serving
-    renderer: Renderer
-    rendered: Rendered
-    values_index: int | None
-    tokens: int
-    earlier_tokens: int
-
-    @property
-    def tier(self) -> Tier:
-        return self.rendered.breakpoints[-1].tier
-
-    @property
-    def fingerprint(self) -> str:
-        return self.rendered.breakpoints[-1].fingerprint
 
 
 class Decider:
@@ -65,19 +32,26 @@ class Decider:
         )
         before = Decision.objects.filter(template=template, model=model_name)
         self.before = {(each.tier, each.fingerprint): Policy(each.ttl, each.keep_alives) for each in before}
+        self.missing: set[tuple[int, str]] = set()
         self.choices: dict[tuple[Tier, str], Choice] = {}
+
+    @cached_property
+    def is_priced(self) -> bool:
+        return self.template.team.catalog.rates(self.model.name, timezone.now()) is not None
+
+    @property
+    def why_unplanned(self) -> str | None:
+        if self.history.partly_reported:
+            # A busy prefix would look idle, and lose its cache or get pings that it does not need.
+            return "most renders have no usage report, so the gaps between calls are unknown"
+        return None if self.is_priced else "there is no price to choose by"
 
     def decide(self, servings: list[Serving]) -> tuple[list[Decision], list[Entry]]:
         """`servings` has the labelled versions first."""
-        known = [each for serving in servings for each in self._known_prefixes(serving)]
+        known = [each for serving in servings for each in known_prefixes(serving, self.model)]
+        self.missing = evidence.keep_missing([each.fingerprint for each in known], self.misses_since)
         if self.model.ttls and self.history.calls:
-            planned = [each for each in known if each.renderer.plan.spec.cache.ttl == "auto"]
-            for tier in (Tier.SESSION, Tier.RARELY, Tier.FIXED):
-                self._decide_tier(tier, [each for each in planned if each.tier == tier])
-            all_off = {choice.policy.ttl for choice in self.choices.values()} == {OFF}
-            if all_off and Tier.HISTORY in self.history.streams:
-                why = "calls are too far apart for a conversation's history to be read again"
-                self.choices[Tier.HISTORY, ""] = Choice.of(Policy(OFF), why)
+            self._decide_ttls([each for each in known if each.renderer.plan.spec.cache.ttl == "auto"])
         decisions = [
             Decision(
                 template=self.template,
@@ -92,31 +66,38 @@ class Decider:
         ]
         return decisions, [self._entry(each) for each in known if each.serving.labelled]
 
-    def _known_prefixes(self, serving: Serving) -> list[_Known]:
-        renderer, found = renderer_for(serving.version, self.model), {}
-        fixed_tokens = 0
-        for index, values in kept_values(renderer).items():
-            with suppress(RenderError):  # A warm-up reports it.
-                if (rendered := renderer.warm(values)) and rendered.breakpoints[-1] not in found:
-                    tokens = estimated_tokens(rendered.request, self.model) - fixed_tokens
-                    found[rendered.breakpoints[-1]] = _Known(
-                        serving, renderer, rendered, index, tokens, fixed_tokens
-                    )
-                    fixed_tokens = tokens if index is None else fixed_tokens
-        return list(found.values())
+    def _decide_ttls(self, planned: list[Known]) -> None:
+        """From the last breakpoint to the first, since a later one's TTL binds those before it."""
+        history = self._for_history()
+        if history and history.policy.ttl != self.model.ttls[0]:
+            self.choices[Tier.HISTORY, ""] = history
+        for tier in (Tier.SESSION, Tier.RARELY, Tier.FIXED):
+            self._decide_tier(tier, [each for each in planned if each.tier == tier])
+        all_off = {choice.policy.ttl for choice in self.choices.values()} == {OFF}
+        if all_off and self.history.streams[Tier.HISTORY]:
+            why = "calls are too far apart for a conversation's history to be read again"
+            history = Choice.of(Policy(OFF), why)
+        if history:
+            self.choices[Tier.HISTORY, ""] = history
 
-    def _decide_tier(self, tier: Tier, known: list[_Known]) -> None:
+    def _for_history(self) -> Choice | None:
+        if self.why_unplanned or not (self.model.markers and self.history.streams[Tier.HISTORY]):
+            return None
+        current = self.before.get((Tier.HISTORY, ""))
+        return choose_for_history(self.history.of_conversations(), self._tariff(None), current)
+
+    def _decide_tier(self, tier: Tier, known: list[Known]) -> None:
         # On Gemini only the prefixes that Ondol can render have a cache to decide about.
-        if not known and not (self.model.markers and (tier == Tier.FIXED or self.history.streams.get(tier))):
+        if not known and not (self.model.markers and (tier == Tier.FIXED or self.history.streams[tier])):
             return
         later = [choice.policy.ttl for choice in self.choices.values() if choice.policy.ttl != OFF]
         shortest_s = max(map(ttl_seconds, later), default=0) if self.model.markers else 0
         # What a new version starts with: its fixed text will be pinged as today's is.
         heir = known[0] if known and tier == Tier.FIXED else None
-        self._choose(tier, "", self.history.of_tier(tier), self._tariff(heir), shortest_s)
-        own: dict[str, _Known | None] = {}
+        self._choose(tier, "", self.history.of_the_rest(tier), self._tariff(heir), shortest_s)
+        own: dict[str, Known | None] = {}
         if self.model.markers and tier != Tier.SESSION:
-            own |= dict.fromkeys(self.history.busiest(tier, self.model.name, MOST_DECISIONS_PER_TIER))
+            own |= dict.fromkeys(self.history.busy_on(self.model.name, tier))
         own |= {each.fingerprint: each for each in reversed(known) if each.serving.labelled}
         for fingerprint, prefix in own.items():
             traffic = self.history.of_prefix(tier, fingerprint)
@@ -125,9 +106,7 @@ class Decider:
     def _choose(
         self, tier: Tier, fingerprint: str, traffic: Traffic, tariff: Tariff, shortest_s: int
     ) -> None:
-        if self.history.partly_reported:
-            # A busy prefix would look idle, and lose its cache or get pings that it does not need.
-            why = "most renders have no usage report, so the gaps between calls are unknown"
+        if why := self.why_unplanned:
             choice = Choice.of(tariff.default, why)
         else:
             current = self.before.get((tier, fingerprint)) or self.before.get((tier, ""))
@@ -135,7 +114,7 @@ class Decider:
         if self.model.markers or choice.policy.ttl != AUTOMATIC:
             self.choices[tier, fingerprint] = choice
 
-    def _tariff(self, prefix: _Known | None) -> Tariff:
+    def _tariff(self, prefix: Known | None) -> Tariff:
         tokens, earlier = (prefix.tokens, prefix.earlier_tokens) if prefix else (ANY_SIZE, 0)
         rates = self.template.team.catalog.rates(self.model.name, timezone.now(), earlier + tokens)
         if prefix is None or self.plan.keep_alives == 0 or self._why_no_pings(prefix):
@@ -145,19 +124,19 @@ class Decider:
             self.model, rates, tokens, pinged=self.renewed, ping_output_tokens=output, earlier_tokens=earlier
         )
 
-    def _why_no_pings(self, prefix: _Known) -> str | None:
+    def _why_no_pings(self, prefix: Known) -> str | None:
         connection, team = prefix.serving.connection, self.template.team
         if connection is None:
             return f"no {self.model.dialect} connection is there to send them"
         if connection.last_error:
             return f"the connection `{connection}` has an error"
-        if team.catalog.rates(self.model.name, timezone.now()) is None and self.model.hosted:
+        if self.model.hosted and not self.is_priced:
             return "the model has no price to budget them by"
         if team.warming_budget_usd <= 0:
             return "the warming budget is zero"
         if self.history.calls and not any(self.history.streams.values()):
             return "the calls are rendered elsewhere"
-        if evidence.pings_keep_missing(connection.pk, prefix.fingerprint, self.misses_since):
+        if (connection.pk, prefix.fingerprint) in self.missing:
             return f"the last {evidence.IN_A_ROW} did not read the cache"
         if self.refuted:
             return (
@@ -165,7 +144,7 @@ class Decider:
             )
         return None
 
-    def _entry(self, prefix: _Known) -> Entry:
+    def _entry(self, prefix: Known) -> Entry:
         connection = prefix.serving.connection
         policy, reason = self._with_pings(prefix) if self.model.markers else self._without_markers(prefix)
         held = policy.ttl not in (OFF, AUTOMATIC) and connection is not None and connection.shares_project
@@ -182,7 +161,7 @@ class Decider:
             tended=policy.keep_alives > 0 if self.model.markers else held,
         )
 
-    def _chosen(self, prefix: _Known) -> Choice:
+    def _chosen(self, prefix: Known) -> Choice:
         ttl = prefix.renderer.plan.spec.cache.ttl
         if ttl == "auto":
             planned = self.choices.get((prefix.tier, prefix.fingerprint))
@@ -190,7 +169,7 @@ class Decider:
         policy = Policy(ttl if self.model.offers(ttl) else nearest_ttl(ttl, self.model.ttls))
         return Choice.of(policy, f"the spec sets `cache.ttl` to `{ttl}`")
 
-    def _with_pings(self, prefix: _Known) -> Choice:
+    def _with_pings(self, prefix: Known) -> Choice:
         policy, reason = self._chosen(prefix)
         cap, obstacle = self.plan.keep_alives, self._why_no_pings(prefix)
         if cap is not None and policy.ttl != OFF and not obstacle:
@@ -203,7 +182,7 @@ class Decider:
             policy, f"{reason} No keep-alives are planned, since {obstacle}." if obstacle else reason
         )
 
-    def _without_markers(self, prefix: _Known) -> Choice:
+    def _without_markers(self, prefix: Known) -> Choice:
         obstacle: str | None = "this model takes no breakpoints"
         if self.model.explicit_cache:
             obstacle = caches.why_not(prefix.renderer, prefix.rendered, prefix.serving.connection)
@@ -222,4 +201,4 @@ def _choose_at_least(shortest_s: int, traffic: Traffic, tariff: Tariff, current:
     if by_itself <= {each.ttl for each in long_enough}:
         return choice
     policy = choose(traffic, replace(tariff, lifetimes=long_enough, optional=False), current).policy
-    return Choice.of(policy, "a later breakpoint needs that long, and an earlier one cannot have less")
+    return Choice.of(policy, AS_LONG_AS_LATER)

@@ -1,8 +1,8 @@
 """What usage has shown of pings: that they keep an entry alive, or that they do not."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
@@ -20,19 +20,23 @@ def misses_count_since(resumed_at: datetime | None) -> datetime:
     return max(filter(None, (timezone.now() - MISSES_COUNT_FOR, resumed_at)))
 
 
-def pings_keep_missing(connection_id: int, fingerprint: str, since: datetime) -> bool:
-    """Whether the last pings found no entry to read. One that failed for a passing reason says nothing."""
+def keep_missing(fingerprints: Collection[str], since: datetime) -> set[tuple[int, str]]:
+    """The connections and prefixes whose last pings found no entry to read.
+
+    A ping that failed for a passing reason says nothing.
+    """
     pings = WarmCall.objects.filter(
-        fingerprint=fingerprint,
-        at__gte=since,
-        connection=connection_id,
-        purpose=Purpose.KEEP_ALIVE,
-        retry_at=None,
+        fingerprint__in=fingerprints, at__gte=since, purpose=Purpose.KEEP_ALIVE, retry_at=None
+    ).exclude(state=WarmCall.State.SENDING)
+    missed = pings.exclude(state=WarmCall.State.READ).values("fingerprint")
+    in_a_row: Counter[tuple[int, str]] = Counter()
+    rows = (
+        pings.filter(fingerprint__in=missed).order_by("at").values_list("connection", "fingerprint", "state")
     )
-    last = (
-        pings.exclude(state=WarmCall.State.SENDING).order_by("-at").values_list("state", flat=True)[:IN_A_ROW]
-    )
-    return sum(state != WarmCall.State.READ for state in last) == IN_A_ROW
+    for connection_id, fingerprint, state in rows:
+        key = connection_id, fingerprint
+        in_a_row[key] = 0 if state == WarmCall.State.READ else in_a_row[key] + 1
+    return {key for key, misses in in_a_row.items() if misses >= IN_A_ROW}
 
 
 def renewed_ttls(

@@ -21,7 +21,7 @@ from templates_app.usage.times import from_ms, to_ms
 from templates_app.warming import backoff, caches, calls, evidence, planning, policy
 from templates_app.warming.budget import NoLongerWanted
 from templates_app.warming.models import Entry, Purpose, TemplatePlan, WarmCall
-from templates_app.warming.prefixes import Prefix, kept_values
+from templates_app.warming.prefixes import BULKY_OF_VERSION, Prefix, kept_values
 
 # If the broker loses the task, there is still time to hand out a 5-minute entry again.
 HAND_OUT_AGAIN = timedelta(seconds=10)
@@ -47,7 +47,7 @@ def take_due_ids() -> list[int]:
 
 def tend(entry_id: int) -> None:
     entries = Entry.objects.select_related("version__template__team", "connection")
-    entry = entries.defer("version__spec_text", "version__report_text").filter(pk=entry_id).first()
+    entry = entries.defer(*BULKY_OF_VERSION).filter(pk=entry_id).first()
     if entry is None or entry.connection is None:
         return
     used = _last_used(entry)
@@ -76,14 +76,8 @@ def _ping_if_due(entry: Entry, connection: Connection) -> datetime | None:
     due_at = _ping_due_at(entry, connection)
     if due_at is None or due_at > timezone.now():
         return due_at
-    template_id = entry.version.template_id
-    resumed_at = (
-        TemplatePlan.objects.filter(template=template_id).values_list("resumed_at", flat=True).first()
-    )
-    prefix = _prefix(entry, connection)
-    if prefix is None or evidence.pings_keep_missing(
-        connection.pk, entry.fingerprint, evidence.misses_count_since(resumed_at)
-    ):
+    template_id, prefix = entry.version.template_id, _prefix(entry, connection)
+    if prefix is None or _keeps_missing(entry, connection):
         planning.mark_stale(template_id)
         return None
     try:
@@ -97,6 +91,12 @@ def _ping_if_due(entry: Entry, connection: Connection) -> datetime | None:
         if call.state != WarmCall.State.READ:
             planning.mark_stale(template_id)
     return _ping_due_at(entry, connection)
+
+
+def _keeps_missing(entry: Entry, connection: Connection) -> bool:
+    plans = TemplatePlan.objects.filter(template=entry.version.template_id)
+    since = evidence.misses_count_since(plans.values_list("resumed_at", flat=True).first())
+    return (connection.pk, entry.fingerprint) in evidence.keep_missing([entry.fingerprint], since)
 
 
 def _ping_due_at(entry: Entry, connection: Connection) -> datetime | None:

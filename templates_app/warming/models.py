@@ -14,6 +14,9 @@ from templates_app.warming.results import State, WarmResult
 
 TIERS = [(tier.value, str(tier)) for tier in Tier]
 
+# The topic of a change to them. No template can have this name.
+EXPLICIT_CACHES = "/caches"
+
 
 class Purpose(models.TextChoices):
     PROMOTION = "promotion"
@@ -97,7 +100,7 @@ class WarmUp(models.Model):
             return replace(result, id=self.pk)
         if result and result.state == State.FAILED:
             return replace(result, detail=f"{result.detail} It will be tried again.", id=self.pk)
-        progress = f"Warming: {self.prefixes_done} done." if self.prefixes_done else "Warming."
+        progress = f"Warming: {self.prefixes_done} done." if self.prefixes_done else "Calling the provider."
         return WarmResult(State.QUEUED, progress if self.attempts else "Waiting for a worker.", id=self.pk)
 
 

@@ -14,6 +14,7 @@ from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
 from templates_app.warming import planning
 from templates_app.warming.models import Decision, Entry, TemplatePlan
+from templates_app.warming.prefixes import BULKY_OF_VERSION
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,5 +57,5 @@ def team_prefixes(actor: Actor) -> QuerySet[Entry]:
     actor.require(Permission.READ)
     entries = Entry.objects.filter(version__template__team=actor.team, version__template__archived=False)
     entries = entries.select_related("version__template", "connection")
-    entries = entries.defer("version__spec_text", "version__report_text")
+    entries = entries.defer(*BULKY_OF_VERSION)
     return entries.order_by("version__template__name", "-version__number", "tier", "values_index", "pk")

@@ -3,11 +3,11 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Collection
 from contextlib import suppress
 
+import orjson
 from django.db import transaction
-from django.db.models import Max, Sum
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from ondol.spec import split_model
@@ -17,30 +17,36 @@ from templates_app.errors import DomainError
 from templates_app.library.models import Label, Template, Version
 from templates_app.library.verdicts import errors_of
 from templates_app.teams.lease import mark_changed
+from templates_app.teams.models import Team
 from templates_app.usage.models import Series
-from templates_app.usage.times import MINUTE, SECOND, to_ms
+from templates_app.usage.times import HOUR, MINUTE, SECOND, to_ms
 from templates_app.warming import policy
-from templates_app.warming.deciding import Decider, Serving
+from templates_app.warming.deciding import Decider
 from templates_app.warming.history import WINDOW, History
+from templates_app.warming.known import Serving
 from templates_app.warming.models import Decision, Entry, TemplatePlan
 from templates_app.warming.prefixes import light_versions
 
-# Under traffic, a template is planned again this often, and whenever its calls have grown by this factor.
-REPLAN_MS = 10 * MINUTE
+# A template is planned again whenever its calls have grown by this factor, and hourly under traffic.
 REPLAN_GROWTH = 1.1
+# With a call this often, it is sooner.
+BUSY_GAP_MS = 10 * SECOND
+BUSY_REPLAN_MS = 10 * MINUTE
+
+_TEAM_FACTS = ("warming_budget_usd", "catalog_overrides")
+_CONNECTION_FACTS = ("pk", "last_error", "shares_project", "allow_run")
 
 
 def stale_ids() -> list[int]:
     """The templates with recent traffic whose plan was made from something that has changed since."""
-    recent = Series.objects.filter(last_ms__gte=to_ms(timezone.now() - WINDOW))
-    bases = _bases(set(recent.values_list("template_id", flat=True)))
-    planned = dict(TemplatePlan.objects.filter(template__in=bases).values_list("template_id", "basis"))
-    return [template_id for template_id, basis in bases.items() if planned.get(template_id) != basis]
+    with_traffic = Template.objects.filter(pk__in=_recent_series().values("template"))
+    planned = dict(TemplatePlan.objects.filter(template__in=with_traffic).values_list("template_id", "basis"))
+    return [pk for pk, basis in _bases(with_traffic).items() if planned.get(pk) != basis]
 
 
 def refresh(template_id: int) -> None:
     """Plans the template again if its plan is stale."""
-    basis = _bases([template_id]).get(template_id)
+    basis = _bases(Template.objects.filter(pk=template_id)).get(template_id)
     if basis is None:
         return
     plan, _ = TemplatePlan.objects.get_or_create(template_id=template_id)
@@ -63,28 +69,37 @@ def mark_stale(template_id: int) -> None:
     TemplatePlan.objects.filter(template=template_id).update(basis="")
 
 
-def _bases(template_ids: Collection[int]) -> dict[int, str]:
+def _recent_series() -> QuerySet[Series]:
+    return Series.objects.filter(last_ms__gte=to_ms(timezone.now() - WINDOW))
+
+
+def _bases(templates: QuerySet[Template]) -> dict[int, str]:
     """A digest of all that each plan depends on, in a fixed number of queries."""
     own: dict[int, list[object]] = defaultdict(list)
-    traffic = Series.objects.filter(template__in=template_ids).values_list("template_id")
-    for template_id, calls, last_ms in traffic.annotate(calls=Sum("requests"), last=Max("last_ms")):
-        own[template_id] += [int(math.log(1 + calls, REPLAN_GROWTH)), (last_ms or 0) // REPLAN_MS]
-    labels = Label.objects.filter(template__in=template_ids).order_by("name")
+    series = _recent_series().filter(template__in=templates).order_by("pk")
+    for template_id, calls, first_ms, last_ms in series.values_list(
+        "template_id", "requests", "first_ms", "last_ms"
+    ):
+        first_ms, last_ms = first_ms or 0, last_ms or 0
+        period_ms = BUSY_REPLAN_MS if last_ms - first_ms < calls * BUSY_GAP_MS else HOUR
+        own[template_id] += [int(math.log(1 + calls, REPLAN_GROWTH)), last_ms // period_ms]
+    labels = Label.objects.filter(template__in=templates).order_by("name")
     for template_id, *label in labels.values_list("template_id", "version_id", "connection_id"):
         own[template_id].append(label)
 
-    templates = Template.objects.filter(pk__in=template_ids)
-    shared: dict[int, list[object]] = defaultdict(list)
-    connections = Connection.objects.filter(team__in=templates.values("team")).order_by("pk")
-    for team_id, *state in connections.values_list(
-        "team_id", "pk", "last_error", "shares_project", "allow_run"
-    ):
-        shared[team_id].append(state)
-    settings = ("archived", "latest_number", "team__warming_budget_usd", "team__catalog_overrides")
+    teams = Team.objects.filter(pk__in=templates.values("team"))
+    shared = {pk: _digest(rest) for pk, *rest in teams.values_list("pk", *_TEAM_FACTS)}
+    connections = Connection.objects.filter(team__in=teams).order_by("pk")
+    for team_id, *state in connections.values_list("team_id", *_CONNECTION_FACTS):
+        shared[team_id] = _digest([shared.get(team_id), state])
     return {
-        pk: hashlib.blake2b(repr([own[pk], shared[team_id], rest]).encode(), digest_size=16).hexdigest()
-        for pk, team_id, *rest in templates.values_list("pk", "team_id", *settings)
+        pk: _digest([own[pk], shared.get(team_id), rest])
+        for pk, team_id, *rest in templates.values_list("pk", "team_id", "archived", "latest_number")
     }
+
+
+def _digest(facts: object) -> str:
+    return hashlib.blake2b(orjson.dumps(facts), digest_size=16).hexdigest()
 
 
 def _servings(template: Template, history: History) -> dict[str, list[Serving]]:
@@ -122,7 +137,7 @@ def _save_decisions(template: Template, decisions: list[Decision]) -> None:
 
     stored = Decision.objects.filter(template=template)
     if ttls(list(stored)) != ttls(decisions):
-        mark_changed(template.team)
+        mark_changed(template.team, template.name)
     stored.delete()
     Decision.objects.bulk_create(decisions)
 
@@ -132,12 +147,14 @@ def _save_entries(template: Template, entries: list[Entry], history: History) ->
         return entry.version_id, entry.connection_id, entry.fingerprint
 
     stored = {key(entry): entry for entry in Entry.objects.filter(version__template=template)}
-    for entry in {key(entry): entry for entry in entries}.values():
+    entries = list({key(entry): entry for entry in entries}.values())
+    for entry in entries:
         if old := stored.pop(key(entry), None):
             entry.pk, entry.used_ms, entry.problem = old.pk, old.used_ms, old.problem
         elif entry.values_index is None:
             # A version that is promoted in an idle gap is kept alive for the rest of that gap.
             entry.used_ms = int((history.last_at or 0) * SECOND)
         entry.due_at = timezone.now() if entry.tended else None
-        entry.save()
+    columns = [field.name for field in Entry._meta.concrete_fields if not field.primary_key]
+    Entry.objects.bulk_create(entries, update_conflicts=True, unique_fields=["id"], update_fields=columns)
     Entry.objects.filter(pk__in=[entry.pk for entry in stored.values()]).delete()

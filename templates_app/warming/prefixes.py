@@ -14,6 +14,8 @@ from templates_app.connections.models import Connection
 from templates_app.library.models import Version
 from templates_app.teams.models import Team
 
+BULKY_OF_VERSION = [f"version__{name}" for name in Version.BULKY]
+
 
 @dataclass(frozen=True)
 class Prefix:

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from templates_app.warming.models import WarmCall
 
 Amount = TypeVar("Amount", int, float)
-_STATUSES = {"timeout": 504, "rate_limited": 429, "refused": 400}
 
 
 class State(StrEnum):
@@ -57,7 +56,7 @@ class WarmResult:
     @classmethod
     def of_error(cls, error: OndolError | ProviderError) -> Self:
         if isinstance(error, ProviderError):
-            return cls(State.FAILED, error.detail, error.code, _STATUSES.get(error.code, 502))
+            return cls(State.FAILED, error.detail, error.code, error.our_status)
         return cls(State.SKIPPED, error.detail, error.code)
 
     @classmethod

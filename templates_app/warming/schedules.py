@@ -19,6 +19,7 @@ from templates_app.teams.access import Actor, Permission
 from templates_app.text import clean_line
 from templates_app.warming import warm_ups
 from templates_app.warming.models import Purpose, Schedule, WarmUp
+from templates_app.warming.prefixes import BULKY_OF_VERSION
 
 MOST_PER_TEMPLATE = 20
 # After an outage the batch has started without its warm-up.
@@ -88,7 +89,7 @@ def _queue(schedule: Schedule, now: datetime) -> WarmUp:
         raise Conflict("too_late", "No worker was running at the time.")
     refuse_if_archived(schedule.template)
     labels = Label.objects.filter(template=schedule.template, name=schedule.label).select_related("version")
-    label = labels.defer("version__spec_text", "version__report_text").first()
+    label = labels.defer(*BULKY_OF_VERSION).first()
     if label is None:
         raise NotFound("not_found", f"The label `{schedule.label}` has been removed.")
     dialect = split_model(label.version.model)[0]

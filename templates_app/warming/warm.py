@@ -100,8 +100,7 @@ def connection_for(version: Version, named: Connection | str | None = None) -> C
     """The one named, else that of the version's labels, else the team's only one for its dialect."""
     wanted = named.pk if isinstance(named, Connection) else named
     if not wanted:
-        of_labels = set(Label.objects.filter(version=version).values_list("connection_id", flat=True)) - {
-            None
-        }
+        naming_one = Label.objects.filter(version=version).exclude(connection=None)
+        of_labels = set(naming_one.values_list("connection_id", flat=True))
         wanted = of_labels.pop() if len(of_labels) == 1 else None
     return choose_connection(version.template.team, split_model(version.model)[0], wanted)

@@ -2,7 +2,8 @@ from random import Random
 
 import pytest
 
-from tests.support.library import MODEL, call, publish, refusal, spec_of
+from tests.support.library import LONG, MODEL, call, prose, publish, refusal, spec_of
+from tests.support.warming import CHAT, converse
 
 HOURLY = {"model": MODEL, "prefix_tokens": 10_000, "arrivals": list(range(0, 24 * 4000, 4000))}
 
@@ -52,6 +53,7 @@ def test_it_follows_each_models_rules_and_says_what_it_cannot_know(viewer, body,
         ({"prefix_tokens": None}, "prefix_tokens"),
         ({"model": "sonnet"}, "model"),
         ({"template": "topics"}, "arrivals"),
+        ({"version": 2}, "version"),
     ],
 )
 def test_bad_input_is_refused_by_field(viewer, body, attr):
@@ -77,6 +79,41 @@ def test_a_forecast_matches_what_then_happens(site, model, ttl, keep_alives):
     ]
     for figure in ("request_hit_rate", "token_hit_rate", "cost_usd", "warm_cost_usd"):
         assert foreseen[figure] == pytest.approx(happened[figure], rel=0.03), figure
+
+
+def chat(site):
+    for number in range(2):
+        converse(site, [4000, 20, 600, 20, 20, 900], f"case {number}")
+
+
+def documents(site):
+    for turn, pause in enumerate([20, 200, 600] * 4):
+        site.ask_every(pause, 1, text=prose(3000, f"case {turn % 2}"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "send"),
+    [
+        (CHAT, chat),
+        (spec_of(LONG + "{{ text }}{{ post }}", variables={"text": {"changes": "session"}}), documents),
+    ],
+)
+def test_later_breakpoints_are_forecast_for_a_ttl_that_they_have_not_had(site, spec, send):
+    publish(site.admin, "topics", spec | {"cache": {"ttl": "5m"}})
+    send(site)
+    output_tokens = site.simulator.calls[0].output_tokens
+    made = call(site.admin, "POST", "forecast", {"template": "topics", "output_tokens": output_tokens})
+    assert warnings(made) == ["later_breakpoints_estimated"]
+    foreseen = {each["ttl"]: each for each in made["policies"] if not each["keep_alives"]}
+
+    site.wait(4000)
+    publish(site.admin, "topics", spec | {"cache": {"ttl": "1h"}})
+    send(site)
+    happened = {row["version"]: row for row in call(site.admin, "GET", "templates/topics/stats")["versions"]}
+    for number, ttl in ((1, "5m"), (2, "1h")):
+        row = happened[number]
+        assert foreseen[ttl]["token_hit_rate"] == pytest.approx(row["token_hit_rate"], abs=0.01)
+        assert foreseen[ttl]["cost_usd"] == pytest.approx(row["cost_usd"], rel=0.01)
 
 
 def test_a_templates_traffic_can_be_tried_on_another_model(site):

@@ -17,10 +17,18 @@ from templates_app.serving.render import render
 from templates_app.usage import ingest
 from templates_app.warming import tasks
 from templates_app.warming.models import Entry, Schedule, WarmUp
-from tests.support.library import call
+from tests.support.library import LONG, MODEL, call, prose
 
 START = datetime(2027, 1, 4, 0, 10, tzinfo=UTC).timestamp()
 TICK_S = 3
+CHAT = {
+    "model": MODEL,
+    "messages": [
+        {"role": "system", "content": LONG},
+        {"placeholder": "history"},
+        {"role": "user", "content": "{{ post }}"},
+    ],
+}
 
 
 class Site:
@@ -83,6 +91,16 @@ class Site:
         columns = ((Entry, "due_at"), (WarmUp, "due_at"), (Schedule, "next_at"))
         times = [model.objects.aggregate(at=Min(column))["at"] for model, column in columns]
         return min((at.timestamp() for at in times if at), default=None)
+
+
+def converse(site, pauses, subject="case"):
+    """One conversation with `CHAT`, with a turn after each pause. Returns the usages."""
+    history, usages = [], []
+    for turn, pause in enumerate(pauses):
+        post = f"Question {turn} on the {subject}"
+        usages += site.ask_every(pause, 1, history=history, post=post)
+        history += [{"role": "user", "content": post}, {"role": "assistant", "content": prose(1000, subject)}]
+    return usages
 
 
 def warm_cost(site):

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ondol.catalog.model import Model
 from ondol.catalog.rates import Rates
 from ondol.dialects.usage import Usage
 from ondol.economics.cost import uncached_cost_usd
-from ondol.economics.planner import ENOUGH_REQUESTS, cheapest, explain
-from ondol.economics.policy import AUTOMATIC, Tariff
+from ondol.economics.planner import ENOUGH_REQUESTS, Choice, cheapest, explain
+from ondol.economics.policy import AUTOMATIC, OFF, Tariff
 from ondol.economics.replay import Outcome, Traffic, replay
+from ondol.economics.reuse import Reuse
 from ondol.economics.tariff import tariff_for
 
 
@@ -19,6 +21,10 @@ class Workload:
     prefix_tokens: int
     tail_tokens: int = 0
     output_tokens: int = 0
+    later: Reuse | None = None
+    """The part of the tail that later breakpoints cache."""
+    one_ttl: bool = False
+    """Whether those have the policy's TTL too. Otherwise they have the cheapest that is no longer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,41 +75,84 @@ def forecast(
     call = Usage(max(1, prefix_tokens + workload.tail_tokens), output_tokens=workload.output_tokens)
     call_usd = uncached_cost_usd(call, rates)
     list_usd = None if call_usd is None else call_usd * traffic.requests
-    ceiling = cached_tokens / call.input_tokens
     prefix_list_usd = tariff.uncached_usd * traffic.requests
+    later = _Later(workload, model, tariff)
+    later_list_usd = prefix_list_usd * later.tokens / max(1, cached_tokens)
+    cacheable_usd = prefix_list_usd + later_list_usd
 
     def project(outcome: Outcome) -> Projection:
         hit_rate = outcome.hits / traffic.requests
-        counts = (*outcome.policy, hit_rate, hit_rate * ceiling, outcome.writes, outcome.pings)
+        read_tokens = hit_rate * cached_tokens + later.read_tokens(outcome.policy.ttl)
+        counts = (*outcome.policy, hit_rate, read_tokens / call.input_tokens, outcome.writes, outcome.pings)
         if list_usd is None:
             return Projection(*counts, None, None, None, None)
         return Projection(
             *counts,
-            cost_usd=list_usd - prefix_list_usd + outcome.calls_usd,
+            cost_usd=list_usd - cacheable_usd + outcome.calls_usd,
             warm_cost_usd=outcome.warm_usd,
-            saving_usd=prefix_list_usd - outcome.cost_usd,
-            prefix_cost_ratio=outcome.cost_usd / prefix_list_usd if prefix_list_usd else None,
+            saving_usd=cacheable_usd - outcome.cost_usd,
+            prefix_cost_ratio=outcome.cost_usd / cacheable_usd if cacheable_usd else None,
         )
 
-    outcomes = {policy: replay(traffic, tariff, policy) for policy in tariff.policies()}
-    best = cheapest(outcomes.values())
+    first = {policy: replay(traffic, tariff, policy) for policy in tariff.policies()}
+    outcomes = [
+        replace(outcome, calls_usd=outcome.calls_usd + later.cost_ratio(policy.ttl) * later_list_usd)
+        for policy, outcome in first.items()
+    ]
+    best = cheapest(outcomes)
     if len(outcomes) == 1 or not list_usd:
         lacking = "no other policy to choose" if len(outcomes) == 1 else "no price to choose by"
-        reason = f"{str(best.policy).capitalize()}: there is {lacking}."
+        reason = Choice.of(best.policy, f"there is {lacking}").reason
+    elif best.policy != cheapest(first.values()).policy:
+        reason = Choice.of(best.policy, "the later breakpoints tip the balance").reason
     else:
-        reason = explain(traffic, tariff, best, outcomes[tariff.default])
+        reason = explain(traffic, tariff, first[best.policy], first[tariff.default])
+    caveats = [*_caveats(model, rates, tariff, traffic), *later.caveats()]
     return Forecast(
         model=model.name,
         requests=traffic.requests,
         span_s=traffic.span_s,
         prefix_tokens=prefix_tokens,
-        ceiling=ceiling,
+        ceiling=(cached_tokens + later.tokens) / call.input_tokens,
         uncached_cost_usd=list_usd,
-        policies=[project(outcome) for outcome in outcomes.values()],
+        policies=[project(outcome) for outcome in outcomes],
         recommended=project(best),
         reason=reason,
-        warnings=[{"code": code, "message": text} for code, text in _caveats(model, rates, tariff, traffic)],
+        warnings=[{"code": code, "message": text} for code, text in caveats],
     )
+
+
+class _Later:
+    """The text that later breakpoints cache in an average call, by the first breakpoint's TTL."""
+
+    def __init__(self, workload: Workload, model: Model, tariff: Tariff) -> None:
+        self._exists, self._reuse, self._tariff = bool(workload.later), workload.later or Reuse(()), tariff
+        self._ttls: dict[str, str] = {}
+        self.tokens = 0.0
+        if model.markers and tariff.lifetimes:
+            self.tokens = min(workload.tail_tokens, self._reuse.tokens / workload.traffic.requests)
+            best = OFF
+            for lifetime in sorted(tariff.lifetimes, key=lambda each: each.seconds):
+                best = min(best, lifetime.ttl, key=partial(self._reuse.cost_ratio, tariff))
+                self._ttls[lifetime.ttl] = lifetime.ttl if workload.one_ttl else best
+
+    def read_tokens(self, ttl: str) -> float:
+        return self.tokens * self._reuse.read_share(self._tariff, self._ttls.get(ttl, OFF))
+
+    def cost_ratio(self, ttl: str) -> float:
+        return self._reuse.cost_ratio(self._tariff, self._ttls.get(ttl, OFF))
+
+    def caveats(self) -> Iterator[tuple[str, str]]:
+        if self.tokens:
+            yield (
+                "later_breakpoints_estimated",
+                "Slow variables and history are estimated from what recent calls cached, with no pings.",
+            )
+        elif self._exists:
+            yield (
+                "first_breakpoint_only",
+                "Only the fixed text counts as cached. Slow variables and history can add to the hit rate.",
+            )
 
 
 def _caveats(

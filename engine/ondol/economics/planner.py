@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from ondol.economics.policy import OFF, Policy, Tariff
 from ondol.economics.replay import Outcome, Traffic, replay
+from ondol.economics.reuse import Reuse
 
 ENOUGH_REQUESTS = 10
 WORTH_A_CHANGE = 0.005
 """The share of the current cost that another policy must save."""
+AS_LONG_AS_LATER = "a later breakpoint needs that long, and an earlier one cannot have less"
 
 
 class Choice(NamedTuple):
@@ -37,11 +39,28 @@ def choose(traffic: Traffic, tariff: Tariff, current: Policy | None = None) -> C
 
     outcomes = {policy: replay(traffic, tariff, policy) for policy in policies}
     best = cheapest(outcomes.values())
-    one_miss_usd = tariff.lifetimes[0].miss_usd - tariff.read_usd
-    held_usd = outcomes[held].cost_usd
-    worth_it = held_usd - best.cost_usd > max(one_miss_usd, WORTH_A_CHANGE * held_usd)
-    chosen = best if worth_it else outcomes[held]
+    chosen = best if _worth_a_change(outcomes[held].cost_usd, best.cost_usd, tariff) else outcomes[held]
     return Choice(chosen.policy, explain(traffic, tariff, chosen, outcomes[tariff.default]))
+
+
+def choose_for_history(reuse: Reuse, tariff: Tariff, current: Policy | None = None) -> Choice | None:
+    """The TTL of a conversation's history, with the same reluctance to change. It is never pinged."""
+    ratios = {each.ttl: reuse.cost_ratio(tariff, each.ttl) for each in tariff.lifetimes if each.renews}
+    default, list_usd = tariff.default.ttl, reuse.calls * tariff.uncached_usd
+    if default not in ratios or reuse.calls < ENOUGH_REQUESTS or not reuse.tokens:
+        return None
+    held, best = (
+        current.ttl if current and current.ttl in ratios else default,
+        min(ratios, key=ratios.__getitem__),
+    )
+    ttl = best if _worth_a_change(ratios[held] * list_usd, ratios[best] * list_usd, tariff) else held
+    costs = ", and ".join(f"{ratio:.0%} at {each}" for each, ratio in ratios.items())
+    return Choice.of(Policy(ttl), f"of its list price, the conversations' history costs {costs}")
+
+
+def _worth_a_change(held_usd: float, best_usd: float, tariff: Tariff) -> bool:
+    one_miss_usd = tariff.lifetimes[0].miss_usd - tariff.read_usd
+    return held_usd - best_usd > max(one_miss_usd, WORTH_A_CHANGE * held_usd)
 
 
 def cheapest(outcomes: Iterable[Outcome]) -> Outcome:

@@ -83,9 +83,7 @@ class Exchange:
     account: str
     settings: Settings
     state: State
-    writes: list[tuple[int, float]] = field(
-        default_factory=list
-    )  # key and TTL, stored when the answer starts
+    writes: list[tuple[int, float]] = field(default_factory=list)  # key and TTL, stored as the answer starts
 
     @property
     def now(self) -> float:

@@ -140,6 +140,7 @@ def test_an_unpriced_hosted_model_gets_no_pings_even_on_an_admins_word(site):
     site.ask_every(400, 12)
     assert pings() == []
     assert "no price" in policy(site)["reason"]
+    assert "of list price" not in policy(site)["reason"]
 
 
 def test_openai_is_pinged_only_once_usage_has_shown_that_a_prewarm_renews(site):

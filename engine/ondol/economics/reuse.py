@@ -1,0 +1,62 @@
+"""What a TTL is worth to text whose length differs from call to call: values and conversations."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from ondol.economics.policy import OFF, Tariff
+
+
+class Use(NamedTuple):
+    """One call. Its tokens count from the breakpoint before the text in question."""
+
+    at: float
+    cached_tokens: int
+    read_tokens: int
+    ttl_s: float
+
+
+class Reuse:
+    """Each stream holds the calls that share all their text but a history, oldest first.
+
+    Within the TTL that a call had, its usage shows what it could read. Past that, a call that is longer than
+    the one before counts as its next turn, as often as that was so within the TTL.
+    """
+
+    def __init__(self, streams: Iterable[Sequence[Use]]) -> None:
+        self.calls = self.tokens = 0
+        shown: list[tuple[float, int]] = []
+        guessed: list[tuple[float, int]] = []
+        went_on = [True]  # Until usage says otherwise, which a longer TTL soon lets it do.
+        for stream in streams:
+            self.calls += len(stream)
+            self.tokens += sum(use.cached_tokens for use in stream)
+            shared = min(use.cached_tokens for use in stream)
+            shown.append((0.0, stream[0].read_tokens))
+            for before, use in pairwise(stream):
+                gap_s, grew = use.at - before.at, shared < before.cached_tokens < use.cached_tokens
+                if gap_s < before.ttl_s:
+                    shown.append((gap_s, use.read_tokens))
+                    if grew:
+                        went_on.append(use.read_tokens == before.cached_tokens)
+                else:
+                    shown.append((gap_s, shared))
+                    if grew:
+                        guessed.append((gap_s, before.cached_tokens - shared))
+        odds = sum(went_on) / len(went_on)
+        readable = sorted([*shown, *((gap_s, odds * tokens) for gap_s, tokens in guessed)])
+        self._gaps = [gap_s for gap_s, _ in readable]
+        self._read_within = [0.0, *accumulate(tokens for _, tokens in readable)]
+
+    def read_share(self, tariff: Tariff, ttl: str) -> float:
+        if ttl == OFF or not self.tokens:
+            return 0.0
+        return self._read_within[bisect_left(self._gaps, tariff.lifetime(ttl).seconds)] / self.tokens
+
+    def cost_ratio(self, tariff: Tariff, ttl: str) -> float:
+        """Where no cache is 1."""
+        if ttl == OFF or not tariff.uncached_usd:
+            return 1.0
+        share = self.read_share(tariff, ttl)
+        return (share * tariff.read_usd + (1 - share) * tariff.lifetime(ttl).miss_usd) / tariff.uncached_usd
