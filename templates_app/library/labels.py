@@ -105,7 +105,7 @@ def remove_label(actor: Actor, name: str, label: str) -> None:
     """Returns once no process serves it."""
     seen = see_label(actor, name, label, Permission.PROMOTE)
     found = seen.existing()
-    with changing(actor.team):
+    with changing(actor.team, name):
         _unmoved(actor, seen)
         _record(actor, seen, LabelMove.Kind.REMOVE, None, None)
         found.delete()

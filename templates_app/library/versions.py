@@ -84,7 +84,7 @@ def waive_rule(actor: Actor, name: str, number: int, reason: str) -> Version:
     """Lets one version take labels and render although it breaks "variables at the end"."""
     version = get_version(actor, name, number, Permission.WAIVE)
     reason = clean_line(reason, "reason", NOTE_LENGTH)
-    with changing(actor.team):
+    with changing(actor.team, name):
         version.refresh_from_db(fields=["waived_at"])
         if not any(error.code == WAIVABLE for error in errors_of(version)):
             why = "has a waiver already" if version.waived_at else f"has no `{WAIVABLE}` error to waive"

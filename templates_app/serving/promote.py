@@ -65,7 +65,7 @@ def promote(
     refuse_if_archived(seen.template)
     labels.check_fit(seen, version, force)
     warmed = warming.warm_before_move(actor, version, connection) if warm else None
-    with changing(actor.team):
+    with changing(actor.team, seen.template.name):
         if connection and not connection_if_fitting(version, connection.pk):
             raise Conflict(
                 "connection_deleted", f"`{connection}` has been deleted meanwhile.", attr="connection"
@@ -85,7 +85,7 @@ def roll_back(actor: Actor, name: str, label: str, force: bool = False, expected
         raise Conflict("nothing_to_roll_back", f"`{label}` has no earlier version to go back to.")
     version, connection_id = target
     labels.check_fit(seen, version, force)
-    with changing(actor.team):
+    with changing(actor.team, seen.template.name):
         connection = connection_if_fitting(version, connection_id)
         moved = labels.set_label(
             actor, seen, version, connection.pk if connection else None, LabelMove.Kind.ROLLBACK

@@ -17,9 +17,11 @@ from templates_app.errors import OUTAGES, Invalid, Unavailable
 from templates_app.library import labels, plans, verdicts, versions
 from templates_app.library.models import Label, Version
 from templates_app.teams.access import Actor, Permission
-from templates_app.teams.lease import ENTRIES_PER_TEAM, leased
+from templates_app.teams.lease import leased
+from templates_app.teams.memo import ENTRIES_PER_TEAM
 from templates_app.teams.models import Team
 from templates_app.warming import caches, policy
+from templates_app.warming.models import EXPLICIT_CACHES
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,25 @@ def find(
     elif label is not None:
         raise Invalid("label_and_version", "Give a `label` or a `version`, not both.", attr="version")
     key = ("served", name, label, number, model)
+
+    def load() -> Served:
+        return _keep(key, _load(actor, name, label, number, model))
+
     try:
-        return leased(actor.team.pk, key, lambda: _keep(key, _load(actor, name, label, number, model)))
+        return leased(actor.team.pk, key, load, topics_of=_topics)
     except _AWAY:
-        # Any change in the team empties its memo, but what a label still points at may go on serving.
+        # A change may have emptied the team's memo, but what a label still points at may go on serving.
         with _lock:
             earlier = _served_before.get((bytes(actor.team.key), key))
         if earlier and (label is None or _labelled(actor.team.pk).get((name, label)) == earlier.version.pk):
             return earlier
         raise
+
+
+def _topics(served: Served) -> list[str]:
+    """Explicit caches are shared between templates, so they are a topic of their own."""
+    release = served.release
+    return [release.template, EXPLICIT_CACHES] if release.model.explicit_cache else [release.template]
 
 
 def _keep(key: Hashable, served: Served) -> Served:

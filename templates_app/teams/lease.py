@@ -6,16 +6,18 @@ writer raises the revision, commits, and waits out one lease; after that no proc
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import Error as DatabaseFault
 from django.db import connection, transaction
-from django.db.models import F
+from django.db.models import F, Value
+from django.db.models.functions import Concat, Right
 
 from templates_app.errors import Unavailable
+from templates_app.teams.memo import EVERYTHING, Memo
 from templates_app.teams.models import Team
 from templates_app.teams.turns import step_aside
 
@@ -23,29 +25,18 @@ LEASE_SECONDS = 1.0
 OUTAGE_SECONDS = 300.0
 # In this last share of a lease, one thread renews it while the others go on, so that none has to wait.
 _RENEWAL_SHARE = 0.2
-ENTRIES_PER_TEAM = 20_000
 # How long other threads wait for a renewal, before the database counts as away.
 _PATIENCE_SECONDS = 3.0
 # The same, once a renewal has hung.
 _RETRY_PATIENCE_SECONDS = 0.1
+_RECENT_TOPICS_LENGTH = 2000
 
 T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class _Memo:
-    """All that was loaded under one revision."""
-
-    revision: int | None = None
-    values: dict[Hashable, Any] = field(default_factory=dict)
-    standing: dict[Hashable, Callable[[], Any]] = field(default_factory=dict)
-    loading: dict[Hashable, threading.Lock] = field(default_factory=dict)
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
-@dataclass(slots=True)
 class _Lease:
-    memo: _Memo = field(default_factory=_Memo)
+    memo: Memo = field(default_factory=Memo)
     expires_at: float = float("-inf")
     asking_since: float | None = None
     confirmed_at: float = float("-inf")
@@ -60,7 +51,13 @@ class _Lease:
 _leases: dict[int, _Lease] = {}
 
 
-def leased(team_id: int, key: Hashable, load: Callable[[], T], standing: bool = False) -> T:
+def leased(
+    team_id: int,
+    key: Hashable,
+    load: Callable[[], T],
+    standing: bool = False,
+    topics_of: Callable[[T], Collection[str]] = lambda value: (),
+) -> T:
     """`load()`, remembered while the team's revision stands. One thread loads while the others wait.
 
     None and exceptions are not remembered, so asking for what does not exist takes no room. Entries are
@@ -79,12 +76,13 @@ def leased(team_id: int, key: Hashable, load: Callable[[], T], standing: bool = 
         raise _unavailable()
     if standing:
         memo.standing[key] = load
-    return _load_once(memo, key, load)
+    return memo.load_once(key, load, topics_of)
 
 
-def mark_changed(team: Team) -> None:
+def mark_changed(team: Team, topic: str = EVERYTHING) -> None:
     """Call it inside the transaction. It locks the team's row, so changes that start with it take turns."""
-    Team.objects.filter(pk=team.pk).update(revision=F("revision") + 1)
+    recent = Right(Concat("recent_topics", Value(f" {topic}")), _RECENT_TOPICS_LENGTH)
+    Team.objects.filter(pk=team.pk).update(revision=F("revision") + 1, recent_topics=recent)
 
 
 def wait_out_lease() -> None:
@@ -94,10 +92,10 @@ def wait_out_lease() -> None:
 
 
 @contextmanager
-def changing(team: Team) -> Iterator[None]:
+def changing(team: Team, topic: str = EVERYTHING) -> Iterator[None]:
     """A transaction that returns only once every process has seen it."""
     with transaction.atomic():
-        mark_changed(team)
+        mark_changed(team, topic)
         yield
     wait_out_lease()
 
@@ -140,11 +138,10 @@ def _ask(team_id: int, lease: _Lease) -> None:
     asked_at = time.monotonic()
     try:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT revision FROM teams_team WHERE id = %s", [team_id])
-            (revision,) = cursor.fetchone() or (None,)
+            cursor.execute("SELECT revision, recent_topics FROM teams_team WHERE id = %s", [team_id])
+            revision, recent_topics = cursor.fetchone() or (None, "")
         if revision != lease.memo.revision:
-            standing = lease.memo.standing.copy()
-            lease.memo = _Memo(revision, {key: load() for key, load in standing.items()}, standing)
+            lease.memo = lease.memo.successor(revision, recent_topics)
     except DatabaseFault:
         with suppress(DatabaseFault):
             connection.close_if_unusable_or_obsolete()
@@ -156,20 +153,3 @@ def _ask(team_id: int, lease: _Lease) -> None:
     lease.cut_off = lease.hung = False
     lease.confirmed_at = asked_at
     lease.expires_at = asked_at + LEASE_SECONDS
-
-
-def _load_once(memo: _Memo, key: Hashable, load: Callable[[], T]) -> T:
-    with memo.loading.setdefault(key, threading.Lock()):
-        try:
-            known: T | None = memo.values.get(key)
-            if known is not None:
-                return known
-            value = load()
-            if value is not None:
-                with memo.lock:
-                    if len(memo.values) >= ENTRIES_PER_TEAM:
-                        del memo.values[next(iter(memo.values))]
-                    memo.values[key] = value
-            return value
-        finally:
-            memo.loading.pop(key, None)

@@ -35,6 +35,7 @@ class Team(models.Model):
     slug = models.SlugField(unique=True)
     key = models.BinaryField(default=new_team_key, help_text="Keys fingerprints and render ids.")
     revision = models.BigIntegerField(default=0, help_text="Counts the changes that end a lease.")
+    recent_topics = models.TextField(default="", help_text="Of the last changes, each after a space.")
     stranded_tokens = models.PositiveIntegerField(default=128)
     cacheable_tokens = models.PositiveIntegerField(default=512)
     catalog_overrides = models.JSONField(default=list, blank=True)

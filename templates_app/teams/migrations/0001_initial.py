@@ -48,6 +48,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "recent_topics",
+                    models.TextField(default="", help_text="Of the last changes, each after a space."),
+                ),
+                (
                     "revision",
                     models.BigIntegerField(default=0, help_text="Counts the changes that end a lease."),
                 ),

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from templates_app.errors import NotFound, Unavailable
-from templates_app.teams import lease
+from templates_app.teams import lease, memo
 from templates_app.teams.lease import changing, leased, mark_changed
 from tests.support.outage import database_away
 from tests.support.racing import race
@@ -16,6 +16,30 @@ def test_a_value_lives_until_its_own_team_changes(team, outsider):
     assert leased(team.pk, "label", lambda: 2) == 1
     mark_changed(team)
     assert leased(team.pk, "label", lambda: 3) == 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "loaded_again"),
+    [
+        (["a"], {"a", "a b", ""}),
+        (["b", "c"], {"b", "a b", ""}),
+        (["c", "*", "c"], {"a", "b", "a b", ""}),
+        (["c" * 100] * 19, {""}),
+        (["a", *["c" * 100] * 20], {"a", "b", "a b", ""}),  # more than the team's row tells of
+    ],
+)
+def test_a_change_to_one_topic_spares_what_is_about_others(team, changes, loaded_again):
+    def loaded():
+        keys = set()
+        for key in ("a", "b", "a b", ""):
+            leased(team.pk, key, lambda key=key: keys.add(key) or key, topics_of=str.split)
+        return keys
+
+    mark_changed(team, "b")
+    loaded()
+    for topic in changes:
+        mark_changed(team, topic)
+    assert loaded() == loaded_again
 
 
 def test_a_change_returns_only_after_the_lease_has_run_out(team, real_lease, django_assert_num_queries):
@@ -69,12 +93,12 @@ def test_asking_for_what_does_not_exist_takes_no_room(team):
         with pytest.raises(NotFound):
             leased(team.pk, number, missing)
     assert list(lease._leases) == [team.pk]
-    memo = lease._leases[team.pk].memo
-    assert memo.values == memo.loading == {}
+    held = lease._leases[team.pk].memo
+    assert held.values == held.loading == {}
 
 
 def test_the_oldest_entries_make_room(team, monkeypatch):
-    monkeypatch.setattr(lease, "ENTRIES_PER_TEAM", 3)
+    monkeypatch.setattr(memo, "ENTRIES_PER_TEAM", 3)
     for number in range(10):
         leased(team.pk, number, lambda: "value")
     assert list(lease._leases[team.pk].memo.values) == [7, 8, 9]
