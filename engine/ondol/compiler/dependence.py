@@ -5,9 +5,8 @@ inside it become the steps, so that a breakpoint can stand among them. None ever
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from jinja2.compiler import find_undeclared
 
 from ondol import limits
 from ondol.compiler.names import STATE, Names, names_in
+from ondol.compiler.tree import literal_text, map_bodies
 from ondol.sandbox.budget import LimitExceeded
 from ondol.sandbox.environment import STATEFUL_GLOBALS
 from ondol.sandbox.program import signal
@@ -42,8 +42,7 @@ _STATEFUL = Dependence(late=frozenset({STATE}))
 Scope = dict[str, Dependence]
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     statement: nodes.Node
     origin: nodes.Node
     """The message's own top-level statement that leads here."""
@@ -57,12 +56,6 @@ class Step:
     @property
     def text(self) -> str | None:
         return literal_text(self.statement)
-
-
-def literal_text(statement: nodes.Node) -> str | None:
-    if isinstance(statement, nodes.Output) and isinstance(statement.nodes[0], nodes.TemplateData):
-        return statement.nodes[0].data
-    return None
 
 
 class Staging:
@@ -86,6 +79,8 @@ class Staging:
     def _stage(self, statement: nodes.Node) -> nodes.Node:
         if literal_text(statement) is not None:
             return self._add(Step(statement, self._origin))
+        if name := self._bare_input(statement):
+            return self._add(Step(statement, self._origin, self._tiers[name], name, is_bare_input=True))
         names = names_in([statement])
         read = self._dependence_of(names)
         if read.tier > Tier.FIXED and (opened := self._open(statement, read)):
@@ -95,26 +90,24 @@ class Staging:
         if isinstance(statement, nodes.Macro):
             read = Dependence(late=read.late)
         changes_state = names.may_change_state and STATE in read.late
-        is_bare_input = self._is_bare_input(statement)
         self._bind(names, read)
         if changes_state:
             self._scopes[0][STATE] = self._scopes[0][STATE].joined(read)
         if isinstance(statement, nodes.Macro) and statement is self._origin:
             self._macros[statement.name] = statement
         has_effects = bool(names.sets) or changes_state
-        return self._add(
-            Step(statement, self._origin, read.tier, read.variable, names.prints, has_effects, is_bare_input)
-        )
+        return self._add(Step(statement, self._origin, read.tier, read.variable, names.prints, has_effects))
 
     def _add(self, step: Step) -> nodes.Node:
         self.steps.append(step)
         return signal(len(self.steps) - 1)
 
-    def _is_bare_input(self, statement: nodes.Node) -> bool:
-        match statement:
-            case nodes.Output(nodes=[nodes.Name(name=name)]):
-                return name in self._tiers and not any(name in scope for scope in self._scopes)
-        return False
+    def _bare_input(self, statement: nodes.Node) -> str | None:
+        if isinstance(statement, nodes.Output) and isinstance(printed := statement.nodes[0], nodes.Name):
+            name = printed.name
+            if name in self._tiers and not any(name in scope for scope in self._scopes):
+                return name
+        return None
 
     def _bind(self, names: Names, value: Dependence) -> None:
         for name in names.sets:
@@ -256,14 +249,3 @@ class Staging:
             return None
         targets = [nodes.Name(key, "param") for key, _ in given]
         return nodes.With(targets, [value for _, value in given], macro.body, lineno=call.lineno)
-
-
-def map_bodies(statement: nodes.Node, change: Callable[[list[nodes.Node]], list[nodes.Node]]) -> nodes.Node:
-    """A copy of an `if`, `for` or `with` statement, with each of its bodies changed."""
-    changed = copy.copy(statement)
-    for field in ("body", "else_"):
-        if hasattr(statement, field):
-            setattr(changed, field, change(getattr(statement, field)))
-    if isinstance(changed, nodes.If):
-        changed.elif_ = [nodes.If(b.test, change(b.body), [], [], lineno=b.lineno) for b in changed.elif_]
-    return changed

@@ -30,10 +30,10 @@ def find_inputs(
     """The inputs, and every outer name that the spec uses, constants included."""
     needed: dict[str, bool] = {}
     for body in bodies:
-        callees = [call.node for call in _calls(body) if isinstance(call.node, nodes.Name)]
-        builtins = {name.name for name in callees if name.name in GLOBALS} - spec.variables.keys()
-        called_at = {name.lineno for name in callees}
-        for read in names_in(body).reads:
+        names = names_in(body)
+        builtins = {name.name for name in names.callees if name.name in GLOBALS} - spec.variables.keys()
+        called_at = {name.lineno for name in names.callees}
+        for read in names.reads:
             if read.name == STATE or read.name in builtins or read.is_set_around_its_macro:
                 continue
             # A partial is also compiled by itself, without the macros of the messages that include it.
@@ -53,10 +53,6 @@ def find_inputs(
             )
     _check_warm_values(spec, inputs)
     return inputs, set(needed)
-
-
-def _calls(body: list[nodes.Node]) -> Iterable[nodes.Call]:
-    return nodes.Template(body).find_all(nodes.Call)
 
 
 def _not_callable(read: Read, sources: Sources) -> SpecError:

@@ -7,9 +7,10 @@ from typing import Any
 
 from jinja2 import nodes
 
-from ondol.compiler.dependence import Staging, Step, map_bodies
+from ondol.compiler.dependence import Staging, Step
 from ondol.compiler.names import names_in
 from ondol.compiler.sources import Source, Sources, Span
+from ondol.compiler.tree import map_bodies
 from ondol.sandbox.budget import Budget
 from ondol.sandbox.program import Program, signal
 from ondol.spec import Role
@@ -18,14 +19,14 @@ from ondol.tiers import Tier
 _UNWANTED = -1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Text:
     text: str
     span: Span
     origin: nodes.Node
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Hole:
     tier: Tier
     variable: str

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
+from ondol.compiler.tree import children
+
 STATE = "<state>"
 """Stands for all that a template can change in place: namespaces, cyclers, joiners and `loop.changed`."""
 
@@ -22,7 +24,7 @@ class Read(NamedTuple):
 
     @property
     def is_set_around_its_macro(self) -> bool:
-        return any(self.name in scope for scope in self.macro_scopes)
+        return _is_in_any(self.name, self.macro_scopes)
 
 
 @dataclass
@@ -30,12 +32,13 @@ class Names:
     reads: list[Read] = field(default_factory=list)
     sets: set[str] = field(default_factory=set)
     surely_sets: set[str] = field(default_factory=set)
+    callees: list[nodes.Name] = field(default_factory=list)
     prints: bool = False
     may_change_state: bool = False
     defines_macro: bool = False
 
 
-def names_in(parts: Iterable[nodes.Node]) -> Names:
+def names_in(parts: Iterable[nodes.Node | None]) -> Names:
     scanner = _Scanner()
     scanner.scan_all(parts)
     return scanner.names
@@ -73,6 +76,8 @@ class _Scanner:
             case nodes.Output():
                 self.names.prints |= not self._is_captured
                 self.scan_all(node.nodes)
+            case nodes.TemplateData():
+                pass
             case nodes.Name(ctx="load"):
                 self._read(node.name, node.lineno)
             case nodes.Name():
@@ -118,8 +123,9 @@ class _Scanner:
                 self.names.may_change_state = True
             case nodes.Getattr(attr="changed"):
                 self._read(STATE, node.lineno)
-            case nodes.Call():
+            case nodes.Call(node=callee):
                 self.names.may_change_state = True
+                self.names.callees += [callee] if isinstance(callee, nodes.Name) else []
             case nodes.CondExpr(test=test) | nodes.And(left=test) | nodes.Or(left=test):
                 guards = _guarded_by(test)
             case nodes.Test():
@@ -127,7 +133,7 @@ class _Scanner:
             case nodes.Filter(name="default" | "d", node=nodes.Name(name=name)):
                 guards = {name}
         self._guards.append(guards)
-        self.scan_all(node.iter_child_nodes())
+        self.scan_all(children(node))
         self._guards.pop()
 
     def _scan_if(self, node: nodes.If) -> None:
@@ -170,6 +176,13 @@ class _Scanner:
         self._maybe_bound[-1].add(name)
 
     def _read(self, name: str, offset: int) -> None:
-        if not any(name in scope for scope in self._bound):
-            guarded = any(name in names for names in (*self._guards, *self._maybe_bound))
+        if not _is_in_any(name, self._bound):
+            guarded = _is_in_any(name, self._guards) or _is_in_any(name, self._maybe_bound)
             self.names.reads.append(Read(name, offset, guarded, self._macro_scopes))
+
+
+def _is_in_any(name: str, scopes: Iterable[set[str]]) -> bool:
+    for scope in scopes:  # noqa: SIM110 - `any` takes three times as long, and this runs for every name.
+        if name in scope:
+            return True
+    return False

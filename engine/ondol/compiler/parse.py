@@ -13,6 +13,7 @@ from jinja2.parser import Parser
 
 from ondol import limits
 from ondol.compiler.sources import Source, Sources, Span
+from ondol.compiler.tree import children, literal_text
 from ondol.errors import SpecError
 from ondol.sandbox.budget import NUMBER_BITS
 from ondol.sandbox.environment import SANDBOX
@@ -32,6 +33,7 @@ _UNSUPPORTED_TAGS = {
 }
 _CHANGING_METHODS = {"append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse"}
 _CHANGING_METHODS |= {"setdefault", "sort", "update"}
+_LEAVES = (nodes.Output, nodes.Name, nodes.Const, nodes.TemplateData)
 _NO_RANDOMNESS = "random text would break the cache; pass the value as a variable"
 
 
@@ -61,7 +63,8 @@ class SpecParser:
         try:
             body = _Parser(self, source, ()).subparse()
             for statement in body:
-                self._check(statement, statement.lineno, 1)
+                if literal_text(statement) is None:
+                    self._check(statement, statement.lineno, 1)
         except TemplateSyntaxError as error:
             raise self.error("syntax_error", (error.message or "").rstrip("."), error.lineno) from None
         except RecursionError:
@@ -87,10 +90,9 @@ class SpecParser:
         offset = node.lineno or offset
         if reason := _fault_of(node):
             raise self.error("syntax_error", reason, offset)
-        is_leaf = isinstance(node, (nodes.Output, nodes.Name, nodes.Literal)) and not hasattr(node, "items")
-        if depth > limits.NESTING and not is_leaf:
+        if depth > limits.NESTING and not isinstance(node, _LEAVES):
             raise self._too_deep(offset)
-        for child in node.iter_child_nodes():
+        for child in children(node):
             self._check(child, offset, depth + 1)
 
 
@@ -193,10 +195,19 @@ class _Parser(Parser):
             for child in statement.nodes:
                 if isinstance(child, nodes.TemplateData):
                     span = Span(child.lineno, child.lineno + len(child.data))
+                    if child.data == self._source.text:
+                        child.data = self._source.text  # Or a plan would hold a long instruction twice.
                 else:
                     span = self._tag_at(child.lineno)
                 body.append(self._place(nodes.Output([child]), span))
         return body
+
+    def parse_expression(self, with_condexpr: bool = True) -> nodes.Expr:
+        """Most tags hold one name, which need not pass through each level of the grammar."""
+        token = self.stream.current
+        if token.type == "name" and token.value != "not" and self.stream.look().type == "variable_end":
+            return self.parse_primary()
+        return super().parse_expression(with_condexpr)
 
     def parse_statement(self) -> nodes.Node:
         keyword = self.stream.current

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from jinja2 import nodes
+
 from ondol.compiler.inputs import Input, find_inputs
 from ondol.compiler.message import CompiledMessage
 from ondol.compiler.parse import PartialLookup, SpecParser
@@ -40,10 +42,30 @@ def compile_spec(spec: Spec, partials: PartialLookup = lambda name: None, *, to_
         for index, message in enumerate(spec.messages)
         if isinstance(message, Message)
     }
-    bodies = {index: parser.parse(source) for index, source in sources.items()}
-    inputs, used = find_inputs(spec, bodies.values(), parser.sources)
+    parsed = {index: (source, parser.parse(source)) for index, source in sources.items()}
+    return _plan(spec, parsed, parser.partials, parser.sources, to_run)
+
+
+def redeclared(plan: Plan, spec: Spec) -> Plan:
+    """To measure a spec that differs from the plan's in its `variables` alone, without parsing it again."""
+    parsed = {
+        index: (message.source, message.body)
+        for index, message in enumerate(plan.messages)
+        if isinstance(message, CompiledMessage)
+    }
+    return _plan(spec, parsed, plan.partials, plan.sources, to_run=False)
+
+
+def _plan(
+    spec: Spec,
+    parsed: dict[int, tuple[Source, list[nodes.Node]]],
+    partials: dict[str, str],
+    sources: Sources,
+    to_run: bool,
+) -> Plan:
+    inputs, used = find_inputs(spec, [body for _, body in parsed.values()], sources)
     constants = {name: spec.variables[name].value for name in sorted(used - inputs.keys())}
-    plan = Plan(spec, [], inputs, constants, parser.partials, parser.sources)
+    plan = Plan(spec, [], inputs, constants, partials, sources)
 
     # A history grows with each request, so text that is made from it changes with each request.
     tiers = {name: Tier.REQUEST if each.tier == Tier.HISTORY else each.tier for name, each in inputs.items()}
@@ -53,15 +75,14 @@ def compile_spec(spec: Spec, partials: PartialLookup = lambda name: None, *, to_
         if isinstance(message, Placeholder):
             plan.messages.append(message)
             continue
+        source, body = parsed[index]
         try:
-            compiled = CompiledMessage(
-                message.role, sources[index], plan.sources, bodies[index], tiers, constants, budget
-            )
+            compiled = CompiledMessage(message.role, source, sources, body, tiers, constants, budget)
             if to_run:
                 compiled.generate_code()
             plan.messages.append(compiled)
         except ProgramError as error:
-            detail, position = plan.describe(error, sources[index])
+            detail, position = plan.describe(error, source)
             raise SpecError(error.code, detail, position=position) from None
         except (LimitExceeded, RecursionError) as error:
             reason = error if isinstance(error, LimitExceeded) else "it nests too deeply"

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from jinja2 import nodes
 
+from ondol.compiler.tree import find_all
 from ondol.sandbox.printing import to_text
 from ondol.tokens import count_tokens
 
@@ -22,7 +24,9 @@ class CarriedText:
         self._known: dict[str, int] = {}
         self._definitions: dict[str, list[list[nodes.Node]]] = defaultdict(list)
         self._holes: dict[int, int] = {}
-        for node in nodes.Template(body).find_all((nodes.Macro, nodes.Assign, nodes.AssignBlock)):
+        self._tokens_of = cache(count_tokens)
+        statements = [each for each in body if not isinstance(each, nodes.Output)]
+        for node in find_all(statements, (nodes.Macro, nodes.Assign, nodes.AssignBlock)):
             match node:
                 case (
                     nodes.Macro(name=name, body=inside)
@@ -46,7 +50,7 @@ class CarriedText:
     def _count(self, node: nodes.Node) -> int:
         match node:
             case nodes.TemplateData(data=text) | nodes.Const(value=str(text)):
-                return count_tokens(text.encode(errors="replace").decode())
+                return self._tokens_of(text.encode(errors="replace").decode())
             case nodes.Name(name=name):
                 return self._behind(name)
             case nodes.Output(nodes=parts) | nodes.Concat(nodes=parts) | nodes.FilterBlock(body=parts):

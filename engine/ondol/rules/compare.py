@@ -9,12 +9,12 @@ import orjson
 from pydantic import BaseModel, Field
 
 from ondol.catalog.model import Model
-from ondol.compiler import CompiledMessage, Hole, Plan, Text
-from ondol.compiler.names import names_in
+from ondol.compiler import Plan, Text
 from ondol.compiler.sources import Span
 from ondol.dialects import DIALECTS
 from ondol.errors import Position
 from ondol.rendering.outline import Stretch, outline
+from ondol.rules.stand_ins import StandIns
 from ondol.spec import Placeholder
 from ondol.tiers import Tier
 
@@ -70,47 +70,31 @@ class _Cached(NamedTuple):
     """What a provider sees of one stretch, with a stand-in for each hole."""
 
     stretch: Stretch
-    role: str
     texts: list[str]
 
 
-def _cached(plan: Plan, model: Model) -> Iterator[_Cached]:
+def _cached(plan: Plan, other: Plan, model: Model) -> Iterator[_Cached]:
+    stand_ins = StandIns(plan, other.inputs)
     for stretch in outline(plan, DIALECTS[model.dialect]):
         message = stretch.message
         if stretch.tier >= Tier.HISTORY:
             return
         if isinstance(message, Placeholder):
-            yield _Cached(stretch, "", [repr([message.placeholder, plan.constants.get(message.placeholder)])])
-            continue
-        logic = (
-            hash(_logic_of(plan, message))
-            if any(isinstance(p, Hole) and not p.is_bare for p in stretch.pieces)
-            else 0
-        )
-        texts = [p.text if isinstance(p, Text) else _stand_in(plan, p, logic) for p in stretch.pieces]
-        yield _Cached(stretch, message.role, texts)
-
-
-def _stand_in(plan: Plan, hole: Hole, logic: int) -> str:
-    default = plan.inputs[hole.variable].declared.default
-    return f"\0{hole.statement!r} {default!r} {0 if hole.is_bare else logic}\0"
-
-
-def _logic_of(plan: Plan, message: CompiledMessage) -> str:
-    """All beside its own statement that can change what a hole prints."""
-    definitions = [statement for statement in message.body if not names_in([statement]).prints]
-    return repr(
-        [definitions, {name: value for name, value in plan.constants.items() if name in message.reads}]
-    )
+            yield _Cached(stretch, [stand_ins.of_name(message.placeholder)])
+        else:
+            pieces = stretch.pieces
+            yield _Cached(
+                stretch, [p.text if isinstance(p, Text) else stand_ins.of_hole(message, p) for p in pieces]
+            )
 
 
 def _text_change(old: Plan, new: Plan, model: Model) -> Iterator[Change]:
     position = None
-    for before, after in zip_longest(_cached(old, model), _cached(new, model)):
+    for before, after in zip_longest(_cached(old, new, model), _cached(new, old, model)):
         if after is None:
             break
         text, old_text = "".join(after.texts), "".join(before.texts) if before else ""
-        is_same_role = before is not None and before.role == after.role
+        is_same_role = before is not None and before.stretch.role == after.stretch.role
         shared = commonprefix([text, old_text]) if is_same_role else ""  # noqa: RUF071
         position = _position(new, after, len(shared))
         if not is_same_role or text != old_text:

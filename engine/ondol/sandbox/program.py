@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from jinja2 import TemplateError, nodes
@@ -33,6 +34,7 @@ class ProgramError(Exception):
         self.code, self.reason, self.offset = code, reason, offset
 
 
+@lru_cache(maxsize=4096)  # Jinja's nodes are slow to make, and nothing changes these.
 def signal(number: int) -> nodes.Stmt:
     """A statement that starts a new section of a program's output."""
     return nodes.ExprStmt(nodes.Const(number))

@@ -31,6 +31,8 @@ def edited(old, new):
         edited("One", "O{# note #}ne"),
         {"params": {"effort": "low", "max_tokens": 5}},
         {"cache": {"ttl": "1h"}},
+        edited("rules", "policy") | {"variables": {"topics": {"value": "food"}, "policy": RARELY}},
+        edited("tail", "{% set late = q %}{{ late }}"),
     ],
 )
 def test_changes_outside_the_prefix_keep_the_cache(changes):
@@ -69,3 +71,24 @@ def test_a_change_of_text_is_found_at_its_line(changes, line, column):
 
 def test_variables_that_callers_must_start_to_send_are_listed():
     assert compared(**edited("tail", "{{ extra }}{{ optional | default('') }}")).newly_required == ["extra"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "restarts"),
+    [
+        ("{{ a }}, {{ b }}", "{{ c }}, {{ b }}", False),
+        ("{% set x = a | trim %}{{ x }}", "{% set x = c | trim %}{{ x }}", False),
+        ("{{ a }}, {{ b }}", "{{ b }}, {{ a }}", True),
+        ("{{ a }}, {{ a }}", "{{ b }}, {{ c }}", True),
+        ("{% for x in [1] %}{{ a ~ x }}{% endfor %}", "{% for x in [2] %}{{ a ~ x }}{% endfor %}", True),
+        (
+            "{% with x = a | upper %}{{ x }}{% endwith %}",
+            "{% with x = a | lower %}{{ x }}{% endwith %}",
+            True,
+        ),
+    ],
+)
+def test_a_slow_value_counts_by_what_it_prints_and_not_by_its_name(old, new, restarts):
+    before, after = (plan_of(f"Fixed {each}", variables=dict.fromkeys("abc", RARELY)) for each in (old, new))
+    model = CATALOG.model(before.spec.model)
+    assert compare(before, model, after, model).restarts is restarts

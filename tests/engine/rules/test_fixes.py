@@ -6,7 +6,18 @@ from ondol.compiler import compile_spec
 from ondol.rendering import Renderer
 from ondol.rules import lint
 from ondol.spec import Spec
-from tests.support.engine import CATALOG, HISTORY, MODELS, RARELY, assistant, report_of, system, user, words
+from tests.support.engine import (
+    CATALOG,
+    HISTORY,
+    MODELS,
+    RARELY,
+    assistant,
+    renderer_of,
+    report_of,
+    system,
+    user,
+    words,
+)
 from tests.support.generated import Generator
 
 LONG = words(800).strip()
@@ -16,10 +27,13 @@ def fixes_of(report):
     return [fix for finding in report.findings for fix in [finding.fix, *finding.other_fixes] if fix]
 
 
+def spelled_out(messages):
+    return [m | {"content": m["content"].replace("LONG", LONG)} if "role" in m else m for m in messages]
+
+
 def fixed(*messages, **more):
     """The messages after the first fix, with `LONG` spelled short."""
-    spelled = [m | {"content": m["content"].replace("LONG", LONG)} if "role" in m else m for m in messages]
-    fix = fixes_of(report_of(*spelled, **more))[0]
+    fix = fixes_of(report_of(*spelled_out(messages), **more))[0]
     plan = compile_spec(Spec.parse(fix.spec))
     assert "variables_at_end" not in [
         each.code for each in lint(plan, CATALOG.model(plan.spec.model)).findings
@@ -100,6 +114,49 @@ def test_an_element_that_a_sentence_announces_leaves_its_name():
     assert fixed(user(f"{ANNOUNCEMENT}{element}\n\nLONG")) == [
         user(f"{ANNOUNCEMENT}<found/>\n\nLONG\n\n{element}")
     ]
+
+
+def test_an_element_moves_without_a_label_that_would_make_it_too_long():
+    label, element = "First, study the briefing that we wrote for you:\n", "<brief>\n{{ v }}\n</brief>"
+    assert fixed(user(f"{label}{element}\n\nLONG")) == [user(f"{label}<brief/>\n\nLONG\n\n{element}")]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% if staff %}LONG Pay: {{ pay }} LONG{% else %}LONG{% endif %}",
+        "{% if not staff -%}\n LONG {% elif staff > 1 %}x{# y #}{% else -%}\n{{ pay }} LONG\n{%- endif %}",
+        "{% filter trim %}LONG{% if staff %}{% if true %}{{ pay }}{% endif %}{% endif %} LONG{% endfilter %}",
+    ],
+)
+def test_a_value_that_a_branch_hides_stays_hidden(source):
+    fix = fixes_of(report_of(source.replace("LONG", LONG) + "{{ q }}", variables={"staff": RARELY}))[0]
+    assert fix.kind == "reference"
+    renderer = renderer_of(*fix.spec["messages"], variables=fix.spec["variables"])
+    texts = [renderer.render({"staff": staff, "pay": "§", "q": "?"}).turns[0].text for staff in (0, 1)]
+    assert ["§" in text for text in texts] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [system("{% set q = name %}\nUser: {{ q }}\n\nLONG"), HISTORY, user("{{ q }}")],
+        [system("User: {{ name }}\n\nLONG"), user("{% set name = 'Bot' %}LONG")],
+        [system("{% set x = a %}Be {{ x }}."), system("{% set x = b %}Be {{ x }}. LONG"), user("Go")],
+    ],
+)
+def test_nothing_moves_to_where_its_names_mean_something_else(messages):
+    assert {fix.kind for fix in fixes_of(report_of(*spelled_out(messages)))} == {"declare"}
+
+
+def test_a_delimiter_in_examples_is_declared_and_not_referred_to():
+    source = "Example:\n{{ fence }}\nprint(1)\n{{ fence }}\n" * 2 + "LONG {{ q }}"
+    assert fixed(user(source)) == [user(source)]
+
+
+def test_a_fix_that_leaves_the_error_is_not_the_first():
+    row = f"{{% for row in rows %}}{words(200)}{{{{ row }}}}{{% endfor %}}"
+    assert [fix.kind for fix in fixes_of(report_of(f"Hi {row} {LONG}"))] == ["declare", "reference"]
 
 
 def test_a_switch_for_a_few_words_is_declared_and_its_sentence_stays_whole():

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from jinja2 import nodes
 
 from ondol.compiler import CompiledMessage
-from ondol.compiler.dependence import literal_text
 from ondol.compiler.sources import Sources
+from ondol.compiler.tree import literal_text
 
 Bounds = tuple[int, int]
 
@@ -51,15 +51,15 @@ class Blocks:
 
     def labelled_block(self, bounds: Bounds, statement: nodes.Node, movable: set[int]) -> Bounds | None:
         """None for a variable in a sentence, or with no label. `movable` holds the starts of tags."""
-        line = _widened(bounds, self._lines)
-        for core in (_widened(bounds, self._paragraphs), self._with_fellow_fields(line), line):
+        line, is_branch = _widened(bounds, self._lines), isinstance(statement, nodes.If)
+        for core in dict.fromkeys([_widened(bounds, self._paragraphs), self._with_fellow_fields(line), line]):
             if len(self._tags_in(core)) > _MOST_TAGS or _PART_OF_A_WHOLE.match(self._prose, *core):
                 continue
-            block = self._with_frame(core)
-            if not movable.issuperset(self._tags_in(block)) or not self._is_whole(block):
-                continue
-            if self._is_labelled(block) or (isinstance(statement, nodes.If) and self._stands_alone(block)):
-                return self._with_blank_lines(block)
+            framed = self._with_frame(core)
+            for block in dict.fromkeys([self._with_label(framed), framed]):
+                is_marked_off = self._is_labelled(block) or (is_branch and self._stands_alone(block))
+                if is_marked_off and movable.issuperset(self._tags_in(block)) and self._is_whole(block):
+                    return self._with_blank_lines(block)
         return None
 
     def stand_in(self, block: Bounds) -> str:
@@ -80,7 +80,7 @@ class Blocks:
 
     def _starts_of_lead_in(self, variable: Bounds) -> Iterator[int]:
         for borders, most in ((self._paragraphs, _LEAD_IN_CHARACTERS), (self._lines, _LABEL_CHARACTERS)):
-            start, _ = self._with_frame(_widened(variable, borders))
+            start, _ = self._with_label(self._with_frame(_widened(variable, borders)))
             if variable[0] - start <= most and (start < variable[0] or borders is self._paragraphs):
                 yield start
 
@@ -94,19 +94,26 @@ class Blocks:
         return lines
 
     def _with_frame(self, block: Bounds) -> Bounds:
-        """With the elements or the code fence around it, and then the line that introduces it."""
-        needs_label = not self._words(block) or self._prose[slice(*block)].lstrip().startswith(("```", "<"))
-        above, below = self._above(block), self._below(block)
+        """With the elements or the code fence around it."""
         for _ in range(_MOST_TAGS):
+            above = self._above(block)
+            if not above.text.startswith(("<", "```")):
+                break
+            below = self._below(block)
             opener = _OPENER.fullmatch(above.text)
             is_fenced = self._is_in_fence(block[0]) and above.text.startswith("```") and below.text == "```"
             if not (is_fenced or (opener and below.text == f"</{opener[1]}>")):
                 break
-            block, needs_label = (above.far_edge, below.far_edge), True
-            above, below = self._above(block), self._below(block)
-        is_whole_section = _HEADING.fullmatch(above.text) and (not below.text or below.text.startswith("#"))
+            block = above.far_edge, below.far_edge
+        return block
+
+    def _with_label(self, block: Bounds) -> Bounds:
+        """With the line that introduces it."""
+        above = self._above(block)
+        is_whole_section = _HEADING.fullmatch(above.text) and self._below(block).text[:1] in ("", "#")
         # Past a blank line, more than a few words are a sentence of the text around it.
         is_label = _LABEL_LINE.fullmatch(above.text) and (above.is_adjacent or above.text.count(" ") < 4)
+        needs_label = self._prose[slice(*block)].lstrip().startswith(("```", "<")) or not self._words(block)
         if is_whole_section or (needs_label and is_label):
             return above.far_edge, block[1]
         return block

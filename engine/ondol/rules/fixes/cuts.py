@@ -5,14 +5,13 @@ A labelled block goes whole. Any other variable leaves `<name/>` in its place.
 
 import re
 from collections import Counter, defaultdict
-from functools import cache
 from typing import NamedTuple
 
 from jinja2 import nodes
 
-from ondol.compiler import CompiledMessage, Plan
-from ondol.rules.fixes.blocks import Blocks, Bounds
-from ondol.rules.fixes.units import Unit
+from ondol.compiler import CompiledMessage
+from ondol.compiler.tree import find_all
+from ondol.rules.fixes.units import Unit, Units
 
 _DOTTED_NAME = re.compile(r"\{\{-?\s*([\w.]+)\s*(?:\||-?\}\})")
 
@@ -24,20 +23,20 @@ class _Edit(NamedTuple):
 
 
 class Cuts:
-    def __init__(self, plan: Plan, units: list[Unit], by_reference: bool) -> None:
+    def __init__(self, units: Units, leaving: list[Unit], by_reference: bool) -> None:
         self.taken: list[str] = []
         """The text for the end of the prompt, in its old order."""
         self.moved: list[str] = []
         self.referenced: list[str] = []
-        self.blocks_of = cache(lambda message: Blocks(message, plan.sources))
-        self._plan = plan
+        self._units = units
         self._edits: dict[int, list[_Edit]] = defaultdict(list)
         self._tag_of_value: dict[str, str] = {}
+        self._at_the_end: set[str] = set()
         self._name_uses: Counter[str] = Counter()
         self._movable: dict[int, set[int]] = defaultdict(set)
-        for unit in [] if by_reference else units:
+        for unit in [] if by_reference else leaving:
             self._movable[unit.index].add(unit.bounds[0])
-        for unit in units:
+        for unit in leaving:
             self._take(unit)
 
     def has_edited(self, index: int) -> bool:
@@ -45,7 +44,7 @@ class Cuts:
 
     def remainder(self, index: int, split_at: int | None = None) -> tuple[str, str]:
         """What is left of a message, before and after `split_at`."""
-        message = self._plan.messages[index]
+        message = self._units.survey.plan.messages[index]
         assert isinstance(message, CompiledMessage)
         text, parts, done = message.source.text, [], 0
         for start, end, replacement in self._edits[index]:
@@ -63,34 +62,55 @@ class Cuts:
             return
         if unit.is_long and unit.nested_prints:
             for output in unit.nested_prints:
-                self._refer_to_nested(unit, output)
+                names = (each.name for each in find_all([output], nodes.Name))
+                self._refer(unit, output, next(name for name in names if name in unit.variables))
             return
-        blocks = self.blocks_of(unit.message)
-        block = blocks.labelled_block(unit.bounds, unit.statement, self._movable[unit.index])
+        blocks = self._units.blocks_of(unit.message)
+        movable = self._movable[unit.index]
+        block = blocks.labelled_block(unit.bounds, unit.statement, movable) if movable else None
         if block and block[0] >= edited_to:
             edits.append(_Edit(*block, blocks.stand_in(block)))
             self.taken.append(text[slice(*block)].strip("\n"))
             self.moved += unit.variables
         else:
-            self._refer(unit.index, unit.bounds, text[slice(*unit.bounds)], unit.variables[0])
+            self._refer(unit, unit.statement, unit.variables[0])
 
-    def _refer_to_nested(self, unit: Unit, output: nodes.Output) -> None:
-        bounds = unit.bounds_of(output)
-        name = next(each.name for each in output.find_all(nodes.Name) if each.name in unit.variables)
+    def _refer(self, unit: Unit, part: nodes.Node, variable: str) -> None:
+        """`part` is the unit's statement, or a tag inside it."""
+        assert unit.statement
+        bounds = unit.bounds_of(part)
         value = unit.message.source.text[slice(*bounds)]
-        if isinstance(output.nodes[0], nodes.Name) and not self._plan.inputs[name].required:
-            value = f"{{{{ {name} | default('') }}}}"  # It leaves the `if` that guarded it.
-        self._refer(unit.index, bounds, value, name)
-
-    def _refer(self, index: int, bounds: Bounds, value: str, variable: str) -> None:
         if value not in self._tag_of_value:
-            tag = self._tag_of_value[value] = self._new_tag(value, variable)
-            gap = "\n" if "\n" in value else ""
-            self.taken.append(f"<{tag}>{gap}{value}{gap}</{tag}>")
-        self._edits[index].append(_Edit(*bounds, f"<{self._tag_of_value[value]}/>"))
+            self._tag_of_value[value] = self._new_tag(value, variable)
+        tag, gap = self._tag_of_value[value], "\n" if "\n" in value else ""
+        element = f"<{tag}>{gap}{value}{gap}</{tag}>"
+        guarded = _under_its_conditions(unit, unit.statement, part, element)
+        if self._at_the_end.isdisjoint((element, guarded)):
+            self._at_the_end.add(guarded)
+            self.taken.append(guarded)
+        self._edits[unit.index].append(_Edit(*bounds, f"<{tag}/>"))
         self.referenced.append(variable)
 
     def _new_tag(self, value: str, variable: str) -> str:
         name = match[1].replace(".", "_") if (match := _DOTTED_NAME.match(value)) else variable
         self._name_uses[name] += 1
         return name if self._name_uses[name] == 1 else f"{name}_{self._name_uses[name]}"
+
+
+def _under_its_conditions(unit: Unit, around: nodes.Node, part: nodes.Node, text: str) -> str:
+    """`text` inside the bare tags of each `if` around `part`: a value that a branch hides stays hidden."""
+    if around is part:
+        return text
+    branches = [around, *getattr(around, "elif_", ())]
+    inside = [each for branch in branches for each in getattr(branch, "body", ())]
+    inside += getattr(around, "else_", ())
+    holder = next(each for each in reversed(inside) if each.lineno <= part.lineno)
+    text = _under_its_conditions(unit, holder, part, text)
+    if not isinstance(around, nodes.If):
+        return text
+    source, (done, end), pieces = unit.message.source.text, unit.bounds_of(around), []
+    for each in inside:
+        start, stop = unit.bounds_of(each)
+        pieces += [source[done:start].strip(), text if each is holder else ""]
+        done = stop
+    return "".join(pieces) + source[done:end].strip()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ondol.compiler import compile_spec
+from ondol.compiler.plan import redeclared
 from ondol.errors import OndolError
 from ondol.jsontext import Json
 from ondol.rules.declarations import looks_faster_than
@@ -18,9 +19,16 @@ from ondol.tiers import Tier
 
 
 def fixes_for(survey: Survey) -> list[Fix]:
-    """The best first."""
-    fixes = [fix for fix in (*_rearrangements(survey), *_declarations(survey)) if fix]
-    return list({fix.title: fix for fix in fixes}.values())
+    """The best first: the mildest of those that leave no error."""
+    units = Units(survey)
+    offers = [offer for offer in (*_rearrangements(units), *_declarations(units)) if offer]
+    offers.sort(key=lambda offer: offer.leaves_error)
+    return list({offer.fix.title: offer.fix for offer in offers}.values())
+
+
+class _Offer(NamedTuple):
+    fix: Fix
+    leaves_error: bool
 
 
 class _Attempt(NamedTuple):
@@ -30,8 +38,8 @@ class _Attempt(NamedTuple):
     units: Units
 
 
-def _rearrangements(survey: Survey) -> Iterator[Fix | None]:
-    best = _best_attempt(survey)
+def _rearrangements(units: Units) -> Iterator[_Offer | None]:
+    survey, best = units.survey, _best_attempt(units)
     if best is None:
         return
     yield _rearrangement(survey, best.after, best.declared, best.change)
@@ -41,34 +49,38 @@ def _rearrangements(survey: Survey) -> Iterator[Fix | None]:
             yield _rearrangement(survey, _surveyed(survey, change.spec), best.declared, change)
 
 
-def _best_attempt(survey: Survey) -> _Attempt | None:
+def _best_attempt(units: Units) -> _Attempt | None:
     """The mildest change that clears the finding, or else the one that strands least."""
     attempts = []
-    for attempt in _attempts(survey):
+    for attempt in _attempts(units):
         if not any(variables_at_end(attempt.after)):
             return attempt
         attempts.append(attempt)
-    allowed = survey.settings.stranded_tokens
+    allowed = units.survey.settings.stranded_tokens
     return min(attempts, key=lambda each: max(each.after.stranded_tokens, allowed), default=None)
 
 
-def _attempts(survey: Survey) -> Iterator[_Attempt]:
-    """Mildest first: a short closing instruction stays last, unless that leaves the finding."""
-    for declared in switches_to_declare(survey):
+def _attempts(as_written: Units) -> Iterator[_Attempt]:
+    """Mildest first: a short closing instruction stays last, unless moving past it can clear the finding."""
+    survey, settings = as_written.survey, as_written.survey.settings
+    for declared in switches_to_declare(as_written):
         start = _surveyed(survey, _declared(survey, declared, changes="rarely")) if declared else survey
         if start is None:
             continue
-        lenient, strict = Units(start, keep_last=survey.settings.long_run), Units(start, keep_last=0)
+        lenient = Units(start) if declared else as_written
+        strict = lenient.with_closing_cached()
         for units in [lenient] if strict.anchor_at == lenient.anchor_at else [lenient, strict]:
             change = rearranged(units, by_reference=False)
             after = _surveyed(survey, change.spec) if change else start
             if after and after is not survey:
                 yield _Attempt(after, declared, change, units)
+                if change and after.stranded_tokens > settings.stranded_tokens + settings.long_run:
+                    break
 
 
 def _rearrangement(
     survey: Survey, after: Survey | None, declared: list[str], change: Rearranged | None
-) -> Fix | None:
+) -> _Offer | None:
     if change is None:
         return _offer(survey, "declare", _declaration_title(declared), after)
     steps = [_declaration_title(declared)] if declared else []
@@ -79,16 +91,15 @@ def _rearrangement(
     return _offer(survey, "reference" if change.referenced else "move", ". ".join(steps), after)
 
 
-def _declarations(survey: Survey) -> Iterator[Fix | None]:
-    inputs = survey.plan.inputs
-    in_the_way = Units(survey, keep_last=survey.settings.long_run).in_the_way
-    misplaced = dict.fromkeys(name for unit in in_the_way for name in unit.variables)
+def _declarations(units: Units) -> Iterator[_Offer | None]:
+    survey, inputs = units.survey, units.survey.plan.inputs
+    misplaced = dict.fromkeys(name for unit in units.in_the_way for name in unit.variables)
     names = [name for name in misplaced if not inputs[name].is_placeholder]
     if not names or looks_faster_than(Tier.RARELY, inputs[names[0]]):
         return
     first = _offer_to_declare(survey, names[:1])
     # With other variables close behind it, the first one by itself gains next to nothing.
-    gain = first.cacheable_after - first.cacheable_before if first else 0
+    gain = first.fix.cacheable_after - survey.cacheable_tokens if first else 0
     helps_alone = len(names) == 1 or gain > survey.settings.long_run
     if helps_alone:
         yield first
@@ -98,12 +109,12 @@ def _declarations(survey: Survey) -> Iterator[Fix | None]:
         yield _offer_constant(survey, names[0])
 
 
-def _offer_to_declare(survey: Survey, names: list[str]) -> Fix | None:
+def _offer_to_declare(survey: Survey, names: list[str]) -> _Offer | None:
     after = _surveyed(survey, _declared(survey, names, changes="rarely"))
     return _offer(survey, "declare", _declaration_title(names), after)
 
 
-def _offer_constant(survey: Survey, name: str) -> Fix | None:
+def _offer_constant(survey: Survey, name: str) -> _Offer | None:
     declared = survey.plan.inputs[name].declared
     source, value = ("default", declared.default) if declared.has_default else ("example", declared.example)
     if value is None:
@@ -129,7 +140,11 @@ def _declared(survey: Survey, names: Iterable[str], **declaration: Any) -> Json:
 
 def _surveyed(survey: Survey, spec: Json) -> Survey | None:
     try:
-        plan = compile_spec(Spec.parse(spec), survey.plan.partials.get, to_run=False)
+        new = Spec.parse(spec)
+        if new.messages == survey.plan.spec.messages:
+            plan = redeclared(survey.plan, new)
+        else:
+            plan = compile_spec(new, survey.plan.partials.get, to_run=False)
     except OndolError:
         return None
     before = survey.plan.inputs
@@ -138,10 +153,10 @@ def _surveyed(survey: Survey, spec: Json) -> Survey | None:
     return Survey(plan, survey.model, survey.settings)
 
 
-def _offer(survey: Survey, kind: FixKind, title: str, after: Survey | None) -> Fix | None:
+def _offer(survey: Survey, kind: FixKind, title: str, after: Survey | None) -> _Offer | None:
     if after is None or not _is_better(survey, after):
         return None
-    return Fix(
+    fix = Fix(
         kind=kind,
         title=title,
         safe=kind in ("declare", "constant"),
@@ -149,6 +164,7 @@ def _offer(survey: Survey, kind: FixKind, title: str, after: Survey | None) -> F
         cacheable_before=survey.cacheable_tokens,
         cacheable_after=after.cacheable_tokens,
     )
+    return _Offer(fix, any(finding.severity == "error" for finding in variables_at_end(after)))
 
 
 def _is_better(before: Survey, after: Survey) -> bool:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
+from ondol.compiler import CompiledMessage
 from ondol.compiler.names import STATE, names_in
+from ondol.compiler.tree import literal_text
 from ondol.jsontext import Json
 from ondol.rules.fixes.cuts import Cuts
 from ondol.rules.fixes.units import Unit, Units
@@ -40,10 +42,13 @@ def rearranged(units: Units, by_reference: bool) -> Rearranged | None:
     if not all(map(_keeps_values, _by_message(texts))):
         return None
 
-    cuts = Cuts(units.survey.plan, texts, by_reference)
-    destination = _destination(units, cuts, {unit.message.role for unit in texts})
-    definitions = [_definitions(each) for each in _by_message(texts) if each[0].index != destination.message]
-    text = "".join(definitions) + "\n\n".join(cuts.taken)
+    destination = _destination(units, {unit.message.role for unit in texts})
+    definitions = _carried_definitions(units, _by_message(texts), destination)
+    if definitions is None:
+        return None
+
+    cuts = Cuts(units, texts, by_reference)
+    text = definitions + "\n\n".join(cuts.taken)
     spec = units.survey.plan.spec.to_json()
     leaving = {unit.index: spec["messages"][unit.index] for unit in placeholders}
     spec["messages"] = _rewritten(spec["messages"], cuts, destination, leaving, text)
@@ -63,6 +68,8 @@ def _keeps_values(leaving: list[Unit]) -> bool:
     moving = {id(unit.statement): unit for unit in leaving}
     moved_reads, moved_sets = set[str](), set[str]()
     for statement in leaving[0].message.body:
+        if literal_text(statement) is not None:
+            continue
         unit = moving.get(id(statement))
         names = unit.names if unit else names_in([statement])
         reads = {read.name for read in names.reads}
@@ -75,21 +82,46 @@ def _keeps_values(leaving: list[Unit]) -> bool:
     return True
 
 
-def _definitions(leaving: list[Unit]) -> str:
+def _carried_definitions(units: Units, groups: list[list[Unit]], destination: _Destination) -> str | None:
+    """None if a name would mean one thing where the text is now, and another where it goes."""
+    sets, reads, text = set[str](), set[str](), ""
+    if destination.offset is not None:
+        message = units.survey.plan.messages[destination.message]
+        assert isinstance(message, CompiledMessage)
+        groups = [leaving for leaving in groups if leaving[0].message is not message]
+        if groups:
+            names = names_in(message.body)
+            # Text that goes in at the start is past before the message sets anything.
+            sets, reads = names.sets if destination.offset else set(), {read.name for read in names.reads}
+    for leaving in groups:
+        definitions = _definitions(leaving)
+        names = names_in([*definitions, *(unit.statement for unit in leaving)])
+        own_reads = {read.name for read in names.reads} - {STATE}
+        if names.sets & (sets | reads) or own_reads & sets:
+            return None
+        sets, reads = sets | names.sets, reads | own_reads
+        first = leaving[0]
+        text += "".join(first.message.source.text[slice(*first.bounds_of(each))] for each in definitions)
+    return text
+
+
+def _definitions(leaving: list[Unit]) -> list[nodes.Node]:
     """The `set` and `macro` statements that text needs once it leaves its message."""
     first = leaving[0]
     wanted = {read.name for unit in leaving for read in unit.names.reads}
     needed: list[nodes.Node] = []
     for statement in reversed(first.message.body):
+        if isinstance(statement, nodes.Output):
+            continue
         names = names_in([statement])
         reads = {read.name for read in names.reads}
         if not names.prints and (wanted & names.sets or (wanted & reads and STATE in reads)):
             needed.append(statement)
             wanted |= reads
-    return "".join(first.message.source.text[slice(*first.bounds_of(each))] for each in reversed(needed))
+    return needed[::-1]
 
 
-def _destination(units: Units, cuts: Cuts, roles: set[str]) -> _Destination:
+def _destination(units: Units, roles: set[str]) -> _Destination:
     anchor, messages = units.anchor, units.survey.plan.messages
     assert anchor
     last = next((unit for unit in reversed(units.after_anchor) if unit.is_history), anchor)
@@ -98,7 +130,7 @@ def _destination(units: Units, cuts: Cuts, roles: set[str]) -> _Destination:
         following = next((unit.bounds for unit in same_message if unit.tier == Tier.REQUEST), None)
         after = anchor.bounds[0 if anchor.tier == Tier.FIXED else 1]
         return _Destination(
-            anchor.index, cuts.blocks_of(anchor.message).place_for_variables(after, following)
+            anchor.index, units.blocks_of(anchor.message).place_for_variables(after, following)
         )
     all_roles = [getattr(message, "role", None) for message in messages]
     if "user" in all_roles[last.index + 1 :]:

@@ -1,38 +1,61 @@
-"""Variables that turn fixed text on or off. Declared slow, they get a cache entry for each outcome."""
+"""Variables that choose among fixed texts. Declared slow, they get a cache entry for each outcome."""
 
-from collections.abc import Iterator
+from collections import Counter
+from typing import Any
 
 from jinja2 import nodes
 
 from ondol.compiler import Hole
+from ondol.compiler.tree import find_all
 from ondol.rules.declarations import looks_faster_than
-from ondol.rules.fixes.units import Units
+from ondol.rules.fixes.units import Unit, Units
 from ondol.rules.survey import Survey
 from ondol.tiers import Tier
 
 _MOST_SMALL_SWITCHES = 2  # Each one doubles the cache entries.
+_FEWEST_DELIMITER_LINES = 4
 
 
-def switches_to_declare(survey: Survey) -> list[list[str]]:
+def switches_to_declare(units: Units) -> list[list[str]]:
     """The sets to try, mildest first: those that are only ever tested, then those that are printed too."""
+    survey, delimiters = units.survey, _delimiters(units)
     holes = [(item.piece, item.tokens) for item in survey.tail if isinstance(item.piece, Hole)]
     if all(hole.is_bare for hole, _ in holes):
-        return [[]]
+        return [_declarable(survey, delimiters)]
     long = [hole.statement for hole, tokens in holes if tokens > survey.settings.long_run]
     bodies = [statement for message in survey.plan.messages for statement in getattr(message, "body", ())]
     in_tests = {id(name) for name in _tested_names(bodies)}
-    printed = {name.name for name in nodes.Template(bodies).find_all(nodes.Name) if id(name) not in in_tests}
+    printed = {name.name for name in find_all(bodies, nodes.Name) if id(name) not in in_tests}
 
     # No move helps where the text is long, and a move would tear a few words out of their sentence.
     of_long_text = {name.name for name in _tested_names(long)}
-    switches = _declarable(survey, of_long_text | _small_switches(survey, printed - of_long_text))
-    only_tested = [name for name in switches if name not in printed]
+    switches = _declarable(survey, of_long_text | delimiters | _small_switches(units, printed - of_long_text))
+    only_tested = [name for name in switches if name not in printed - delimiters]
     return [switches] if only_tested == switches else [only_tested, switches]
 
 
-def _small_switches(survey: Survey, printed: set[str]) -> set[str]:
-    units = Units(survey, keep_last=survey.settings.long_run).in_the_way
-    of_fixed_text = [unit for unit in units if unit.statement and printed.isdisjoint(unit.variables)]
+def _delimiters(units: Units) -> set[str]:
+    """What fills a line by itself again and again is part of a format, as a code fence in examples is.
+
+    A reference in its place would teach the model the wrong format.
+    """
+    lines = Counter(
+        unit.items[0].variable or ""
+        for unit in units.in_the_way
+        if isinstance(hole := unit.items[0].piece, Hole) and hole.is_bare and _fills_its_line(unit)
+    )
+    return {name for name, count in lines.items() if count >= _FEWEST_DELIMITER_LINES}
+
+
+def _fills_its_line(unit: Unit) -> bool:
+    text, (start, end) = unit.message.source.text, unit.bounds
+    return text[start - 1 : start] in ("", "\n") and text[end : end + 1] in ("", "\n")
+
+
+def _small_switches(units: Units, printed: set[str]) -> set[str]:
+    of_fixed_text = [
+        unit for unit in units.in_the_way if unit.statement and printed.isdisjoint(unit.variables)
+    ]
     names = {name for unit in of_fixed_text for name in unit.variables}
     return names if len(names) <= _MOST_SMALL_SWITCHES else set()
 
@@ -45,6 +68,6 @@ def _declarable(survey: Survey, names: set[str]) -> list[str]:
     ]
 
 
-def _tested_names(body: list[nodes.Node]) -> Iterator[nodes.Name]:
-    for branch in nodes.Template(body).find_all((nodes.If, nodes.CondExpr)):
-        yield from nodes.Template([branch.test]).find_all(nodes.Name)  # type: ignore[attr-defined]
+def _tested_names(body: list[nodes.Node]) -> list[nodes.Name]:
+    branches: list[Any] = find_all(body, (nodes.If, nodes.CondExpr))
+    return find_all([branch.test for branch in branches], nodes.Name)

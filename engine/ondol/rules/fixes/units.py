@@ -1,12 +1,15 @@
 """A prompt as the things that a fix can move: each message's top-level statements, and placeholders."""
 
+import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from jinja2 import nodes
 
 from ondol.compiler import CompiledMessage
 from ondol.compiler.names import Names, names_in
+from ondol.compiler.tree import find_all
+from ondol.rules.fixes.blocks import Blocks
 from ondol.rules.survey import Item, Survey
 from ondol.tiers import Tier
 
@@ -74,8 +77,8 @@ class Unit:
         from_outside = {read.offset for read in self.names.reads if read.name in plan.inputs}
         fast = {read.offset: read.name for read in self.names.reads if read.name in self.variables}
         prints, covered = [], set()
-        for output in self.statement.find_all(nodes.Output):
-            offsets = {name.lineno for name in output.find_all(nodes.Name)}
+        for output in find_all([self.statement], nodes.Output):
+            offsets = {name.lineno for name in find_all([output], nodes.Name)}
             if (
                 offsets & fast.keys()
                 and offsets <= from_outside
@@ -87,10 +90,11 @@ class Unit:
 
 
 class Units:
-    """`anchor` is the last unit worth caching. Up to `keep_last` tokens of fixed text are left after it."""
+    """`anchor` is the last unit worth caching. A short closing instruction is left after it."""
 
-    def __init__(self, survey: Survey, keep_last: int) -> None:
+    def __init__(self, survey: Survey) -> None:
         self.survey = survey
+        self.blocks_of = cache(lambda message: Blocks(message, survey.plan.sources))
         self._all: list[Unit] = []
         for item in survey.items:
             if survey.continues_last_turn(item):
@@ -99,17 +103,29 @@ class Units:
             if not self._all or self._all[-1].index != index or self._all[-1].statement is not statement:
                 self._all.append(Unit(survey, index, statement))
             self._all[-1].items.append(item)
-        self.anchor_at = self._find_anchor(keep_last)
-        self.anchor = self._all[self.anchor_at] if self.anchor_at >= 0 else None
-        self.after_anchor = self._all[self.anchor_at + 1 :]
+        self.anchor_at = self._find_anchor(keep_last=survey.settings.long_run)
+
+    def with_closing_cached(self) -> "Units":
+        units = copy.copy(self)
+        units.anchor_at = self._find_anchor(keep_last=0)
+        return units
+
+    @property
+    def anchor(self) -> Unit | None:
+        return self._all[self.anchor_at] if self.anchor_at >= 0 else None
+
+    @property
+    def after_anchor(self) -> list[Unit]:
+        return self._all[self.anchor_at + 1 :]
 
     @property
     def misplaced(self) -> list[Unit]:
         """What must go behind the anchor. If that is a history, the histories before it stay."""
         units = self._fast_up_to(self.anchor_at)
-        if self.anchor and self.anchor.is_history:
+        anchor = self.anchor
+        if anchor and anchor.is_history:
             units = [unit for unit in units if not unit.is_history]
-        return [unit for unit in units if unit.statement or unit is not self.anchor]
+        return [unit for unit in units if unit.statement or unit is not anchor]
 
     @property
     def in_the_way(self) -> list[Unit]:

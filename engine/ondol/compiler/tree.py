@@ -1,0 +1,48 @@
+"""Ways through Jinja's syntax tree. Its own are nested generators, which would be most of a lint's time."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from jinja2 import nodes
+
+Kind = TypeVar("Kind", bound=nodes.Node)
+
+
+def children(node: nodes.Node) -> list[nodes.Node]:
+    found = []
+    for field in node.fields:
+        value = getattr(node, field, None)
+        if isinstance(value, nodes.Node):
+            found.append(value)
+        elif isinstance(value, list):
+            found += value
+    return found
+
+
+def find_all(parts: Iterable[nodes.Node], kinds: type[Kind] | tuple[type[Kind], ...]) -> list[Kind]:
+    """Among `parts` and inside them, in the order of the text."""
+    found, to_come = [], list(parts)[::-1]
+    while to_come:
+        node = to_come.pop()
+        if isinstance(node, kinds):
+            found.append(node)
+        to_come += children(node)[::-1]
+    return found
+
+
+def literal_text(statement: nodes.Node) -> str | None:
+    if isinstance(statement, nodes.Output) and isinstance(statement.nodes[0], nodes.TemplateData):
+        return statement.nodes[0].data
+    return None
+
+
+def map_bodies(statement: nodes.Node, change: Callable[[list[nodes.Node]], list[nodes.Node]]) -> nodes.Node:
+    """A copy of an `if`, `for` or `with` statement, with each of its bodies changed."""
+    changed = copy.copy(statement)
+    for field in ("body", "else_"):
+        if hasattr(statement, field):
+            setattr(changed, field, change(getattr(statement, field)))
+    if isinstance(changed, nodes.If):
+        changed.elif_ = [nodes.If(b.test, change(b.body), [], [], lineno=b.lineno) for b in changed.elif_]
+    return changed
