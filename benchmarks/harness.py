@@ -6,8 +6,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -163,6 +164,26 @@ def load(server: Server, paths: Sequence[str], body: object = None, seconds: int
     if failures or not requests:
         raise SystemExit(f"Requests to {paths[0]} failed:\n{output}")
     return Load(requests / duration_us * 1e6, p50_us / 1000, p99_us / 1000, cpu / requests * 1e6)
+
+
+@contextmanager
+def every_second(step: Callable[[], object]) -> Iterator[None]:
+    """In the background, until the block ends."""
+    stopped = threading.Event()
+
+    def repeat() -> None:
+        due = time.monotonic()
+        while not stopped.wait(due - time.monotonic()):
+            step()
+            due += 1
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            stopped.set()
+        repeating.result()
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -5,8 +5,10 @@ One worker on one core, wrk on another, 16 connections. The servers take turns a
 
 import argparse
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from itertools import count
 from tempfile import TemporaryDirectory
 
 from benchmarks import mlflow_peer, workload
@@ -14,6 +16,7 @@ from benchmarks.harness import (
     HERE,
     Load,
     Server,
+    every_second,
     load,
     ondol_server,
     print_table,
@@ -26,7 +29,10 @@ from ondol_site.processes import web
 from tests.support.programs import free_port
 from tests.support.services import postgres
 
-TARGET = 0.75
+FLOOR = "Bare DRF view (the floor)"
+ON_SQLITE = "Ondol"
+ON_POSTGRESQL = "Ondol on PostgreSQL"
+MLFLOW = "MLflow, which only fetches"
 ROTATION = 2000
 OTHER_MODELS = (
     "openai:gpt-5.6-terra",
@@ -43,14 +49,11 @@ class Case:
     server: Server
     paths: list[str]
     body: object = None
-    with_usage: bool = False
+    meanwhile: Callable[[], AbstractContextManager[object]] = nullcontext
+    tenfold_of: str | None = None
 
     def run(self, seconds: int) -> Load:
-        with ExitStack() as stack:
-            if self.with_usage:
-                stack.enter_context(
-                    reporting(self.server, self.server.call("POST", self.paths[0], self.body)["render_id"])
-                )
+        with self.meanwhile():
             return load(self.server, self.paths, self.body, seconds)
 
 
@@ -66,7 +69,7 @@ def floor(stack: ExitStack) -> Case:
         "benchmarks.floor:application",
     ]
     server = stack.enter_context(running(command, port, {"PYTHONPATH": str(HERE.parent)}))
-    return Case("Bare DRF view (the floor)", server, ["/render"], {"variables": workload.VARIABLES})
+    return Case(FLOOR, server, ["/render"], {"variables": workload.VARIABLES})
 
 
 def render(
@@ -78,42 +81,102 @@ def render(
     return case
 
 
-def shapes(server: Server) -> list[Case]:
-    loop = "{% for post in posts %}<post id={{ post.id }}>{{ post.text }}</post>\n{% endfor %}"
-    posts = [{"id": n, "text": workload.prose(80, n)} for n in range(100)]
-    chat = workload.spec()
-    chat["messages"].insert(1, {"placeholder": "history"})
-    turns = [{"role": ("user", "assistant")[n % 2], "content": workload.prose(300, n)} for n in range(200)]
+def with_usage(case: Case) -> Case:
+    render_id = case.server.call("POST", case.paths[0], case.body)["render_id"]
+    return replace(
+        case, name="With 500 usage events a second", meanwhile=lambda: reporting(case.server, render_id)
+    )
+
+
+def dialects(server: Server) -> list[Case]:
     return [
-        *(
-            render(model, server, f"model-{n}", workload.spec(model=model))
-            for n, model in enumerate(OTHER_MODELS)
-        ),
-        render("600 KB instruction", server, "large", workload.spec(workload.prose(600_000))),
-        render("Loop over 100 posts", server, "loop", workload.spec(tail=loop), {"posts": posts}),
-        render("200 turns of history", server, "chat", chat, {**workload.VARIABLES, "history": turns}),
+        render(model, server, f"model-{n}", workload.spec(model=model))
+        for n, model in enumerate(OTHER_MODELS)
     ]
 
 
-def rotation(server: Server) -> Case:
+def sizes(server: Server) -> list[Case]:
+    def loop(size: int) -> Case:
+        tail = "{% for post in posts %}<post id={{ post.id }}>{{ post.text }}</post>\n{% endfor %}"
+        posts = [{"id": n, "text": workload.prose(80, n)} for n in range(size)]
+        return render(
+            f"A loop over {size:,} posts", server, f"loop-{size}", workload.spec(tail=tail), {"posts": posts}
+        )
+
+    def chat(size: int) -> Case:
+        spec = workload.spec()
+        spec["messages"].insert(1, {"placeholder": "history"})
+        turns = [
+            {"role": ("user", "assistant")[n % 2], "content": workload.prose(300, n)} for n in range(size)
+        ]
+        return render(
+            f"{size:,} turns of history",
+            server,
+            f"chat-{size}",
+            spec,
+            {**workload.VARIABLES, "history": turns},
+        )
+
+    large = render("A 600 KB instruction", server, "large", workload.spec(workload.prose(600_000)))
+    cases = [replace(large, tenfold_of=ON_SQLITE)]
+    for usual, tenfold in ((loop(100), loop(1000)), (chat(200), chat(2000))):
+        cases += [usual, replace(tenfold, tenfold_of=usual.name)]
+    return cases
+
+
+def rotation(server: Server) -> list[Case]:
     specs = {f"many.{n}": workload.spec(f"Desk {n}. {workload.INSTRUCTION}") for n in range(ROTATION)}
     publish_all(server, specs)
     paths = [f"/api/v1/templates/{name}/render" for name in specs]
-    body = {"variables": workload.VARIABLES}
+    case = Case(f"{ROTATION:,} templates in rotation", server, paths, {"variables": workload.VARIABLES})
     for path in paths:
-        server.call("POST", path, body)
-    return Case(f"{ROTATION:,} templates in rotation", server, paths, body)
+        server.call("POST", path, case.body)
+    labels = (f"/api/v1/templates/many.0/labels/try-{n}" for n in count())
+
+    def move() -> None:
+        server.call("PUT", next(labels), {"version": 1, "warm": False})
+
+    return [
+        case,
+        replace(case, name="The same, with a label move a second", meanwhile=lambda: every_second(move)),
+    ]
 
 
 def mlflow(stack: ExitStack) -> Case:
     server = stack.enter_context(mlflow_peer.mlflow_server(stack.enter_context(TemporaryDirectory())))
     mlflow_peer.register_prompt(server)
-    return Case("MLflow, fetch only", server, [mlflow_peer.FETCH])
+    return Case(MLFLOW, server, [mlflow_peer.FETCH])
 
 
 def on_postgres(stack: ExitStack) -> Case:
     server = stack.enter_context(ondol_server(DATABASE_URL=stack.enter_context(postgres()).url))
-    return render("Ondol on PostgreSQL", server, "big", workload.spec())
+    return render(ON_POSTGRESQL, server, "big", workload.spec())
+
+
+def report(cases: list[Case], results: dict[str, Load]) -> None:
+    rows = [
+        (
+            name,
+            f"{each.per_second:,.0f}",
+            f"{each.per_second / results[FLOOR].per_second:.0%}",
+            f"{each.p50_ms:.1f}",
+            f"{each.p99_ms:.1f}",
+            f"{each.cpu_us:,.0f}",
+        )
+        for name, each in results.items()
+    ]
+    print_table(("", "Requests/s", "Of the floor", "p50 ms", "p99 ms", "CPU µs"), rows)
+    print("\nThe target for Ondol is 75% of the floor.")
+    for name in (ON_SQLITE, ON_POSTGRESQL):
+        if (ours := results.get(name)) and (peer := results.get(MLFLOW)):
+            print(
+                f"{name}: {ours.per_second / peer.per_second:.1f} times MLflow's rate (target: 12),", end=" "
+            )
+            print(f"and {ours.p99_ms / peer.p99_ms:.2f} of its p99 (target: 0.10).")
+    for case in cases:
+        if case.tenfold_of:
+            ratio = results[case.name].cpu_us / results[case.tenfold_of].cpu_us
+            print(f"{case.name}: {ratio:.1f} times the CPU time of a tenth the size (linear: up to 10).")
 
 
 def main() -> None:
@@ -125,45 +188,19 @@ def main() -> None:
 
     with ExitStack() as stack:
         ondol = stack.enter_context(ondol_server())
-        cases = [floor(stack), render("Ondol", ondol, "big", workload.spec())]
+        cases = [floor(stack), render(ON_SQLITE, ondol, "big", workload.spec())]
         if "mlflow" not in options.skip:
             cases.append(mlflow(stack))
         if "postgres" not in options.skip:
             cases.append(on_postgres(stack))
         if "shapes" not in options.skip:
-            cases += [
-                replace(cases[1], name="With 500 usage events a second", with_usage=True),
-                *shapes(ondol),
-            ]
+            cases += [with_usage(cases[1]), *dialects(ondol), *sizes(ondol)]
         if "rotation" not in options.skip:
-            cases.append(rotation(stack.enter_context(ondol_server())))
+            cases += rotation(stack.enter_context(ondol_server()))
         for case in cases:
             case.run(1)
         rounds = [[case.run(options.seconds) for case in cases] for _ in range(options.rounds)]
-        memory = [case.server.resident_mb() for case in cases]
-
-    results = [Load.median_of(runs) for runs in zip(*rounds, strict=True)]
-    base, ours = results[:2]
-    rows = [
-        (
-            case.name,
-            f"{result.per_second:,.0f}",
-            f"{result.per_second / base.per_second:.0%}",
-            f"{result.p50_ms:.1f}",
-            f"{result.p99_ms:.1f}",
-            f"{result.cpu_us:,.0f}",
-            f"{resident:,.0f}",
-        )
-        for case, result, resident in zip(cases, results, memory, strict=True)
-    ]
-    print_table(("", "Requests/s", "Of the floor", "p50 ms", "p99 ms", "CPU µs", "Resident MB"), rows)
-    ratio = ours.per_second / base.per_second
-    verdict = "met" if ratio >= TARGET else "missed"
-    print(f"\nRender: {ratio:.0%} of the floor. The target of {TARGET:.0%} is {verdict}.")
-    if "mlflow" not in options.skip:
-        peer = results[2]
-        print(f"{ours.per_second / peer.per_second:.1f} times MLflow's rate (target: 12),", end=" ")
-        print(f"and {ours.p99_ms / peer.p99_ms:.2f} of its p99 (target: 0.10).")
+    report(cases, {case.name: Load.median_of(runs) for case, *runs in zip(cases, *rounds, strict=True)})
 
 
 if __name__ == "__main__":
