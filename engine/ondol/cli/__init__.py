@@ -101,7 +101,7 @@ def render(
     "--only", multiple=True, metavar="PATTERN", help="Templates with such names, such as 'support.*'."
 )
 def pull(folder: Path, only: tuple[str, ...]) -> None:
-    """Write the newest version of each template and partial to FOLDER, ./prompts by default."""
+    """Write the newest templates and partials to files. FOLDER defaults to ./prompts."""
     from ondol.cli.pulling import pull_into
 
     sys.exit(not pull_into(folder, only))
@@ -131,7 +131,10 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
 )
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
 def import_(paths: tuple[Path, ...], name: str | None, style: str, **options: Any) -> None:
-    """Bring in exports of Langfuse or Ondol, .prompty files, Jinja, text, or a provider's request."""
+    """Bring in prompts from other tools.
+
+    PATHS are exports of Langfuse or Ondol, .prompty files, Jinja, text, or a provider's request.
+    """
     from ondol.cli.importing import import_paths
 
     sys.exit(not import_paths(paths, name, style, options))
@@ -142,7 +145,7 @@ def import_(paths: tuple[Path, ...], name: str | None, style: str, **options: An
 @click.option("--folder", help="Only the templates whose names start with FOLDER and a dot.")
 @click.option("--newest", is_flag=True, help="Only each template's newest version, and no labels.")
 def export(file: Path, **query: Any) -> None:
-    """Write every template and partial, with its history, to FILE or stdout."""
+    """Write the library, with its history, to FILE or stdout."""
     from ondol.cli.exporting import export_to
 
     export_to(file, query)

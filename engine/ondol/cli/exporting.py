@@ -10,6 +10,8 @@ from ondol.jsontext import Json
 
 
 def export_to(file: Path, query: Json) -> None:
+    if not file.parent.is_dir():
+        raise OndolError("invalid", f"There is no folder `{file.parent}`.")
     with Api() as api, api.streamed("GET", "export", query=query) as response:
         data = response.read()
     if not data.endswith(b"\n]}\n"):

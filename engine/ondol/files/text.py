@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         raise FileError(NOT_UTF8, error.object.count(b"\n", 0, error.start) + 1) from None
     except OSError as error:
-        raise FileError(f"The file cannot be read: {error.strerror}.") from None
+        raise FileError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def tidy(text: str) -> str:

@@ -18,11 +18,13 @@ from ondol.importers.archive import (
     ArchivedVersion,
 )
 from ondol.importers.requests import text_of
-from ondol.importers.settings import model_for, settings_for
+from ondol.importers.settings import settings_for
 from ondol.importers.translate import Variables, name_for, role_for, shaped, with_hash
 from ondol.jsontext import Json
 
 _REFERENCE = re.compile(r"@@@langfusePrompt:(.{0,1000}?)@@@")
+# Langfuse's JavaScript SDK, the only one that fills these in, drops all the braces.
+_UNESCAPED = re.compile(r"\{(\{\{\s*+\w++\s*+\}\})\}")
 _DEEPEST = 5
 _LABEL_LENGTH = 64
 
@@ -125,8 +127,7 @@ class _Export:
         config = dict(entry.config) if isinstance(entry.config, dict) else {}
         if entry.config and not config:
             notes.append("Its `config` is not an object, and is left out.")
-        model = model_for(config.pop("model", None), self._fallback, notes)
-        spec = settings_for(model, config, notes) | {"messages": messages}
+        spec = settings_for(config.pop("model", None), config, self._fallback, notes) | {"messages": messages}
         return ArchivedVersion(spec=spec, partials=uses.pins, **entry.saved(number))
 
     def _message(self, turn: Any, uses: _Uses) -> Json:
@@ -138,7 +139,7 @@ class _Export:
         raise FileError("A message has neither a `role` and `content` nor a placeholder's `name`.")
 
     def _text(self, text: str, uses: _Uses, depth: int) -> str:
-        pieces = _REFERENCE.split(text)
+        pieces = _REFERENCE.split(_UNESCAPED.sub(r"\1", text))
         pieces[::2] = map(uses.variables.translate, pieces[::2])
         pieces[1::2] = (self._include(reference, uses, depth + 1) for reference in pieces[1::2])
         return "".join(pieces)

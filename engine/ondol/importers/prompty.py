@@ -7,7 +7,7 @@ from ondol.files.header import split_header
 from ondol.files.text import FileError
 from ondol.importers.archive import ArchivedTemplate, ArchivedVersion
 from ondol.importers.prompty_body import messages_of
-from ondol.importers.settings import model_for, settings_for
+from ondol.importers.settings import settings_for
 from ondol.importers.translate import Variables
 from ondol.jsontext import Json
 from ondol.spec import Variable
@@ -76,9 +76,8 @@ def _settings(front: Json, fallback: str, notes: list[str]) -> Json:
     if isinstance(tools := front.get("tools"), list):
         options["tools"] = [_tool(tool, notes) for tool in tools]
     if outputs := _properties(front.get("outputs") or _mapping(front, "outputSchema").get("properties")):
-        schema = _object_schema(outputs) | {"additionalProperties": False}
-        options["response_format"] = {"type": "json_schema", "schema": schema}
-    return settings_for(model_for(next(filter(None, ids), None), fallback, notes, dialect), options, notes)
+        options["response_format"] = {"type": "json_schema", "schema": _object_schema(outputs, strict=True)}
+    return settings_for(next(filter(None, ids), None), options, fallback, notes, dialect)
 
 
 def _tool(tool: Any, notes: list[str]) -> Json | None:
@@ -87,26 +86,36 @@ def _tool(tool: Any, notes: list[str]) -> Json | None:
     if tool.get("bindings"):
         notes.append("A tool's `bindings` are left out, so the model fills those parameters.")
     given = _mapping(tool, "parameters").get("properties") or tool.get("parameters")
-    schema = _object_schema(_properties(given))
     fields = {name: tool.get(name) for name in ("name", "description", "strict")}
-    return fields | {"parameters": schema | ({"additionalProperties": False} if tool.get("strict") else {})}
+    return fields | {"parameters": _object_schema(_properties(given), bool(tool.get("strict")))}
 
 
-def _object_schema(properties: dict[str, Json]) -> Json:
-    schema: Json = {
-        "type": "object",
-        "properties": {name: _schema(each) for name, each in properties.items()},
-    }
+def _object_schema(properties: dict[str, Json], strict: bool) -> Json:
+    """As Prompty sends it: a strict one requires every property, and lets the optional ones be null."""
     required = [name for name, each in properties.items() if each.get("required") is True]
+    schemas = {
+        name: _schema(each, strict, nullable=strict and name not in required)
+        for name, each in properties.items()
+    }
+    schema = {"type": "object", "properties": schemas}
+    if strict:
+        return schema | {"required": list(properties), "additionalProperties": False}
     return schema | ({"required": required} if required else {})
 
 
-def _schema(given: Json) -> Json:
-    schema = {"type": _TYPES.get(_kind(given)), "description": given.get("description")}
-    schema |= {"enum": given.get("enumValues"), "items": _mapping(given, "items") and _schema(given["items"])}
-    if properties := _properties(given.get("properties")):
-        schema |= _object_schema(properties)
-    return {key: value for key, value in schema.items() if value}
+def _schema(given: Json, strict: bool, nullable: bool = False) -> Json:
+    kind, choices = _TYPES.get(_kind(given)), given.get("enumValues")
+    fields = {"type": kind, "description": given.get("description"), "enum": choices}
+    schema: Json = {key: value for key, value in fields.items() if value}
+    if kind == "array":
+        schema["items"] = _schema(_mapping(given, "items") or {"kind": "string"}, strict)
+    if (properties := _properties(given.get("properties"))) or (strict and kind == "object"):
+        schema |= _object_schema(properties, strict)
+    if nullable and kind:
+        schema["type"] = [kind, "null"]
+        if isinstance(choices, list) and choices and None not in choices:
+            schema["enum"] = [*choices, None]
+    return schema
 
 
 def _variables(inputs: dict[str, Json], sample: Json, placeholders: set[str]) -> Json:

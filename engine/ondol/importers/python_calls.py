@@ -25,11 +25,13 @@ def body_of_call(code: str, notes: list[str]) -> Json:
     try:
         nodes = list(ast.walk(ast.parse(code)))
         calls = [node for node in nodes if isinstance(node, ast.Call) and _is_sdk_method(node.func)]
-        if calls:
-            return _body(min(calls, key=lambda call: call.lineno), _Values(nodes), notes)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        pass
-    raise FileError(f"It is code that Ondol cannot read. {_ADVICE}")
+        if not calls:
+            raise FileError(f"This code makes no call to an SDK. {_ADVICE}")
+        return _body(min(calls, key=lambda call: call.lineno), _Values(nodes), notes)
+    except SyntaxError as error:
+        raise FileError(f"This code is not Python: {error.msg}. {_ADVICE}", error.lineno) from None
+    except (ValueError, RecursionError, MemoryError):
+        raise FileError(f"This code is too large or too deep to read. {_ADVICE}") from None
 
 
 def _is_sdk_method(function: ast.expr) -> bool:

@@ -32,7 +32,7 @@ Item = TypeVar("Item", bound=Named)
 
 _INCLUDE = re.compile(r"""(\{%[-+]?\s*+include\s++)["']([^"'\n]{1,300})["']""")
 _FENCED = re.compile(r"\s*+```\w*+(\n.*)```", re.DOTALL)
-_LOOKS_LIKE_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+["\'“}]')
+_LOOKS_LIKE_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+(?:["\'“}]|(?:model|messages)\s*+:)')
 _PROVIDER_KEY = re.compile(r"\bsk-(?:ant-|proj-|svcacct-|(?=[A-Za-z0-9]{32}))[\w-]{20}")
 # Text under such a name may be a request as well as a prompt.
 _PASTED = ("", ".txt", ".md")

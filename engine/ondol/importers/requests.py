@@ -3,7 +3,7 @@
 from typing import Any
 
 from ondol.files.text import FileError
-from ondol.importers.settings import model_for, settings_for
+from ondol.importers.settings import settings_for
 from ondol.importers.translate import Variables, role_for
 from ondol.jsontext import Json
 
@@ -26,9 +26,8 @@ def spec_of_request(body: Json, fallback: str, notes: list[str]) -> Json:
     else:
         notes.append("It has no variable yet. Replace the text that changes with `{{ name }}`.")
     dialect = "openai" if "messages" not in body else "anthropic" if "system" in body else None
-    model = model_for(body.get("model"), fallback, notes, dialect)
     settings = {name: value for name, value in body.items() if name not in ("model", *PROMPT_FIELDS)}
-    return settings_for(model, settings, notes) | {"messages": messages}
+    return settings_for(body.get("model"), settings, fallback, notes, dialect) | {"messages": messages}
 
 
 def _message(turn: Any, variables: Variables) -> Json:
@@ -45,8 +44,8 @@ def text_of(content: Any) -> str:
         match block:
             case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)}:
                 texts.append(text)
+            case {"type": str(kind)} if kind not in ("text", "input_text", "output_text"):
+                raise FileError(f"A template holds text only. Send a `{kind[:40]}` block in a placeholder.")
             case _:
-                raise FileError(
-                    "A template holds text only. Send images, files and tool calls in a placeholder."
-                )
+                raise FileError("A message's content must be text, or blocks with a `type` and a `text`.")
     return "".join(texts)

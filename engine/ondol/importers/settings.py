@@ -1,10 +1,14 @@
 """A model's name and settings, as providers and other tools spell them."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
+from ondol.catalog import Catalog
+from ondol.dialects import DIALECTS
+from ondol.errors import SpecError
 from ondol.jsontext import Json
-from ondol.spec import DIALECT_NAMES
+from ondol.spec import DIALECT_NAMES, Spec
 
 _DIALECT_BY_ID = {
     r"(\w+\.)?(anthropic|amazon|meta|mistral|cohere)\.": "bedrock",
@@ -34,10 +38,19 @@ _EXTRAS = {
 _ONDOLS_OWN = {"stream", "stream_options", "cache_control", "prompt_cache_key", "prompt_cache_options"}
 
 
-def model_for(model_id: object, fallback: str, notes: list[str], dialect: str | None = None) -> str:
-    if not isinstance(model_id, str) or not re.fullmatch(r"[\w@][\w@.:/-]{0,199}", model_id, re.ASCII):
-        notes.append(f"It names no model, so it has `{fallback}`.")
-        return fallback
+def settings_for(
+    model_id: object, given: Json, fallback: str, notes: list[str], dialect: str | None = None
+) -> Json:
+    """A spec's `model`, `params`, `tools` and `response_schema`. `Spec.parse` judges the values."""
+    if isinstance(model_id, str) and re.fullmatch(r"[\w@][\w@.:/-]{0,199}", model_id, re.ASCII):
+        return _settings(_model(model_id, dialect), given, notes)
+    notes.append(f"It names no model, so it has `{fallback}`.")
+    refused = _refused_params(_settings(fallback, given, []))
+    notes += [f"`{name}` is left out, since that model refuses it." for name in refused]
+    return _settings(fallback, given, notes, refused)
+
+
+def _model(model_id: str, dialect: str | None) -> str:
     if model_id.partition(":")[0] in DIALECT_NAMES:
         return model_id
     model_id = re.sub(r"^(openai|anthropic|google|gemini)/", "", model_id)
@@ -45,14 +58,24 @@ def model_for(model_id: object, fallback: str, notes: list[str], dialect: str | 
     return f"{dialect or next(guesses, 'compatible')}:{model_id}"
 
 
-def settings_for(model: str, given: Json, notes: list[str]) -> Json:
-    """A spec's `model`, `params`, `tools` and `response_schema`. `Spec.parse` judges the values."""
+def _refused_params(spec: Json) -> list[str]:
+    """They were meant for another model, and would keep the prompt from rendering on the one it is given."""
+    try:
+        trial = Spec.parse(spec | {"messages": [{"role": "user", "content": "?"}]})
+    except SpecError:
+        return []
+    model = Catalog().model(trial.model)
+    fields = (refusal.attr.split(".") for refusal in DIALECTS[model.dialect].refusals(trial, model))
+    return [field[-1] for field in fields if field[0] == "params"]
+
+
+def _settings(model: str, given: Json, notes: list[str], refused: Collection[str] = ()) -> Json:
     spec: Json = {}
     params: Json = {}
     extra: Json = {}
     for original, value in given.items():
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", original).lower()
-        if value is None or name in _ONDOLS_OWN:
+        if value is None or name in _ONDOLS_OWN or _PARAMS.get(name, name) in refused:
             continue
         if name in _PARAMS:
             params[_PARAMS[name]] = _from_text(_PARAMS[name], value) if isinstance(value, str) else value

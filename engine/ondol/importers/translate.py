@@ -19,7 +19,6 @@ _RESERVED = re.compile(
 )
 _STAYS_AS_TEXT = {
     "{{": "Double braces that hold no name stay as text.",
-    "{\0}": "A third pair of braces around a variable stays as text.",
     "{% ": "Jinja's tags stay as text, as they were sent. Edit the template if they were meant to run.",
 }
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
@@ -84,7 +83,7 @@ class Variables:
 
     def translate(self, text: str) -> str:
         pieces = _VARIABLE.split(text)
-        between = "\0".join(pieces[::2])
+        between = " ".join(pieces[::2])
         self._notes += [note for sign, note in _STAYS_AS_TEXT.items() if sign in between]
         pieces[::2] = map(literal, pieces[::2])
         pieces[1::2] = (f"{{{{ {self.name(name.rstrip())} }}}}" for name in pieces[1::2])

@@ -19,9 +19,9 @@ from tests.support.samples import FILES, LANGFUSE, ODD, REQUEST, SECRET, entry, 
 MODEL = "compatible:fallback"
 
 
-def read(files):
+def read(files, model=MODEL):
     texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
-    return read_uploads([Upload(name=name, text=text) for name, text in texts.items()], MODEL)
+    return read_uploads([Upload(name=name, text=text) for name, text in texts.items()], model)
 
 
 def only(name, text=None):
@@ -96,7 +96,7 @@ def test_a_version_that_cannot_come_in_says_why_and_spares_the_others(prompt, ca
 @pytest.mark.parametrize(
     ("prompt", "expected", "note"),
     [
-        ("{{{a}}}", "{x}", "third pair of braces"),
+        ("{{{a}}} {b: {{a}}}", "x {b: x}", ""),
         ('{{"b": "{{a}}"}}', '{{"b": "x"}}', "hold no name"),
         ("{% if a %}{{ a }}{% endif %}", "{% if a %}x{% endif %}", "Jinja's tags stay as text"),
     ],
@@ -111,6 +111,15 @@ def test_numbers_in_quotes_are_numbers():
     config = {"temperature": "0.5", "maxTokens": "200", "stop": "7"}
     spec = only("a.json", [entry("a", 1, "Hi", config=config)]).versions[0].spec
     assert spec["params"] == {"temperature": 0.5, "max_tokens": 200, "stop": ["7"]}
+
+
+def test_the_model_that_a_prompt_is_given_does_not_refuse_its_settings():
+    config, model = {"temperature": 0.7, "top_k": 5, "max_tokens": 9}, "anthropic:claude-sonnet-5-5"
+    entries = [entry("a", 1, "Hi", config=config), entry("b", 1, "Hi", config=config | {"model": model})]
+    given, named = read({"a.json": entries}, model)[0].templates
+    assert given.versions[0].spec["params"] == {"max_tokens": 9}
+    assert "`temperature` is left out, since that model refuses it." in given.notes
+    assert named.versions[0].spec["params"]["temperature"] == 0.7
 
 
 def test_different_names_stay_different():
@@ -147,6 +156,22 @@ def test_prompty_version_2():
             {"role": "user", "content": "{{question}}"},
         ],
         "variables": {"question": {"type": "string"}, "talk": {"default": []}},
+    }
+
+
+def test_a_strict_prompty_schema_requires_all_and_lets_the_optional_be_null():
+    fields = "[{name: a, kind: array, required: true}, {name: b, kind: string, enumValues: [x]}]"
+    tool = f"{{name: t, kind: function, strict: true, parameters: {fields}}}"
+    spec = only("a.prompty", f"---\noutputs: {fields}\ntools: [{tool}]\n---\nHi").versions[0].spec
+    assert spec["response_schema"] == spec["tools"][0]["parameters"]
+    assert spec["response_schema"] == {
+        "type": "object",
+        "properties": {
+            "a": {"type": "array", "items": {"type": "string"}},
+            "b": {"type": ["string", "null"], "enum": ["x", None]},
+        },
+        "required": ["a", "b"],
+        "additionalProperties": False,
     }
 
 
@@ -248,11 +273,13 @@ def test_no_key_comes_along_and_line_ends_change_nothing():
         ("a.json", '{"messages": [\n,', "Line 2: It is not valid JSON"),
         ("a.json", '{"weather": 1}', "not an export"),
         ("a.json", {"messages": "Hi"}, "not a list"),
-        ("a.txt", "const r = await c.messages.create({model: 'a'});", "code that Ondol cannot read"),
+        ("a.txt", "const r = await c.messages.create({model: 'a'});", "Line 1: This code is not Python"),
+        ("a.txt", "{model: 'a', messages: []}", "not valid JSON"),
+        ("a.json", {"messages": [{"role": "user", "content": [{"type": "text"}]}]}, "must be text"),
         ("a.txt", "m = []\nm.append(a)\nc.messages.create(messages=m)", "Line 3: The program computes"),
         ("a.txt", "c.responses.create(input='\\ud800')", "not valid JSON data"),
         ("a.txt", f"Invoke-RestMethod -Headers @{{key='sk-proj-{'a' * 30}'}}", "holds a provider's key"),
-        pytest.param("a.txt", f"c.responses.create(input={'a+' * 50_000}a)", "cannot read", id="deep"),
+        pytest.param("a.txt", f"c.responses.create(input={'a+' * 50_000}a)", "too deep", id="deep"),
         pytest.param(
             "a.txt",
             f"a = '{'x' * 999}'\nb = [{'a,' * 99}]\nc.responses.create(input=[{'b,' * 99}])",
