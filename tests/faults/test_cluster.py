@@ -257,6 +257,20 @@ def test_what_was_served_renders_through_a_database_restart_and_writes_get_a_503
 
 
 @on_postgresql
+def test_what_was_served_renders_while_the_database_hangs(cluster, acme):
+    topics = Template(acme.admin.api)
+    assert topics.served(acme.app.api) == 1
+    with ThreadPoolExecutor(8) as pool, cluster.database.frozen():
+        time.sleep(1)  # The lease runs out.
+        renders = [pool.submit(topics.served, acme.app.api) for _ in range(8)]
+        # All but the one that is asking the database.
+        eventually(lambda: sum(render.done() for render in renders) == 7)
+        assert topics.served(acme.app.api) == 1
+    assert [render.result() for render in renders] == [1] * 8
+    assert topics.save(acme.admin.api, "Kept").json()["number"] == 2
+
+
+@on_postgresql
 def test_postgresql_on_a_full_disk_gives_a_clear_error(cluster, acme):
     topics, api = Template(acme.admin.api), acme.admin.api
     with tempfile.TemporaryDirectory() as folder, small_disk(folder, 8) as mounted:

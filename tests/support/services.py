@@ -8,9 +8,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from shutil import chown
+
+import psutil
 
 from ondol_site.processes.web import is_listening
 from tests.support.programs import eventually, free_port, program
@@ -21,12 +23,8 @@ class Service:
 
     def __init__(self, url, command, is_ready, stop_signal=signal.SIGTERM, **options):
         self.url = url
-        self._command, self._is_ready, self._stop_signal, self._options = (
-            command,
-            is_ready,
-            stop_signal,
-            options,
-        )
+        self._command, self._options = command, options
+        self._is_ready, self._stop_signal = is_ready, stop_signal
 
     def start(self):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -42,7 +40,25 @@ class Service:
         self._process.send_signal(self._stop_signal)
         self._process.wait(30)
 
+    @contextmanager
+    def frozen(self):
+        """It keeps its sockets open and answers nothing."""
+        main = psutil.Process(self._process.pid)
+        main.suspend()
+        family = [main, *main.children()]
+        _signal(family, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal(family, signal.SIGCONT)
+
     __enter__, __exit__ = start, stop
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 @contextmanager
@@ -55,20 +71,8 @@ def postgres():
             options["user"] = "postgres"
         create = [initdb, folder, "--username=ondol", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8"]
         subprocess.run([*create, "--no-sync"], check=True, stdout=subprocess.DEVNULL, **options)
-        run = [
-            initdb.with_name("postgres"),
-            "-D",
-            folder,
-            "-h",
-            "127.0.0.1",
-            "-p",
-            port,
-            "-k",
-            "",
-            "-F",
-            "-N",
-            "300",
-        ]
+        where = ["-D", folder, "-h", "127.0.0.1", "-p", port, "-k", ""]
+        run = [initdb.with_name("postgres"), *where, "-F", "-N", "300"]
         ask = [initdb.with_name("pg_isready"), "-q", "-h", "127.0.0.1", "-p", port]
         url = f"postgres://ondol@127.0.0.1:{port}/postgres"
         with Service(url, run, lambda: subprocess.call(ask) == 0, signal.SIGINT, **options) as service:
