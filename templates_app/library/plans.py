@@ -13,7 +13,7 @@ from ondol.rendering import Renderer
 from ondol.spec import Spec
 from templates_app.library.models import PartialVersion, Version
 
-# In characters of source. A renderer holds its plan, so the plans' own share can be small.
+# In characters of source, which take 1 to 3 bytes each. A renderer holds its plan, so plans need little room.
 PLANS_KEPT = 32 * MB
 RENDERERS_KEPT = 160 * MB
 _OBJECTS_WEIGH = 8192

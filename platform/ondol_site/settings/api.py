@@ -22,6 +22,8 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
     "SORT_OPERATIONS": False,
+    # No PATCH body of ours is `partial`: each says itself which fields it needs.
+    "COMPONENT_SPLIT_PATCH": False,
     # Choices stay in their fields, so that two fields called `state` need no invented names.
     "POSTPROCESSING_HOOKS": [],
     "SWAGGER_UI_DIST": "SIDECAR",
