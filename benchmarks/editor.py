@@ -6,8 +6,8 @@ from typing import Any
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.harness import print_table
+from tests.support.browser import launch
 from tests.support.editor import open_page, text_box
-from tests.support.programs import program
 from tests.support.server import Server
 
 TYPED = "the quick brown fox jumps over the dog "
@@ -44,10 +44,7 @@ def main() -> None:
         sync_playwright() as driver,
     ):
         team = server.new_team()
-        browser = driver.chromium.launch(
-            executable_path=program("chromium", "chromium-browser", "google-chrome")
-        )
-        page = browser.new_page(base_url=server.url)
+        page = launch(driver).new_page(base_url=server.url)
         team.editor.sign_in(page)
         times = {}
         for number, (title, text) in enumerate(PROMPTS.items()):

@@ -108,26 +108,3 @@ def test_before_the_first_save_there_is_nothing_to_try_until_there_is_a_draft(pa
     paste(page, "{% if %}")
     page.get_by_role("link", name="Playground").click()
     expect(page.locator("#notes")).to_contain_text("This does not render.")
-
-
-def test_the_playground_says_what_it_lacks(editor):
-    def ask(call, **trial):
-        return editor.pages.post(f"{PLAYGROUND}{call}/", trial, "application/json").json()
-
-    spec = spec_of("{{ post }}" + LONG)
-    publish(editor, "topics", spec, label=None)
-    for trial in ({"version": 1}, {"draft": spec}):
-        assert "needs a connection" in ask("inputs", **trial)["html"]
-        assert "Put variables at the end" in ask("preview", **trial)["notes"]
-
-
-@pytest.mark.parametrize("model", [None, "openai:gpt-5.6-terra"])
-def test_a_draft_gives_the_request_that_it_will_give_once_saved(editor, model):
-    def request_of(**trial):
-        trial |= {"values": {"post": '"Hello"'}, "model": model}
-        return editor.pages.post(PLAYGROUND + "preview/", trial, "application/json").json()["request"]
-
-    templates.create_template(editor.actor, "topics")
-    draft = request_of(draft=spec_of())
-    publish(editor, "topics", spec_of(), label=None)
-    assert draft == request_of(version=1)

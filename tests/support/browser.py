@@ -32,15 +32,20 @@ RULES_OF_THEME_AND_WIDTH = [
 ]
 
 
+def launch(playwright):
+    """The headless shell opens a page for a fraction of what the whole browser takes."""
+    path = program("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    return playwright.chromium.launch(
+        executable_path=path, args=["--disable-gpu", "--disable-software-rasterizer"]
+    )
+
+
 @pytest.fixture(scope="module")
 def browser():
-    path = program("chromium", "chromium-browser", "google-chrome")
     # Playwright keeps an event loop running on this thread, which Django takes for asynchronous code.
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        chromium = playwright.chromium.launch(
-            executable_path=path, args=["--disable-gpu", "--disable-software-rasterizer"]
-        )
+        chromium = launch(playwright)
         yield chromium
         chromium.close()
 

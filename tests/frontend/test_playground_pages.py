@@ -1,0 +1,29 @@
+import pytest
+
+from templates_app.library import templates
+from tests.support.library import LONG, publish, spec_of
+
+PLAYGROUND = "/t/acme/templates/topics/playground/"
+
+
+def test_the_playground_says_what_it_lacks(editor):
+    def ask(call, **trial):
+        return editor.pages.post(f"{PLAYGROUND}{call}/", trial, "application/json").json()
+
+    spec = spec_of("{{ post }}" + LONG)
+    publish(editor, "topics", spec, label=None)
+    for trial in ({"version": 1}, {"draft": spec}):
+        assert "needs a connection" in ask("inputs", **trial)["html"]
+        assert "Put variables at the end" in ask("preview", **trial)["notes"]
+
+
+@pytest.mark.parametrize("model", [None, "openai:gpt-5.6-terra"])
+def test_a_draft_gives_the_request_that_it_will_give_once_saved(editor, model):
+    def request_of(**trial):
+        trial |= {"values": {"post": '"Hello"'}, "model": model}
+        return editor.pages.post(PLAYGROUND + "preview/", trial, "application/json").json()["request"]
+
+    templates.create_template(editor.actor, "topics")
+    draft = request_of(draft=spec_of())
+    publish(editor, "topics", spec_of(), label=None)
+    assert draft == request_of(version=1)
