@@ -22,6 +22,13 @@ from templates_app.teams.turns import Seat
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
+_JSON_TYPES: list[tuple[type, tuple[type, ...], str]] = [
+    (serializers.CharField, (str,), "a string"),
+    (serializers.BooleanField, (bool,), "true or false"),
+    (serializers.IntegerField, (int, float), "a number"),
+    (serializers.FloatField, (int, float), "a number"),
+]
+
 
 class Shape(serializers.Serializer[Any]):
     pass
@@ -30,6 +37,8 @@ class Shape(serializers.Serializer[Any]):
 class Body(Shape):
     def to_internal_value(self, data: Any) -> Any:
         _refuse_unknown(data, self.fields)
+        for name, value in data.items() if isinstance(data, dict) else ():
+            _refuse_other_type(self.fields[name], value, name)
         return super().to_internal_value(data)
 
 
@@ -125,7 +134,9 @@ class ApiView(APIView):
             raise Invalid("invalid", detail, attr=attr) from None
 
     def query(self, shape: type[Shape]) -> Json:
-        return _validated(shape, self.request.query_params.dict())
+        given = self.request.query_params.dict()
+        _refuse_unknown(given, dict.fromkeys([*shape._declared_fields, "limit", "offset"]))
+        return _validated(shape, given)
 
     def page(self, rows: Any, shape: type[serializers.BaseSerializer[Any]]) -> Response:
         """One page of an ordered queryset or a list."""
@@ -140,6 +151,13 @@ def _refuse_unknown(data: object, known: Collection[str]) -> None:
         if field not in known:
             detail = f"Unknown field. The fields are: {', '.join(known)}."
             raise Invalid("unknown_field", detail, attr=field[:100])
+
+
+def _refuse_other_type(field: object, value: object, name: str) -> None:
+    """DRF would take 5.10 as the text "5.1", and "no" as false."""
+    for kind, types, wanted in _JSON_TYPES:
+        if value is not None and isinstance(field, kind) and type(value) not in types:
+            raise Invalid("invalid", f"`{name}` must be {wanted}.", attr=name)
 
 
 def _validated(shape: type[Shape], data: object) -> Json:

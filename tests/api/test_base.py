@@ -8,7 +8,7 @@ from django.db import OperationalError
 
 from ondol import limits
 from templates_app.library import templates
-from tests.support.library import call, refusal
+from tests.support.library import call, publish, refusal, spec_of
 
 
 def post(person, body, content_type="application/json"):
@@ -59,6 +59,7 @@ def test_a_wrong_method_gets_the_error_body(admin):
         (b'{"name": "a", "tags": [' + b'"",' * 100_000 + b'""]}', 400, "no more than 50"),
         (b'{"name": 18446744073709551616}', 400, "limit of 64 bits"),
         (b"[1]", 400, "must be a JSON object"),
+        (b'{"name": 5.10}', 400, "`name` must be a string"),
         (b"{}", 400, "`name`: This field is required"),
         (b"[" * 65 + b"]" * 65, 400, "64 levels"),
         (b"[" * 100_000 + b"]" * 100_000, 400, "64 levels"),
@@ -81,6 +82,12 @@ def test_a_mistyped_field_is_named(editor):
     error = refusal(editor, "POST", "templates", {"name": "a", "titel": "A"}, 400)
     assert (error["code"], error["attr"]) == ("unknown_field", "titel")
     assert "title" in error["detail"]
+
+
+def test_a_mistyped_parameter_does_not_fall_back_on_production(editor):
+    publish(editor, "topics", spec_of("Hello"))
+    error = refusal(editor, "GET", "templates/topics/bundle?lable=staging", None, 400)
+    assert (error["code"], error["attr"]) == ("unknown_field", "lable")
 
 
 @pytest.mark.parametrize(("fault", "status"), [(OperationalError("secret"), 503), (KeyError("secret"), 500)])
