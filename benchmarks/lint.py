@@ -21,22 +21,27 @@ def with_logic(size: int) -> dict[str, Any]:
     return spec(_sections(size, lambda _: logic)) | {"variables": slow}
 
 
-def misordered(size: int) -> dict[str, Any]:
+def misordered(size: int, every: int = 2000) -> dict[str, Any]:
     """A per-request variable in every 2 KB, so that each fix is worked out too."""
     return spec(
-        _sections(size, lambda n: f"\n\nNote: {{{{ note{n % 4} }}}}\n\n" if n % 2 else " {{ name }} ")
+        _sections(size, lambda n: f"\n\nNote: {{{{ note{n % 4} }}}}\n\n" if n % 2 else " {{ name }} ", every)
     )
 
 
-def _sections(size: int, between: Callable[[int], str]) -> str:
-    return "".join(prose(1900, seed=n) + between(n) for n in range(size // 2000))
+def densely_misordered(size: int) -> dict[str, Any]:
+    """400 of them in 60 KB."""
+    return misordered(size, every=150)
+
+
+def _sections(size: int, between: Callable[[int], str], every: int = 2000) -> str:
+    return "".join(prose(every - max(every // 20, 20), seed=n) + between(n) for n in range(size // every))
 
 
 def main() -> None:
     rows = []
     with ondol_server() as server:
         server.call("POST", "/api/v1/lint", {"spec": plain(1000)})  # Loads the tokenizer.
-        for make in (plain, with_logic, misordered):
+        for make in (plain, with_logic, misordered, densely_misordered):
             times = []
             for size in SIZES:
                 runs = []

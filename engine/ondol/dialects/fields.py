@@ -83,7 +83,7 @@ def not_a_message(dialect: str, reason: str) -> RenderError:
 def checked_role(message: Json, dialect: str, roles: tuple[str | None, ...]) -> str | None:
     role = message.get("role")
     if role in ("system", "developer"):
-        raise RenderError("system_in_placeholder", f"A placeholder cannot hold a {role} message.")
+        raise RenderError("invalid_message", f"a {role} turn belongs in the template, not in a placeholder.")
     if role not in roles:
         raise not_a_message(dialect, f"its `role` must be {' or '.join(filter(None, roles))}")
     return role

@@ -78,13 +78,11 @@ def read_cache(answer: Any) -> Cache:
     return Cache(name, expires_at, tokens, read.string(answer.get("displayName")))
 
 
-def qualifies(model: Model, prefix: Turns, turns: Turns) -> bool:
-    """Whether a cache of `prefix` can serve `turns`. It cannot when system text goes on past the prefix."""
-    return model.explicit_cache and _after(prefix, turns) is not None
-
-
 def naming(spec: Spec, model: Model, prefix: Turns, turns: Turns, name: str) -> Json | None:
-    """The live body with the cache's name in place of its prefix, or None if the turns do not qualify."""
+    """The live body with the cache's name in place of its prefix, or None if it cannot serve `turns`.
+
+    It cannot when system text goes on past the prefix.
+    """
     rest = _after(prefix, turns)
     if rest is None:
         return None
@@ -98,10 +96,6 @@ def is_dead(status: int, answer: str) -> bool:
     if status == 400:
         return about_a_cache and ("invalid resource state" in text or "expired" in text)
     return status == 404 or (status == 403 and about_a_cache)
-
-
-def is_too_small(status: int, answer: str) -> bool:
-    return status == 400 and "min_total_token_count" in answer
 
 
 def _duration(seconds: int) -> str:

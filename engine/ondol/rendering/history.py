@@ -41,6 +41,4 @@ def history_cells(name: str, messages: object, dialect: Dialect, warnings: Warni
 def _adopted(message: object, dialect: Dialect) -> Native:
     if not isinstance(message, dict):
         raise RenderError("invalid_message", "a message is an object with a `role` and a `content`.")
-    if message.get("role") in ("system", "developer"):
-        raise RenderError("invalid_message", "a system turn belongs in the template, not in a placeholder.")
     return dialect.adopt(message)

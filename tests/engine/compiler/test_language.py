@@ -159,3 +159,8 @@ def test_a_render_that_fails_says_where_and_why(source, reason):
     with pytest.raises(RenderError) as refusal:
         text_of(source, {"v": {}})
     assert reason in refusal.value.detail
+
+
+def test_a_message_with_no_tag_is_held_in_memory_once():
+    plan = plan_of("One\ntwo\n")
+    assert plan.messages[0].pieces[0].text is plan.spec.messages[0].content

@@ -9,6 +9,7 @@ from ondol.catalog import Catalog, Override
 from ondol.dialects import DIALECTS, Block, Turn
 from ondol.dialects.fields import without_markers
 from ondol.spec import DIALECT_NAMES
+from tests.support.engine import MODELS
 from tests.support.sdk_types import assert_valid
 from tests.support.wire import (
     BEDROCK,
@@ -36,8 +37,8 @@ PARAMS = st.fixed_dictionaries(
 )
 
 
-def test_every_dialect_that_a_spec_can_name_exists():
-    assert set(DIALECTS) == set(DIALECT_NAMES)
+def test_every_dialect_that_a_spec_can_name_exists_and_is_tested():
+    assert set(DIALECTS) == set(DIALECT_NAMES) == set(MODELS) == {name.split(":")[0] for name in ONE_OF_EACH}
 
 
 @pytest.mark.parametrize("name", [*ONE_OF_EACH, "openai:gpt-5.4", "openai-chat:gpt-4o", "bedrock:new"])
@@ -61,7 +62,7 @@ def test_live_warm_and_streamed_bodies_pass_the_sdk_types(name, params, schema, 
 def test_the_judge_refuses_an_unknown_key_at_any_depth(name):
     given = case(name, tools=TOOLS)
     text = orjson.dumps(given.body())
-    for known in (b'"role"', b'"name"', b'"text"' if name != COMPATIBLE else b'"model"'):
+    for known in (b'"role"', b'"name"', b'"text"' if b'"text"' in text else b'"model"'):
         body = orjson.loads(text.replace(known + b":", b'"odd":1,' + known + b":"))
         with pytest.raises(AssertionError):
             assert_valid(given.model.dialect, given.path, body)

@@ -55,14 +55,11 @@ def test_a_prefix_that_ends_in_mid_message_leaves_the_rest_of_it():
 def test_a_cache_is_not_named_where_it_would_change_the_prompt(prefix, live):
     given = case(GEMINI)
 
-    assert not gemini_caches.qualifies(given.model, turns(*prefix), turns(*live))
     assert gemini_caches.naming(given.spec, given.model, turns(*prefix), turns(*live), NAME) is None
 
 
-@pytest.mark.parametrize(("name", "qualifies"), [(GEMINI, True), ("gemini:gemini-4-neon", False)])
-def test_gemini_4_has_no_explicit_caches(name, qualifies):
-    given = case(name)
-    assert gemini_caches.qualifies(given.model, given.prefix, given.turns) is qualifies
+def test_gemini_4_has_no_explicit_caches():
+    assert [case(name).model.explicit_cache for name in (GEMINI, "gemini:gemini-4-neon")] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_thinking_blank_text_and_openais_own_turns_take_no_marker(dialect, messa
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("role", ["system", "developer"])
 def test_a_system_turn_is_refused(dialect, role):
-    with pytest.raises(RenderError, match=f"cannot hold a {role} message"):
+    with pytest.raises(RenderError, match=f"a {role} turn belongs in the template"):
         DIALECTS[dialect].adopt(NATIVE[dialect][0] | {"role": role})
 
 

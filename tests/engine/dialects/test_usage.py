@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ondol.dialects import DIALECTS, Diagnosis, Usage
+from ondol.dialects.openai_chat import OpenAiChat
 from ondol.errors import UsageError
 
 USAGES = {
@@ -166,11 +167,15 @@ def test_a_count_that_is_no_count_is_refused_by_name(name, value):
         DIALECTS[name].usage(USAGES[name] | {field: value})
 
 
+def family(name):
+    return "openai-chat or compatible" if isinstance(DIALECTS[name], OpenAiChat) else name
+
+
 @pytest.mark.parametrize("name", DIALECTS)
 def test_another_dialects_usage_is_refused_with_a_guess(name):
     for other, usage in USAGES.items():
-        if other != name and {name, other} != {"openai-chat", "compatible"}:
-            with pytest.raises(UsageError, match=f"not {name} usage.*looks like .*{other}"):
+        if family(other) != family(name):
+            with pytest.raises(UsageError, match=f"not {name} usage.*looks like .*{family(other)}"):
                 DIALECTS[name].usage(usage)
 
 

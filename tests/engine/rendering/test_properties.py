@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
@@ -15,12 +16,19 @@ TEMPLATES = 40
 every_dialect = pytest.mark.parametrize("dialect", MODELS)
 
 
+@cache
+def compiled(dialect, number):
+    generator = Generator(f"{dialect} {number}")
+    spec = generator.spec(MODELS[dialect])
+    settings = {key: value for key, value in spec.items() if key != "messages"}
+    return generator, spec, renderer_of(*spec["messages"], partials=generator.partials, **settings)
+
+
 def cases(dialect):
     for number in range(TEMPLATES):
-        generator = Generator(f"{dialect} {number}")
-        spec = generator.spec(MODELS[dialect])
-        settings = {key: value for key, value in spec.items() if key != "messages"}
-        yield generator, spec, renderer_of(*spec["messages"], partials=generator.partials, **settings)
+        generator, spec, renderer = compiled(dialect, number)
+        generator.random.seed(number)  # The same values, whichever tests ran before.
+        yield generator, spec, renderer
 
 
 def marked_prefixes(rendered):

@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 
 from ondol.errors import RenderError, SpecError
+from ondol.jsontext import Decoded
 from tests.support.engine import HISTORY, plan_of, renderer_of, text_of
 
 
@@ -63,6 +64,13 @@ def test_python_values_are_seen_as_the_server_would_see_them():
     for value in (object(), "\ud800", 2**70, float("nan"), [{"price": float("inf")}]):
         with pytest.raises(RenderError, match="`a` is not JSON data"):
             text_of("{{ a }}", {"a": value})
+
+
+def test_values_that_were_just_decoded_are_taken_as_they_are_but_held_to_their_type():
+    variables = {"a": {"type": "array"}}
+    assert text_of("{{ a }}", Decoded(a=["값"]), variables=variables) == '["값"]'
+    with pytest.raises(RenderError, match="declared as array"):
+        text_of("{{ a }}", Decoded(a="값"), variables=variables)
 
 
 def test_deep_values_are_refused():
