@@ -89,7 +89,7 @@ def _sort_versions(
     actor: Actor, given: ArchivedTemplate, existing: Template | None, outcome: Outcome, partials: PartialIds
 ) -> tuple[dict[int, int], list[_New]]:
     """The numbers here of those that are here already, and the others, ready to store."""
-    stored, numbers, new = _stored(existing), {}, []
+    stored, numbers, new = _stored(existing), {}, list[_New]()
     if len({each.number for each in given.versions}) < len(given.versions):
         raise Invalid("invalid", "Two of its versions have the same number.")
     for each in given.versions:

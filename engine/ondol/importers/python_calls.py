@@ -35,7 +35,7 @@ def body_of_call(code: str, notes: list[str]) -> Json:
 
 
 def _is_sdk_method(function: ast.expr) -> bool:
-    names = []
+    names: list[str] = []
     while isinstance(function, ast.Attribute) and len(names) < 3:
         names.insert(0, function.attr)
         function = function.value

@@ -45,7 +45,7 @@ def text_of(content: Any) -> str:
             case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)}:
                 texts.append(text)
             case {"type": str(kind)} if kind not in ("text", "input_text", "output_text"):
-                raise FileError(f"A template holds text only. Send a `{kind[:40]}` block in a placeholder.")
+                raise FileError(f"A template holds text only. Send `{kind[:40]}` blocks in a placeholder.")
             case _:
                 raise FileError("A message's content must be text, or blocks with a `type` and a `text`.")
     return "".join(texts)

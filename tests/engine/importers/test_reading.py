@@ -291,7 +291,11 @@ def test_no_key_comes_along_and_line_ends_change_nothing():
         ("a.prompty", "---\nmodel:\n  apiType: embedding\n---\nx", "`embedding` API"),
         ("a.prompty", "{% if a %}\nuser:\nHi\n{% endif %}", "spans several messages"),
         ("a.prompty", "{% for m in a %}\n{{m.role}}:\n{{m.text}}{% endfor %}", "computes a message's role"),
-        ("a.json", {"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "text only"),
+        (
+            "a.json",
+            {"messages": [{"role": "user", "content": [{"type": "image"}]}]},
+            "text only. Send `image` blocks",
+        ),
     ],
 )
 def test_a_file_that_cannot_come_in_says_why(name, text, cause):
