@@ -73,6 +73,7 @@ def described_by(model: type[BaseModel]) -> serializers.Field[Any, Any, Any, Any
 
 
 class ApiView(APIView):
+    http_method_names = ["get", "post", "put", "patch", "delete", "head"]
     pagination_class = Pagination
     renders = False
     """Whether it is on an application's request path, and so must not wait behind the team's other calls."""

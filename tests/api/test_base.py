@@ -46,7 +46,7 @@ def test_null_in_an_optional_field_is_as_leaving_it_out_except_in_a_patch(editor
 
 def test_a_wrong_method_gets_the_error_body(admin):
     error = refusal(admin, "DELETE", "templates", None, 405)
-    assert (error["code"], "takes GET, POST" in error["detail"]) == ("method_not_allowed", True)
+    assert (error["code"], "takes GET, POST, HEAD." in error["detail"]) == ("method_not_allowed", True)
 
 
 @pytest.mark.parametrize(
