@@ -21,6 +21,8 @@ from templates_app.teams.tokens import digest_of, new_secret
 from templates_app.text import clean_line
 
 LAST_USE_PRECISION_SECONDS = 60.0
+# Keys are loaded again after any change. Naming a topic spares the templates that.
+TOPIC = "/keys"
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def create_key(actor: Actor, name: str, role: str) -> tuple[ApiKey, str]:
     if role not in Role.values:
         raise Invalid("invalid_choice", f"The role must be one of {', '.join(Role.values)}.", attr="role")
     token = f"ondol_{actor.team.pk}_{new_secret()}"
-    with changing(actor.team):
+    with changing(actor.team, TOPIC):
         confirm_role(actor)
         key = ApiKey.objects.create(
             team=actor.team,
@@ -72,7 +74,7 @@ def list_keys(actor: Actor) -> QuerySet[ApiKey]:
 def revoke_key(actor: Actor, key_id: int) -> ApiKey:
     """Returns once no process accepts the key."""
     keys = list_keys(actor)
-    with changing(actor.team):
+    with changing(actor.team, TOPIC):
         key = keys.filter(pk=key_id).first()
         if key is None:
             raise NotFound("not_found", "There is no such API key.")
@@ -82,7 +84,7 @@ def revoke_key(actor: Actor, key_id: int) -> ApiKey:
 
 
 def revoke_above(actor: Actor, maker: str, role: str | None) -> list[ApiKey]:
-    """Revokes the keys of `maker` that can do more than `role`. Call it inside `changing(team)`.
+    """Revokes the keys of `maker` that can do more than `role`. Call it inside `changing`.
 
     App keys stay, so that nobody's leaving stops an application. They change no template or setting.
     """

@@ -23,7 +23,7 @@ def change_role(actor: Actor, user_id: int, role: str) -> tuple[Membership, list
     """The member, and the keys that this revoked."""
     actor.require(Permission.MANAGE_TEAM)
     check_role(role)
-    with changing(actor.team):
+    with changing(actor.team, keys.TOPIC):
         member = _member(actor, user_id)
         if member.role == role:
             return member, []
@@ -39,7 +39,7 @@ def remove_member(actor: Actor, user_id: int) -> tuple[Membership, list[ApiKey]]
     leaving = actor.user is not None and actor.user.pk == user_id
     if not leaving:
         actor.require(Permission.MANAGE_TEAM)
-    with changing(actor.team):
+    with changing(actor.team, keys.TOPIC):
         member = _member(actor, user_id)
         revoked = _give_up_role(actor, member, None)
         member.delete()
