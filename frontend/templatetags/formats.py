@@ -9,6 +9,8 @@ from django import template
 from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
 
+from templates_app.usage import figures
+
 DASH = "—"
 
 register = template.Library()
@@ -40,14 +42,7 @@ def compact(value: float) -> str:
     return number(value)
 
 
-@_figure
-def percent(rate: float) -> str:
-    """Takes 0 to 1. Rounding never makes "a few" look like none, or "nearly all" like all."""
-    if 0 < rate < 0.001:
-        return "<0.1%"
-    if 0.999 < rate < 1:
-        return ">99.9%"
-    return f"{rate:.0%}" if rate in (0, 1) else f"{rate:.1%}"
+percent = _figure(figures.percent)
 
 
 @_figure

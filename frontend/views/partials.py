@@ -12,7 +12,7 @@ from frontend.pages import errors_on, paginate, posted, team_page, team_redirect
 from frontend.version_numbers import number_in
 from frontend.views.library import name_field
 from templates_app.library import partials
-from templates_app.teams.access import Actor, Permission
+from templates_app.teams.access import Actor
 
 VERSIONS_PER_PAGE = 10
 USERS_PER_PAGE = 20
@@ -55,11 +55,8 @@ def partial_page(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @require_POST
 @team_page
 def restore(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpResponse:
-    actor.require(Permission.EDIT)
-    content = partials.get_partial_version(actor, name, number).content
     with errors_on(request):
-        parent = number_in(request.POST, "parent")
-        new = partials.save_partial_version(actor, name, content, f"Restore version {number}", parent)
+        new = partials.restore_partial_version(actor, name, number, number_in(request.POST, "parent"))
         messages.success(request, f"Version {number} is restored as version {new.number}.")
     return team_redirect(actor, "partial", name)
 

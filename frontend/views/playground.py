@@ -83,13 +83,14 @@ def inputs(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         except SpecError:  # The preview says why.
             return answer(html="", model=trial.draft.get("model"))
     dialect = split_model(plan.spec.model)[0]
+    connections = [each for each in list_connections(actor) if each.dialect == dialect]
     context = {
         "template": template,
         "is_draft": trial.draft is not None,
         "model": plan.spec.model,
         "inputs": [(each, _example(each)) for each in plan.inputs.values()],
         "dialect": dialect,
-        "connections": [each for each in list_connections(actor) if each.dialect == dialect],
+        "connections": sorted(connections, key=lambda each: not each.allow_run),
     }
     return answer(html=render_to_string("playground/inputs.html", context, request), model=plan.spec.model)
 

@@ -44,12 +44,17 @@ class MoveForm(forms.Form):
         super().__init__(
             data, initial={"expected": review.old.number if review.old else 0, "connection": own}
         )
+        must_choose = len(connections) > 1
         self.fields["connection"] = forms.ChoiceField(
-            choices=[("", "Choose one"), *((name, name) for name in connections)],
+            required=must_choose,
+            choices=[
+                ("", "Choose one" if must_choose else "Name none"),
+                *((name, name) for name in connections),
+            ],
             help_text="Ondol warms this label's cache through it.",
         )
         wanted = {
-            "connection": len(connections) > 1,
+            "connection": must_choose or bool(own),
             "warm": bool(connections) and not is_request,
             "force": bool(review.newly_required),
             "note": is_request,

@@ -6,7 +6,7 @@ from tests.support.library import LONG, publish, spec_of
 PLAYGROUND = "/t/acme/templates/topics/playground/"
 
 
-def test_the_playground_says_what_it_lacks(editor):
+def test_the_playground_says_what_it_lacks(site, editor):
     def ask(call, **trial):
         return editor.pages.post(f"{PLAYGROUND}{call}/", trial, "application/json").json()
 
@@ -15,6 +15,10 @@ def test_the_playground_says_what_it_lacks(editor):
     for trial in ({"version": 1}, {"draft": spec}):
         assert "needs a connection" in ask("inputs", **trial)["html"]
         assert "Put variables at the end" in ask("preview", **trial)["notes"]
+    site.connect()
+    assert "Run needs “Allow runs”" in ask("inputs", version=1)["html"]
+    site.connect(name="runs", allow_run=True)
+    assert "Run needs" not in ask("inputs", version=1)["html"]
 
 
 @pytest.mark.parametrize("model", [None, "openai:gpt-5.6-terra"])

@@ -197,3 +197,13 @@ def test_the_editor_reads_why_a_request_was_declined(requested, admin, editor):
 
 def test_an_editor_withdraws_their_own_request(requested, editor):
     assert "Withdrawn" in submit(editor, requested + "decline/")
+
+
+def test_a_label_lets_go_of_the_only_connection_so_that_it_can_be_deleted(site, admin):
+    site.connect()
+    publish(admin, "topics", spec_of(), label=None)
+    move_label(admin.actor, "topics", "production", 1, connection="anthropic", warm=False)
+    assert "Labels name this connection" in submit(admin, "settings/connections/anthropic/delete/")
+    assert "Name none" in read(admin, "templates/topics/versions/1/promote/")
+    submit(admin, "templates/topics/versions/1/promote/", expected=1, connection="")
+    assert "is deleted" in submit(admin, "settings/connections/anthropic/delete/")

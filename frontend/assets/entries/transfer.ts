@@ -1,5 +1,7 @@
 import { find } from "../lib/dom";
-import { linesOf, send } from "../lib/http";
+import { finalHtml, send } from "../lib/http";
+
+const BROKE_OFF = "The import broke off. What came in is kept: run it again for the rest.";
 
 const form = find<HTMLFormElement>("#import");
 const button = find("button", form);
@@ -34,18 +36,9 @@ async function body(): Promise<object> {
   return { files, settings, model: find<HTMLSelectElement>("#model").value, stream: true };
 }
 
-async function follow(response: Response): Promise<string> {
-  try {
-    for await (const line of linesOf(response)) {
-      const { done, total, name, html } = JSON.parse(line);
-      if (html) return html;
-      progress.value = done / total;
-      step.textContent = `${done + 1} of ${total}: ${name}`;
-    }
-  } catch {
-    // A stream that fails and one that ends early are the same to the reader.
-  }
-  throw new Error("The import broke off. What came in is kept: run it again for the rest.");
+function showStep({ done, total, name }: { done: number; total: number; name: string }): void {
+  progress.value = done / total;
+  step.textContent = `${done + 1} of ${total}: ${name}`;
 }
 
 pasted.oninput = () => (name.required = pasted.value.trim() !== "");
@@ -62,7 +55,7 @@ form.onsubmit = async (event) => {
   progress.hidden = false;
   progress.removeAttribute("value");
   try {
-    report.innerHTML = await follow(await send(form.dataset.url!, await body()));
+    report.innerHTML = await finalHtml(await send(form.dataset.url!, await body()), showStep, BROKE_OFF);
     report.hidden = false;
     report.focus();
   } catch (error) {

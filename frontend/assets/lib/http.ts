@@ -40,7 +40,7 @@ export async function sendJson<T>(url: string, body?: unknown, signal?: AbortSig
   return (await send(url, body, signal)).json();
 }
 
-export async function* linesOf(response: Response): AsyncGenerator<string> {
+async function* linesOf(response: Response): AsyncGenerator<string> {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
@@ -48,4 +48,18 @@ export async function* linesOf(response: Response): AsyncGenerator<string> {
     rest = lines.pop() ?? "";
     yield* lines;
   }
+}
+
+/** Hands on a stream's JSON lines until one has the final `html`. Throws `brokeOff` if none comes. */
+export async function finalHtml<Step>(response: Response, onStep: (step: Step) => void, brokeOff: string): Promise<string> {
+  try {
+    for await (const line of linesOf(response)) {
+      const step = JSON.parse(line);
+      if (step.html) return step.html;
+      onStep(step);
+    }
+  } catch {
+    // A stream that fails and one that ends early are the same to the reader.
+  }
+  throw failure(0, "unreachable", brokeOff);
 }

@@ -1,26 +1,16 @@
 // The calls that reach a provider: a streamed run, and the probe.
 import { showFailure } from "../editor/notices";
 import { find, on } from "../lib/dom";
-import { HttpError, linesOf, send, sendJson } from "../lib/http";
+import { finalHtml, send, sendJson } from "../lib/http";
 
 const result = find("#result");
 const reply = find("#reply");
 const outcome = find("#outcome");
 const failure = find("#failure");
-const BROKE_OFF = new HttpError(0, [{ code: "unreachable", detail: "The reply broke off.", attr: null }]);
 
 async function run(body: unknown, signal: AbortSignal): Promise<string> {
-  const response = await send("run/", body, signal);
-  try {
-    for await (const line of linesOf(response)) {
-      const { text, html } = JSON.parse(line);
-      if (html) return html;
-      reply.append(reply.hasChildNodes() ? text : text.trimStart());
-    }
-  } catch {
-    // A stream that fails and one that ends early are the same to the reader.
-  }
-  throw BROKE_OFF;
+  const show = ({ text }: { text: string }) => reply.append(reply.hasChildNodes() ? text : text.trimStart());
+  return finalHtml(await send("run/", body, signal), show, "The reply broke off.");
 }
 
 async function probe(body: unknown, signal: AbortSignal): Promise<string> {
