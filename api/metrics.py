@@ -1,13 +1,10 @@
 """A team's usage for Prometheus. It is read from the database, so every web worker gives the same answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from django.http import HttpResponse
 from django.urls import path
 from drf_spectacular.utils import extend_schema
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
 from api.base import ApiView
@@ -15,6 +12,7 @@ from templates_app.alerts.alerts import list_alerts
 from templates_app.teams.access import Actor
 from templates_app.usage.lifetime import lifetime_totals
 
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 COUNTERS = {
     "requests": "Reported calls.",
     "hit_requests": "Calls that read from the cache.",
@@ -31,38 +29,41 @@ COUNTERS = {
 }
 
 
-class TeamCollector(Collector):
-    def __init__(self, actor: Actor) -> None:
-        self.actor = actor
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
-    def collect(self) -> Iterator[Metric]:
-        usage, renders = lifetime_totals(self.actor)
-        for name, meaning in COUNTERS.items():
-            counter = CounterMetricFamily(f"ondol_{name}", meaning, labels=["template", "version", "model"])
-            for (template, version, model), totals in usage.items():
-                if name in totals:
-                    counter.add_metric([template, str(version), model], totals[name])
-            yield counter
 
-        counter = CounterMetricFamily(
-            "ondol_renders", "Renders by the server and by clients.", labels=["template", "version"]
-        )
-        for (template, version), count in renders.items():
-            counter.add_metric([template, str(version)], count)
-        yield counter
+# By hand: prometheus-client checks every label of every sample, which triples the time of a scrape.
+def _lines(actor: Actor) -> Iterator[str]:
+    usage, renders = lifetime_totals(actor)
+    series = {_labels(*key): totals for key, totals in usage.items()}
+    for name, meaning in COUNTERS.items():
+        known = {labels: totals[name] for labels, totals in series.items() if name in totals}
+        yield from _family(f"{name}_total", "counter", meaning, known)
+    rendered = {_labels(*key): count for key, count in renders.items()}
+    yield from _family("renders_total", "counter", "Renders by the server and by clients.", rendered)
+    alerts = list_alerts(actor, "open").values_list("template", "number", "model", "kind", "cause")
+    yield from _family(
+        "alert_open", "gauge", "1 while an alert is open.", {_labels(*one): 1 for one in alerts}
+    )
 
-        labels = ["template", "version", "model", "kind", "cause"]
-        gauge = GaugeMetricFamily("ondol_alert_open", "1 while an alert is open.", labels=labels)
-        for alert in list_alerts(self.actor, "open"):
-            gauge.add_metric([alert.template, str(alert.number), alert.model, alert.kind, alert.cause], 1)
-        yield gauge
+
+def _labels(*values: object) -> str:
+    names = ("template", "version", "model", "kind", "cause")
+    return ",".join(
+        f'{name}="{str(value).translate(_ESCAPES)}"' for name, value in zip(names, values, strict=False)
+    )
+
+
+def _family(name: str, kind: str, meaning: str, samples: Mapping[str, float]) -> Iterator[str]:
+    yield f"# HELP ondol_{name} {meaning}\n# TYPE ondol_{name} {kind}\n"
+    yield from (f"ondol_{name}{{{labels}}} {value}\n" for labels, value in samples.items())
 
 
 class MetricsView(ApiView):
     @extend_schema(operation_id="get_metrics", tags=["Usage"], responses={(200, "text/plain"): str})
     def get(self, request: Request) -> HttpResponse:
         """Counters for each template, version and model since its first call, in Prometheus's text format."""
-        return HttpResponse(generate_latest(TeamCollector(self.actor)), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse("".join(_lines(self.actor)), content_type=CONTENT_TYPE)
 
 
 urlpatterns = [path("metrics", MetricsView.as_view(), name="metrics")]

@@ -14,7 +14,7 @@ from api.base import ApiView, Body, Shape
 from ondol.jsontext import Json
 from templates_app.usage.causes import Cause
 from templates_app.usage.figures import Figures
-from templates_app.usage.overview import team_overview
+from templates_app.usage.overview import TemplateRow, team_overview
 from templates_app.usage.periods import BUCKETS, Period, zone_named
 from templates_app.usage.stats import GROUPS, Row, template_stats
 
@@ -90,6 +90,10 @@ class TemplateFigures(WithFigures):
     cause = serializers.ChoiceField(list(map(str, Cause)), allow_null=True, help_text="What wastes the most.")
     renders = serializers.IntegerField()
 
+    def to_representation(self, instance: TemplateRow) -> Json:
+        own = {"template": instance.name, "cause": instance.cause, "renders": instance.renders}
+        return own | vars(instance.figures)
+
 
 class StatsView(ApiView):
     @extend_schema(operation_id="get_stats", tags=["Usage"], parameters=[StatsQuery], responses=Stats)
@@ -125,11 +129,7 @@ class TeamStatsView(ApiView):
         """The team's templates that have traffic, the most money wasted first."""
         query = self.query(_PagedRange)
         overview = team_overview(self.actor, Period.of(query.get("since"), query.get("until")))
-        rows = [
-            {"template": row.name, "cause": row.cause, "renders": row.renders} | vars(row.figures)
-            for row in overview.templates
-        ]
-        return self.page(rows, TemplateFigures)
+        return self.page(overview.templates, TemplateFigures)
 
 
 class _PagedRange(RangeQuery):

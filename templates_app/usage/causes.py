@@ -91,16 +91,11 @@ class Share(NamedTuple):
 
 
 def shares_of(cells: Iterable[Cell], lineage: Lineage) -> list[Share]:
-    parts: dict[int, dict[Outcome, list[Sums]]] = defaultdict(lambda: defaultdict(list))
-    for cell in cells:
-        parts[cell.series_id][cell.outcome].append(cell.sums)
-    return [
-        share
-        for series_id, outcomes in parts.items()
-        for share in _shares(
-            lineage.series[series_id], {outcome: total(sums) for outcome, sums in outcomes.items()}, lineage
-        )
-    ]
+    parts: dict[int, dict[Outcome, Sums]] = defaultdict(dict)
+    for _, series_id, outcome, sums in cells:
+        own = parts[series_id]
+        own[outcome] = total([own[outcome], sums]) if outcome in own else sums
+    return [share for pk, own in parts.items() for share in _shares(lineage.series[pk], own, lineage)]
 
 
 def _shares(series: Series, outcomes: Mapping[Outcome, Sums], lineage: Lineage) -> Iterable[Share]:

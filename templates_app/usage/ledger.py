@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
 
 from django.db import connection, transaction
 
 from ondol.tiers import Tier
 from templates_app.teams.models import Team
-from templates_app.usage import rollups, timeline
+from templates_app.usage import bulk, rollups, timeline
 from templates_app.usage.calls import Call, Origin, encode_breakpoints
 from templates_app.usage.models import Event, Series
 from templates_app.usage.outcomes import Judge, asked_ttl, breakpoints_of
@@ -23,9 +22,6 @@ _COLUMNS = (
     "series_id", "key", "at_ms", "outcome", "input_tokens", "read_tokens", "write_tokens", "output_tokens",
     "latency_ms", "served_model", "tier", "breakpoints", "usage", *Price._fields,
 )  # fmt: skip
-# Plain SQL: the ORM's bulk calls take several times as long as all the rest of a batch.
-_INSERT = f"INSERT INTO usage_event ({', '.join(_COLUMNS)}) VALUES ({', '.join(['%s'] * len(_COLUMNS))})"
-_COPY = f"COPY usage_event ({', '.join(_COLUMNS)}) FROM STDIN"
 
 
 def store(team: Team, calls: Sequence[Call], version_ids: Mapping[Origin, int]) -> int:
@@ -81,20 +77,10 @@ def _append(team: Team, calls: Mapping[bytes, Call], version_ids: Mapping[Origin
         ))  # fmt: skip
 
     before = newest_event_id()
-    _insert(rows)
+    bulk.insert("usage_event", _COLUMNS, rows)
     save_series(series.values())
     rollups.add_events([own.pk for own in series.values()], before, newest_event_id())
     timeline.save(team.pk, judge.timelines)
-
-
-def _insert(rows: Iterable[tuple[Any, ...]]) -> None:
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        if connection.vendor == "postgresql":
-            with cursor.copy(_COPY) as copy:
-                for row in rows:
-                    copy.write_row(row)
-        else:
-            cursor.executemany(_INSERT, rows)
 
 
 def _date_reused_renders(calls: Iterable[Call], series: Mapping[Origin, Series], received_ms: int) -> None:
@@ -122,7 +108,5 @@ def _key(team_id: int, call: Call) -> bytes:
 
 def _stored(keys: Collection[bytes]) -> list[bytes]:
     with connection.cursor() as cursor:
-        cursor.execute(
-            f"SELECT key FROM usage_event WHERE key IN ({', '.join(['%s'] * len(keys))})", list(keys)
-        )
+        cursor.execute(f"SELECT key FROM usage_event WHERE key IN ({bulk.placeholders(keys)})", list(keys))
         return [bytes(key) for (key,) in cursor.fetchall()]

@@ -21,7 +21,7 @@ class Lineage:
         self.series = {one.pk: one for one in series}
         self._by_template: dict[int, list[Series]] = defaultdict(list)
         self._by_version: dict[int, list[Series]] = defaultdict(list)
-        self._before: dict[int, Series | None] = {}
+        self._before: dict[int, dict[int, Series | None]] = {}
         self._shown: dict[Hashable, int] = {}
         self._cached: set[Hashable] = set()
         for one in self.series.values():
@@ -57,24 +57,9 @@ class Lineage:
 
     def before(self, series: Series) -> Series | None:
         """The other version or model that was in use when this one began, under its label if possible."""
-        if series.pk not in self._before:
-            self._before[series.pk] = self._find_before(series)
-        return self._before[series.pk]
-
-    def _find_before(self, series: Series) -> Series | None:
-        began = series.first_ms or 0
-        earlier = [
-            other
-            for other in self._by_template[series.template_id]
-            if other.input_tokens
-            and (other.first_ms, other.pk) < (began, series.pk)
-            and (other.version_id, other.model) != (series.version_id, series.model)
-        ]
-        return max(
-            earlier,
-            key=lambda other: (other.label == series.label, min(other.last_ms or 0, began), other.first_ms),
-            default=None,
-        )
+        if series.template_id not in self._before:
+            self._before[series.template_id] = _predecessors(self._by_template[series.template_id])
+        return self._before[series.template_id].get(series.pk)
 
     def fell_with_model(self, series: Series, hit_rate: float) -> bool:
         """Whether the rate dropped as soon as a new model came in, and is still down."""
@@ -82,6 +67,27 @@ class Lineage:
         if before is None or before.model == series.model or series.opening_hit_rate is None:
             return False
         return is_drop(hit_rate_of(before), max(series.opening_hit_rate, hit_rate))
+
+
+def _predecessors(own: Iterable[Series]) -> dict[int, Series | None]:
+    """One pass in the order of first calls, since a template may have hundreds of versions."""
+    found = {}
+    earlier: dict[str, list[Series]] = defaultdict(list)
+    for series in sorted(own, key=lambda one: (one.first_ms or 0, one.pk)):
+        began = series.first_ms or 0
+        candidates = [
+            (label == series.label, min(other.last_ms or 0, began), other.first_ms, other.id, other)
+            for label, others in earlier.items()
+            for other in others
+            if (other.version_id, other.model) != (series.version_id, series.model)
+        ]
+        found[series.pk] = max(candidates)[-1] if candidates else None
+        if series.input_tokens:
+            # Of those that have ended, only the last two can matter: one may be a later series' own twin.
+            others = sorted(earlier[series.label], key=lambda one: one.last_ms or 0)
+            ended = sum((one.last_ms or 0) < began for one in others)
+            earlier[series.label] = [*others[max(ended - 2, 0) :], series]
+    return found
 
 
 def _prefix_names(series: Series) -> list[Hashable]:

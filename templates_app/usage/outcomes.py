@@ -82,7 +82,7 @@ class Judge:
             self._touch(call, points, None)
             return Outcome.HIT
         states = self._touch(call, points, call.at_ms + int(call.latency_ms or 0))
-        return Outcome.COLD_MISS if states and states[0] is not State.WARM else Outcome.MISS
+        return Outcome.MISS if next(iter(states.values()), State.WARM) is State.WARM else Outcome.COLD_MISS
 
     def _not_cached(self, call: Call, series: Series, marks: Sequence[Breakpoint], minimum: int) -> Outcome:
         if not marks:
@@ -124,16 +124,21 @@ class Judge:
         if read and len(marks) > 1:
             self._touch(call, marks[:1], None)
             marks = marks[1:]
-        for mark, state in zip(marks, self._touch(call, marks, self._answered_ms(call)), strict=False):
+        states = self._touch(call, marks, self._answered_ms(call))
+        for tier, state in states.items():
             if state is State.NEW:
-                return _FIRST_WRITES[mark.tier]
+                return _FIRST_WRITES[tier]
             if state is State.EXPIRED:
                 return Outcome.EXPIRED
             if state is State.BEING_WRITTEN:
-                return self._burst(call)
-            if mark.tier is Tier.FIXED and fixed_is_due:
-                return Outcome.REWRITE
-        return Outcome.NEW_TURN if marks[-1].tier >= Tier.HISTORY else Outcome.REWRITE
+                burst = self._burst(call)
+                # That a value is new is a fact, which goes before a guess.
+                is_new = burst is not Outcome.BURST and states.get(Tier.RARELY) is State.NEW
+                return Outcome.NEW_VALUE if is_new else burst
+        missed_fixed_text = fixed_is_due and Tier.FIXED in states
+        return (
+            Outcome.NEW_TURN if marks[-1].tier >= Tier.HISTORY and not missed_fixed_text else Outcome.REWRITE
+        )
 
     def _answered_ms(self, call: Call) -> int:
         if call.dated_by == "report":
@@ -150,14 +155,14 @@ class Judge:
         proven = timed and self._answered_ms(call) <= self.received_ms + CLOCK_ERROR_MS
         return Outcome.BURST if proven else Outcome.LIKELY_BURST
 
-    def _touch(self, call: Call, points: Sequence[Breakpoint], answered_ms: int | None) -> list[State]:
-        states = []
+    def _touch(self, call: Call, points: Sequence[Breakpoint], answered_ms: int | None) -> dict[Tier, State]:
+        states = {}
         for tier, fingerprint, ttl in points:
             # A conversation's end is new on every call, so it has no timeline.
             if tier >= Tier.HISTORY:
                 break
             line = self.timelines[fingerprint]
-            states.append(line.touch(call.at_ms, _lifetime_ms(ttl), answered_ms))
+            states[tier] = line.touch(call.at_ms, _lifetime_ms(ttl), answered_ms)
             if not call.warming and call.at_ms > (line.called_ms or 0):
                 line.called_ms = call.at_ms
         return states

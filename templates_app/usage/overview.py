@@ -3,27 +3,43 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 from templates_app.library.models import Template
 from templates_app.teams.access import Actor, Permission
 from templates_app.usage import renders
 from templates_app.usage.causes import Cause, Share, shares_of
-from templates_app.usage.figures import Figures, figures_of
+from templates_app.usage.figures import Figures, figures_of, usd
 from templates_app.usage.grouping import grouped
 from templates_app.usage.lineage import Lineage
-from templates_app.usage.models import Series
+from templates_app.usage.models import WARMING, Series
 from templates_app.usage.periods import Period
 from templates_app.usage.stats import read_active
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TemplateRow:
+    """Its figures are worked out when asked for, since a page shows few of a large team's rows."""
+
     name: str
     title: str
-    figures: Figures
-    cause: Cause | None
-    """What wastes the most, if anything does."""
+    shares: list[Share]
     renders: int
+
+    @cached_property
+    def figures(self) -> Figures:
+        return figures_of(self.shares)
+
+    @cached_property
+    def cause(self) -> Cause | None:
+        """What wastes the most, if anything does."""
+        costs: dict[Cause, float] = dict.fromkeys(Cause, 0.0)
+        for share in self.shares:
+            costs[Cause.STRANDED] += share.premium_usd(share.stranded_tokens)
+            if share.avoidable_cause:
+                costs[share.avoidable_cause] += share.missed_usd
+        cause = max(costs, key=costs.__getitem__)
+        return cause if costs[cause] else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +58,11 @@ def team_overview(actor: Actor, period: Period | None = None) -> Overview:
     for (template_id, _), count in renders.by_version(templates, period.since_ms, period.until_ms).items():
         rendered[template_id] += count
     rows = [
-        TemplateRow(name, title, figures_of(own), _costliest(own), rendered[pk])
+        TemplateRow(name, title, own, rendered[pk])
         for pk, name, title in templates.values_list("pk", "name", "title")
         if (own := by_template.get(pk, [])) or rendered[pk]
     ]
-    rows.sort(key=lambda row: (-(row.figures.wasted_usd or 0), -row.figures.requests, row.name))
-    return Overview(figures_of(shares), rows)
+    return Overview(figures_of(shares), sorted(rows, key=_rank))
 
 
 def by_template(
@@ -78,11 +93,6 @@ def team_shares(
     return shares_of(read_active(lineage, [period.since_ms, period.until_ms]), lineage)
 
 
-def _costliest(shares: list[Share]) -> Cause | None:
-    costs: dict[Cause, float] = dict.fromkeys(Cause, 0.0)
-    for share in shares:
-        costs[Cause.STRANDED] += share.premium_usd(share.stranded_tokens)
-        if share.avoidable_cause:
-            costs[share.avoidable_cause] += share.missed_usd
-    cause = max(costs, key=costs.__getitem__)
-    return cause if costs[cause] else None
+def _rank(row: TemplateRow) -> tuple[float, int, str]:
+    calls = [share for share in row.shares if share.outcome not in WARMING]
+    return -usd(sum(one.wasted_usd for one in calls)), -sum(one.sums.requests for one in calls), row.name

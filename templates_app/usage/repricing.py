@@ -4,11 +4,11 @@ import time
 from functools import partial
 
 import orjson
-from django.db import connection, transaction
+from django.db import transaction
 
 from ondol.errors import UsageError
 from templates_app.teams.models import Team
-from templates_app.usage import rollups
+from templates_app.usage import bulk, rollups
 from templates_app.usage.calls import Origin, decode_breakpoints, read_answer
 from templates_app.usage.chores import work_until
 from templates_app.usage.models import Event, Outcome, PriceList, Series
@@ -16,8 +16,6 @@ from templates_app.usage.outcomes import asked_ttl
 from templates_app.usage.pricing import Price, edition_of, lock_accounts, price_of
 
 IDS_AT_ONCE = 2_000
-
-_UPDATE = f"UPDATE usage_event SET {', '.join(f'{name} = %s' for name in Price._fields)} WHERE id = %s"
 
 
 def catch_up(seconds: float) -> None:
@@ -47,8 +45,7 @@ def _step(team_id: int) -> bool:
     ]
     if changes:
         rollups.add_events(series, prices.resume_after, events[-1].pk, sign=-1)
-        with connection.cursor() as cursor:
-            cursor.executemany(_UPDATE, changes)
+        bulk.update("usage_event", Price._fields, changes)
         rollups.add_events(series, prices.resume_after, events[-1].pk)
     prices.resume_after = events[-1].pk if len(events) == IDS_AT_ONCE else None
     prices.save()

@@ -12,6 +12,7 @@ from templates_app.usage.times import DAY, HOUR, MINUTE, QUARTER, horizon_ms
 # Every time zone's offset is a whole number of quarters.
 WIDTHS = (DAY, HOUR, QUARTER, MINUTE)
 _RAW = 0
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
 
 class Sums(NamedTuple):
@@ -118,7 +119,7 @@ def read(series_ids: Collection[int], borders_ms: Sequence[int]) -> list[Cell]:
     ]
     with connection.cursor() as cursor:
         cursor.execute(" UNION ALL ".join([rolled_up, *scraps]))
-        return [Cell(row[0], row[1], Outcome(row[2]), Sums(*row[3:])) for row in cursor.fetchall()]
+        return [Cell(row[0], row[1], _OUTCOMES[row[2]], Sums._make(row[3:])) for row in cursor.fetchall()]
 
 
 def _cover(since: int, until: int, widths: Sequence[int]) -> Iterator[tuple[int, int, int]]:

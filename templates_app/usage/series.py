@@ -9,6 +9,7 @@ from ondol.tiers import Tier
 from templates_app.library.models import Version
 from templates_app.library.verdicts import verdict_of
 from templates_app.teams.models import Team
+from templates_app.usage import bulk
 from templates_app.usage.calls import Origin
 from templates_app.usage.grouping import grouped
 from templates_app.usage.models import Series
@@ -22,7 +23,6 @@ _LEARNT = (
     "shown_tokens", "fingerprint", "renders", "first_ms", "last_ms", "newest_ms",
     "requests", "input_tokens", "read_tokens", "opening_hit_rate",
 )  # fmt: skip
-_SAVE = f"UPDATE usage_series SET {', '.join(f'{name} = %s' for name in _LEARNT)} WHERE id = %s"
 
 
 def series_for(team: Team, version_ids: Mapping[Origin, int]) -> dict[Origin, Series]:
@@ -43,8 +43,7 @@ def series_for(team: Team, version_ids: Mapping[Origin, int]) -> dict[Origin, Se
 
 
 def save_series(series: Iterable[Series]) -> None:
-    with connection.cursor() as cursor:
-        cursor.executemany(_SAVE, list(map(attrgetter(*_LEARNT, "id"), series)))
+    bulk.update("usage_series", _LEARNT, map(attrgetter(*_LEARNT, "id"), series))
 
 
 def _load(version_ids: Collection[int]) -> dict[tuple[int, str, str], Series]:

@@ -9,6 +9,8 @@ from operator import itemgetter
 import orjson
 from django.db import connection
 
+from templates_app.usage import bulk
+
 # Forgetting a spell only makes a very late write inside it look like an expiry.
 SPELLS_KEPT = 32
 # So many reads end a burst. One does not, since a retried call reads long after its start.
@@ -18,12 +20,6 @@ _start_of = itemgetter(_START)
 
 _LOAD = """
     SELECT fingerprint, tokens, called_ms, spells FROM usage_prefix WHERE team_id = %s AND fingerprint IN ({})
-"""
-_SAVE = """
-    INSERT INTO usage_prefix (team_id, fingerprint, tokens, called_ms, until_ms, spells)
-    VALUES (%s, %s, %s, %s, %s, %s)
-    ON CONFLICT (team_id, fingerprint) DO UPDATE SET tokens = excluded.tokens,
-        called_ms = excluded.called_ms, until_ms = excluded.until_ms, spells = excluded.spells
 """
 
 
@@ -79,7 +75,7 @@ def load(team_id: int, fingerprints: Collection[str]) -> dict[str, Timeline]:
     timelines = {fingerprint: Timeline() for fingerprint in fingerprints}
     if timelines:
         with connection.cursor() as cursor:
-            cursor.execute(_LOAD.format(", ".join(["%s"] * len(timelines))), [team_id, *timelines])
+            cursor.execute(_LOAD.format(bulk.placeholders(timelines)), [team_id, *timelines])
             for fingerprint, tokens, called_ms, spells in cursor.fetchall():
                 timelines[fingerprint] = Timeline(tokens, called_ms, orjson.loads(spells))
     return timelines
@@ -91,5 +87,6 @@ def save(team_id: int, timelines: dict[str, Timeline]) -> None:
         for fingerprint, line in timelines.items()
         if (kept := line.spells[-SPELLS_KEPT:])
     ]
-    with connection.cursor() as cursor:
-        cursor.executemany(_SAVE, rows)
+    bulk.upsert(
+        "usage_prefix", ("team_id", "fingerprint"), ("tokens", "called_ms", "until_ms", "spells"), rows
+    )

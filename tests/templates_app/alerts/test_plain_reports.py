@@ -168,6 +168,15 @@ def test_a_render_that_is_kept_and_sent_again_is_dated_by_its_reports(editor, mo
     assert len(stats(editor, bucket="minute", since=(start - timedelta(hours=1)).isoformat())["buckets"]) >= 4
 
 
+def test_a_variable_that_keeps_changing_is_named_though_its_calls_come_at_once(editor):
+    publish(
+        editor, "topics", spec_of(LONG + "{{ rules }}{{ post }}", variables={"rules": {"changes": "rarely"}})
+    )
+    ids = [render(editor, variables={"rules": f"It is {n}.", "post": "Cat"}) for n in range(50)]
+    report(editor, *({"render_id": one, "usage": WRITE} for one in ids))
+    assert alerts(editor) == [(1, "open", "unstable_variable")]
+
+
 @pytest.mark.parametrize("system", [LONG, ""], ids=["long", "none"])
 def test_a_healthy_chat_that_is_rendered_elsewhere_raises_nothing(editor, system):
     publish(editor, "topics", chat(system), label=None)

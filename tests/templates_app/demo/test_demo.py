@@ -24,7 +24,7 @@ from tests.support.racing import race
 
 @pytest.fixture(autouse=True)
 def _nothing_is_sent(monkeypatch):
-    monkeypatch.setattr(sender, "stream", lambda *_, **__: pytest.fail("The demo reached the sender."))
+    monkeypatch.setattr(sender, "send", lambda *_, **__: pytest.fail("The demo reached the sender."))
 
 
 def open_demo(person):

@@ -6,7 +6,7 @@ import pytest
 
 from templates_app.usage import renders
 from templates_app.usage.times import to_ms
-from tests.support.library import LONG, prose, publish, spec_of
+from tests.support.library import LONG, MODEL, prose, publish, spec_of
 from tests.support.usage import Traffic, chat, misses, without_markers
 
 GPT = "openai:gpt-6-sol"
@@ -115,9 +115,11 @@ def test_a_growing_chat_on_an_implicit_cache_that_never_hits_is_best_effort(edit
     assert row["misses"][0]["tokens"] > 12 * 5800
 
 
-def test_a_growing_chat_with_markers_only_ever_writes_its_new_turns(editor, app):
-    publish(editor, "topics", chat())
+@pytest.mark.parametrize("model", [MODEL, GPT])
+def test_a_growing_chat_with_markers_only_ever_writes_its_new_turns(editor, app, model):
+    publish(editor, "topics", chat(model=model))
     converse(app, 12)
+    converse(app, 3)
     assert list(misses(app.stats())) == ["first_write", "tail"]
     assert app.stats()["wasted_usd"] == 0
 
