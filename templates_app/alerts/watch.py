@@ -43,7 +43,7 @@ Pair = tuple[int, str]
 """A version's id and a model."""
 
 
-class Finding(NamedTuple):
+class Review(NamedTuple):
     watch: Watch
     """As it was read."""
     requests: int
@@ -61,15 +61,15 @@ def check(team: Team | None = None, now: datetime | None = None) -> None:
     due = _due(Q(team=team) if team else Q(team__simulated=False), to_ms(now))
     template_ids = sorted(due)
     for start in range(0, len(template_ids), TEMPLATES_AT_ONCE):
-        findings = _examine_all({pk: due[pk] for pk in template_ids[start : start + TEMPLATES_AT_ONCE]}, now)
+        reviews = _examine_all({pk: due[pk] for pk in template_ids[start : start + TEMPLATES_AT_ONCE]}, now)
         with transaction.atomic():
-            for finding in findings:
-                if not finding.alert:
-                    _advance(finding, now)
-        for finding in findings:
-            if finding.alert:
-                with _apart(finding.watch), transaction.atomic():
-                    _change(finding, finding.alert, now)
+            for review in reviews:
+                if not review.alert:
+                    _advance(review, now)
+        for review in reviews:
+            if review.alert:
+                with _apart(review.watch), transaction.atomic():
+                    _change(review, review.alert, now)
 
 
 def close(alert: Alert, resolution: Resolution, now: datetime) -> None:
@@ -103,20 +103,20 @@ def _due(scope: Q, now_ms: int) -> dict[int, list[Pair]]:
     return due
 
 
-def _examine_all(due: dict[int, list[Pair]], now: datetime) -> list[Finding]:
+def _examine_all(due: dict[int, list[Pair]], now: datetime) -> list[Review]:
     # The watches first: what another worker stores after this then fails our own update.
     watches = _watches({pair for pairs in due.values() for pair in pairs})
     open_alerts = Alert.objects.filter(version__template__in=due, closed_at=None)
     alerts = {(alert.version_id, alert.model): alert for alert in open_alerts}
     series = Series.objects.filter(template__in=due).prefetch_related("team")
-    findings = []
+    reviews = []
     for template_id, own in grouped(series, attrgetter("template_id")).items():
         lineage = Lineage(own, own[0].team.catalog)
         for pair in due[template_id]:
             with _apart(watches[pair]):
-                if finding := _examine(Checks(lineage, watches[pair]), alerts.get(pair), now):
-                    findings.append(finding)
-    return findings
+                if review := _examine(Checks(lineage, watches[pair]), alerts.get(pair), now):
+                    reviews.append(review)
+    return reviews
 
 
 def _watches(pairs: set[Pair]) -> dict[Pair, Watch]:
@@ -137,9 +137,9 @@ def _apart(watch: Watch) -> Iterator[None]:
         logger.exception("Could not check version %s for alerts", watch.version_id)
 
 
-def _examine(checks: Checks, alert: Alert | None, now: datetime) -> Finding | None:
+def _examine(checks: Checks, alert: Alert | None, now: datetime) -> Review | None:
     watch = checks.watch
-    quiet = Finding(watch, checks.requests, checks.last_ms)
+    quiet = Review(watch, checks.requests, checks.last_ms)
     if alert and (resolution := _resolution(alert, checks, now)):
         return quiet._replace(alert=alert, resolution=resolution)
     if checks.requests == watch.requests and not watch.unread_since_ms:
@@ -154,19 +154,19 @@ def _examine(checks: Checks, alert: Alert | None, now: datetime) -> Finding | No
     return quiet._replace(alert=_new_alert(trouble, checks, now)) if trouble else quiet
 
 
-def _advance(finding: Finding, now: datetime) -> bool:
-    watch = finding.watch
-    new = finding.requests, finding.last_ms, to_ms(now), finding.unread_since_ms
+def _advance(review: Review, now: datetime) -> bool:
+    watch = review.watch
+    new = review.requests, review.last_ms, to_ms(now), review.unread_since_ms
     with connection.cursor() as cursor:
         cursor.execute(_ADVANCE, [*new, watch.pk, watch.requests, watch.settled_ms, watch.unread_since_ms])
         return bool(cursor.rowcount)
 
 
-def _change(finding: Finding, alert: Alert, now: datetime) -> None:
-    if not _advance(finding, now):
+def _change(review: Review, alert: Alert, now: datetime) -> None:
+    if not _advance(review, now):
         return
-    if finding.resolution:
-        close(alert, finding.resolution, now)
+    if review.resolution:
+        close(alert, review.resolution, now)
     else:
         alert.save()
         delivery.announce(alert)

@@ -3,13 +3,13 @@
 PostgreSQL would plan a statement for each row, so it gets all of them in one.
 """
 
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import orjson
 from django.db import connection
 
-Rows = Iterable[Sequence[Any]]
+Rows = Sequence[Sequence[Any]]
 
 
 def insert(table: str, columns: Sequence[str], rows: Rows) -> None:

@@ -1,9 +1,10 @@
 """Stores calls exactly once. Events, roll-ups and timelines change in one transaction, or not at all."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
-from django.db import connection, transaction
+from django.db import IntegrityError, connection, transaction
 
 from ondol.tiers import Tier
 from templates_app.teams.models import Team
@@ -12,11 +13,8 @@ from templates_app.usage.calls import Call, Origin, encode_breakpoints
 from templates_app.usage.models import Event, Series
 from templates_app.usage.outcomes import Judge, asked_ttl, breakpoints_of
 from templates_app.usage.pricing import Price, lock_accounts, price_of
-from templates_app.usage.series import save_series, series_for
-from templates_app.usage.times import MINUTE, now_ms
-
-SEAL_LENGTH = 12
-SEALS_KEPT = 8
+from templates_app.usage.series import date_reused_renders, save_series, series_for
+from templates_app.usage.times import now_ms
 
 _COLUMNS = (
     "series_id", "key", "at_ms", "outcome", "input_tokens", "read_tokens", "write_tokens", "output_tokens",
@@ -33,6 +31,11 @@ def store(team: Team, calls: Sequence[Call], version_ids: Mapping[Origin, int]) 
     if not by_key:
         return 0
     price_of(calls[0], team)  # The first look-up loads the price table, which the lock must not wait for.
+    # Repeats are rare, and looking for them first would read the largest index twice.
+    with suppress(IntegrityError), transaction.atomic():
+        lock_accounts(team)
+        _append(team, by_key, version_ids)
+        return len(by_key)
     with transaction.atomic():
         lock_accounts(team)
         for key in _stored(by_key):
@@ -57,7 +60,7 @@ def _append(team: Team, calls: Mapping[bytes, Call], version_ids: Mapping[Origin
     series = series_for(team, {call.origin: version_ids[call.origin] for call in calls.values()})
     models = {origin: team.catalog.model(origin.model) for origin in series}
     received_ms = now_ms()
-    _date_reused_renders(calls.values(), series, received_ms)
+    date_reused_renders(calls.values(), series, received_ms)
     points = {
         key: call.breakpoints or breakpoints_of(call, series[call.origin], models[call.origin])
         for key, call in calls.items()
@@ -81,19 +84,6 @@ def _append(team: Team, calls: Mapping[bytes, Call], version_ids: Mapping[Origin
     save_series(series.values())
     rollups.add_events([own.pk for own in series.values()], before, newest_event_id())
     timeline.save(team.pk, judge.timelines)
-
-
-def _date_reused_renders(calls: Iterable[Call], series: Mapping[Origin, Series], received_ms: int) -> None:
-    """An application may keep a render and send it for days. Its time then says nothing of a call's."""
-    last = {}
-    for call in calls:
-        if call.dated_by == "render":
-            seal = last[call.origin] = call.render_id[:SEAL_LENGTH]
-            if call.at_ms < received_ms - MINUTE and seal in series[call.origin].renders:
-                call.at_ms, call.dated_by = received_ms, "report"
-    for origin, seal in last.items():
-        own = series[origin]
-        own.renders = (seal + own.renders.replace(seal, ""))[: SEAL_LENGTH * SEALS_KEPT]
 
 
 def newest_event_id() -> int:

@@ -10,13 +10,17 @@ from templates_app.library.models import Version
 from templates_app.library.verdicts import verdict_of
 from templates_app.teams.models import Team
 from templates_app.usage import bulk
-from templates_app.usage.calls import Origin
+from templates_app.usage.calls import Call, Origin
 from templates_app.usage.grouping import grouped
 from templates_app.usage.models import Series
 from templates_app.usage.rollups import listed
+from templates_app.usage.times import MINUTE
 
 # A version's row can hold megabytes.
 VERSIONS_AT_ONCE = 20
+# A render id starts with its seal, which tells it from all others.
+SEAL_LENGTH = 12
+SEALS_KEPT = 8
 
 _FIELDS = [field.attname for field in Series._meta.concrete_fields]
 _LEARNT = (
@@ -43,7 +47,20 @@ def series_for(team: Team, version_ids: Mapping[Origin, int]) -> dict[Origin, Se
 
 
 def save_series(series: Iterable[Series]) -> None:
-    bulk.update("usage_series", _LEARNT, map(attrgetter(*_LEARNT, "id"), series))
+    bulk.update("usage_series", _LEARNT, list(map(attrgetter(*_LEARNT, "id"), series)))
+
+
+def date_reused_renders(calls: Iterable[Call], series: Mapping[Origin, Series], received_ms: int) -> None:
+    """An application may keep a render and send it for days. Its time then says nothing of a call's."""
+    last = {}
+    for call in calls:
+        if call.dated_by == "render":
+            seal = last[call.origin] = call.render_id[:SEAL_LENGTH]
+            if call.at_ms < received_ms - MINUTE and seal in series[call.origin].renders:
+                call.at_ms, call.dated_by = received_ms, "report"
+    for origin, seal in last.items():
+        own = series[origin]
+        own.renders = (seal + own.renders.replace(seal, ""))[: SEAL_LENGTH * SEALS_KEPT]
 
 
 def _load(version_ids: Collection[int]) -> dict[tuple[int, str, str], Series]:
