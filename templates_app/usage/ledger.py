@@ -10,7 +10,7 @@ from ondol.tiers import Tier
 from templates_app.teams.models import Team
 from templates_app.usage import bulk, rollups, timeline
 from templates_app.usage.calls import Call, Origin, encode_breakpoints
-from templates_app.usage.models import Event, Series
+from templates_app.usage.models import Event
 from templates_app.usage.outcomes import Judge, asked_ttl, breakpoints_of
 from templates_app.usage.pricing import Price, lock_accounts, price_of
 from templates_app.usage.series import date_reused_renders, save_series, series_for
