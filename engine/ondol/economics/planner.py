@@ -25,8 +25,8 @@ class Choice(NamedTuple):
 def choose(traffic: Traffic, tariff: Tariff, current: Policy | None = None) -> Choice:
     """The cheapest policy, unless `current` (or else the provider's default) is nearly as cheap.
 
-    A change has to save more than one miss costs, so that no single gap decides it, and the way back has
-    the same price. That is what keeps the choice from flapping.
+    A change has to save more than a miss costs at the default TTL, and the way back has the same price.
+    That is what keeps the choice from flapping.
     """
     policies = tariff.policies()
     if len(policies) == 1 or not tariff.uncached_usd:
