@@ -43,7 +43,10 @@ def check(connection_id: int) -> None:
             forget_if_gone(connection, name)
     except ProviderError as error:
         pause = max(AFTER_A_FAILURE, backoff.asked_pause(error))
-    named.update(check_at=timezone.now() + pause)
+    # By id, since a cache that was forgotten meanwhile passes its row on to its successor.
+    ExplicitCache.objects.filter(pk__in=[cache.pk for cache in caches]).update(
+        check_at=timezone.now() + pause
+    )
 
 
 def _named() -> QuerySet[ExplicitCache]:

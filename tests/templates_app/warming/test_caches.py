@@ -72,13 +72,15 @@ def test_a_cache_that_was_deleted_at_the_provider_is_replaced_at_its_next_extens
 
 def test_renders_stop_naming_a_deleted_cache_within_seconds_and_one_in_use_is_replaced(shared):
     publish(shared.admin, "topics", gemini_spec(), warm=True)
-    first = named(shared)
     shared.ask_every(60, 1)
-    shared.simulator.reset()
-    shared.wait(6)
-    assert named(shared) != first
-    shared.wait(6)
-    assert [named(shared)] == shared.simulator.stored_caches
+    for _ in range(2):
+        deleted = named(shared)
+        shared.simulator.reset()
+        shared.wait(3)
+        shared.wait(3)
+        assert named(shared) != deleted
+        shared.wait(6)
+        assert [named(shared)] == shared.simulator.stored_caches
 
 
 def test_one_call_checks_all_of_a_connections_caches_and_a_failed_one_pauses_the_checks(shared):
