@@ -33,6 +33,17 @@ def test_a_connection_closed_in_a_transaction_commits_nothing_and_is_not_used_ag
     assert not Team.objects.exists()
 
 
+@on_sqlite
+def test_a_half_read_query_does_not_keep_the_next_user_in_the_past(transactional_db):
+    Team.objects.bulk_create(Team(name="Old", slug=f"old-{number}") for number in range(9))
+    half_read = Team.objects.iterator(1)
+    next(half_read)
+    race(lambda: Team.objects.update(name="New"))
+    connection.close()
+    assert Team.objects.first().name == "New"
+    Team.objects.update(name="Newer")
+
+
 def test_an_answered_call_is_freed_without_a_collection(admin, monkeypatch):
     requests, make = [], Request.__init__
 
