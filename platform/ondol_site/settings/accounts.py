@@ -41,8 +41,10 @@ if ONDOL_OIDC_URL:
     _app = {
         "provider_id": "sso",
         "name": ONDOL_OIDC_NAME,
-        "client_id": env.str("ONDOL_OIDC_CLIENT_ID"),
-        "secret": env.str("ONDOL_OIDC_CLIENT_SECRET"),
+        "client_id": env.str("ONDOL_OIDC_CLIENT_ID", ""),
+        "secret": env.str("ONDOL_OIDC_CLIENT_SECRET", ""),
         "settings": {"server_url": ONDOL_OIDC_URL.rstrip("/"), "oauth_pkce_enabled": True},
     }
+    if not (_app["client_id"] and _app["secret"]):
+        raise SystemExit("ONDOL_OIDC_URL needs ONDOL_OIDC_CLIENT_ID and ONDOL_OIDC_CLIENT_SECRET too.")
     SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_app]}}

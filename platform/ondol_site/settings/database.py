@@ -2,15 +2,16 @@ from typing import Any
 
 from ondol_site.home import DATABASE_FILE
 
-from .environment import ONDOL_HOME, env
+from .environment import ONDOL_HOME, env, must_be, whole_number
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 _database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": ONDOL_HOME / DATABASE_FILE}
 if _url := env.str("DATABASE_URL", ""):
-    if not _url.startswith(("postgres://", "postgresql://", "sqlite://")):
-        raise SystemExit("DATABASE_URL must look like postgres://USER:PASSWORD@HOST:5432/NAME.")
-    _database = env.db_url_config(_url)
+    with must_be("DATABASE_URL", "like postgres://USER:PASSWORD@HOST:5432/NAME, with PASSWORD URL-encoded"):
+        if not _url.startswith(("postgres://", "postgresql://", "sqlite://")):
+            raise ValueError
+        _database = env.db_url_config(_url)
 
 if _database["ENGINE"].endswith("sqlite3"):
     _database["ENGINE"] = "ondol_site.backends.sqlite3"
@@ -32,7 +33,7 @@ else:
         "keepalives_idle": 5,
         "pool": {
             "min_size": 1,
-            "max_size": env.int("ONDOL_DATABASE_POOL_SIZE", 16),
+            "max_size": whole_number("ONDOL_DATABASE_POOL_SIZE", 16),
             # Only the first wait: see the backend.
             "timeout": 0.05,
             # Reconnect when asked. Backing off would leave us cut off long after the server is back.

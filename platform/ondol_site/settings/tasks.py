@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .environment import ONDOL_HOME, env
+from .environment import ONDOL_HOME, env, whole_number
 
 CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
     # Intervals count from beat's start, so give a daily job a crontab.
@@ -25,6 +25,8 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
 }
 
 CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "") or "filesystem://localhost"
+if "://" not in CELERY_BROKER_URL:
+    raise SystemExit("CELERY_BROKER_URL must be like redis://HOST:6379/0.")
 if CELERY_BROKER_URL.startswith("filesystem:"):
     CELERY_BROKER_TRANSPORT = "ondol_site.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
@@ -38,9 +40,9 @@ else:
 
 CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1, "interval_start": 0}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
-CELERY_TASK_DEFAULT_QUEUE: str = env.str("ONDOL_QUEUE", "ondol")
+CELERY_TASK_DEFAULT_QUEUE: str = env.str("ONDOL_QUEUE", "") or "ondol"
 CELERY_TASK_IGNORE_RESULT = True
 # Tasks wait on the network, so threads do as well as processes in a fraction of the memory.
 CELERY_WORKER_POOL = "threads"
-CELERY_WORKER_CONCURRENCY: int = env.int("ONDOL_TASK_THREADS", 16)
+CELERY_WORKER_CONCURRENCY: int = whole_number("ONDOL_TASK_THREADS", 16)
 CELERY_WORKER_REDIRECT_STDOUTS = False

@@ -1,3 +1,3 @@
-from .environment import env
+from .environment import whole_number
 
-ONDOL_USAGE_RETENTION_DAYS: int = max(1, env.int("ONDOL_USAGE_RETENTION_DAYS", 90))
+ONDOL_USAGE_RETENTION_DAYS: int = whole_number("ONDOL_USAGE_RETENTION_DAYS", 90)
