@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.conf import settings
 from django.core.management import CommandError, call_command
@@ -24,9 +24,17 @@ def migrate() -> None:
 
 
 def disconnect() -> None:
-    """Neither a connection nor a pool's threads survive a fork."""
+    """Before a fork, which no connection or pool survives, and before the exit."""
     connection.close()
     connection.close_pool()  # type: ignore[attr-defined]
+
+
+def fold_log() -> None:
+    """SQLite keeps the latest changes in a second file, until the last connection is closed in order."""
+    if connection.vendor == "sqlite":
+        with suppress(OperationalError):
+            connection.ensure_connection()
+        disconnect()
 
 
 @contextmanager

@@ -51,6 +51,7 @@ def test_a_backup_restores_every_row_under_another_secret(filled, tmp_path):
     with own_services() as env:
         new = Server(tmp_path / "new", env)
         new.run("restore", str(tmp_path / "backup"))
+        assert not list(new.home.glob("*-wal"))
         *rows, next_id = new.python(SHOW + NEXT_ID).splitlines()
         assert rows == filled.python(SHOW).splitlines()
         assert any("sk-kept" in row for row in rows)

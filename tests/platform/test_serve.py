@@ -5,7 +5,12 @@ import signal
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from io import StringIO
 
+from django.core.management import call_command, get_commands
+
+from templates_app.teams.models import Team
 from tests.support.server import Server, eventually, own_services
 
 
@@ -32,6 +37,7 @@ def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_
     assert server.process.wait(30) == 0
     eventually(lambda: not server.pids(), 5)
     assert "Traceback" not in server.output[noise:]
+    assert not list(server.home.glob("*-wal")), "A copy of the database's file would lack the latest changes."
 
 
 def test_no_child_outlives_a_killed_supervisor(own_server):
@@ -53,6 +59,22 @@ def test_createkey_prints_only_a_key_even_when_several_start_on_an_empty_home(tm
     for done in runs:
         assert re.fullmatch(r"ondol_\S+\n", done.stdout)
         assert done.stderr == ""
+
+
+def test_createkey_says_which_team_it_took_when_others_have_the_name(transactional_db):
+    by_slug = Team.objects.create(name="Renamed", slug="acme")
+    Team.objects.create(name="Acme", slug="acme-2")
+    said = StringIO()
+    key = call_command("createkey", team="acme", role="app", stdout=StringIO(), stderr=said)
+    assert key.startswith(f"ondol_{by_slug.pk}_")
+    assert said.getvalue() == "The key is for the team at /t/acme/. Others of that name: acme-2.\n"
+
+
+def test_help_and_version_are_ondols_own(tmp_path):
+    stopped = Server(tmp_path)
+    commands = re.findall(r"^  (\w+)", stopped.run("--help").stdout, re.MULTILINE)
+    assert sorted(commands) == sorted(name for name, app in get_commands().items() if app == "ondol_site")
+    assert stopped.run("--version").stdout.strip() == version("ondol-server")
 
 
 def test_an_unknown_host_name_is_told_what_to_set(server):

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
+from django.db import connection
 
 from ondol_site import database
 from ondol_site.processes import background, web
@@ -38,9 +39,8 @@ class Command(BaseCommand):
         run_apart(database.migrate)
         lines = [f"Ondol is running {' and '.join(roles)}."]
         if serves_web:
-            lines = [
-                f"Ondol is running at {settings.ONDOL_PUBLIC_URL}, with its data in {settings.ONDOL_HOME}"
-            ]
+            place = settings.ONDOL_HOME if connection.vendor == "sqlite" else "PostgreSQL"
+            lines = [f"Ondol is running at {settings.ONDOL_PUBLIC_URL}, with its data in {place}"]
             if path := setup_path():
                 lines += ["Create the first admin with this one-time link:", settings.ONDOL_PUBLIC_URL + path]
         database.disconnect()
@@ -56,3 +56,4 @@ class Command(BaseCommand):
         elif "beat" in roles:
             targets["beat"] = background.run_beat
         supervise(targets, is_ready, "\n".join(lines))
+        database.fold_log()
