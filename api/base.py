@@ -156,6 +156,9 @@ def _refuse_unknown(data: object, known: Collection[str]) -> None:
 
 def _refuse_other_type(field: object, value: object, name: str) -> None:
     """DRF would take 5.10 as the text "5.1", and "no" as false."""
+    if isinstance(field, ShortList) and isinstance(value, list):
+        for index, item in enumerate(value[: field.max_length]):
+            _refuse_other_type(field.child, item, f"{name}.{index}")
     for kind, types, wanted in _JSON_TYPES:
         if value is not None and isinstance(field, kind) and type(value) not in types:
             raise Invalid("invalid", f"`{name}` must be {wanted}.", attr=name)

@@ -60,6 +60,7 @@ def test_a_wrong_method_gets_the_error_body(admin):
         (b'{"name": 18446744073709551616}', 400, "limit of 64 bits"),
         (b"[1]", 400, "must be a JSON object"),
         (b'{"name": 5.10}', 400, "`name` must be a string"),
+        (b'{"name": "a", "tags": ["b", 5.10]}', 400, "`tags.1` must be a string"),
         (b"{}", 400, "`name`: This field is required"),
         (b"[" * 65 + b"]" * 65, 400, "64 levels"),
         (b"[" * 100_000 + b"]" * 100_000, 400, "64 levels"),
