@@ -120,9 +120,9 @@ class Release(_Data):
             if cache is None or cache.expires_at <= time.time():
                 continue
             slow = {
-                name: variables[name]
-                for name in inputs
-                if name in variables and inputs[name].tier <= point.tier
+                name: variables.get(name, each.declared.default)
+                for name, each in inputs.items()
+                if each.tier <= point.tier and (name in variables or each.declared.has_default)
             }
             prefix = renderer.warm(slow)
             if prefix and prefix.breakpoints[-1].fingerprint == point.fingerprint:

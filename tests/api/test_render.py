@@ -190,6 +190,17 @@ def test_a_gemini_cache_is_named_only_while_it_lives(editor):
     assert request(-1) == full["request"]
 
 
+def test_a_gemini_cache_is_named_for_a_slow_variable_left_at_its_default(editor):
+    variables = {"tone": {"changes": "rarely", "default": "kind"}}
+    spec = spec_of(LONG + "Be {{ tone }}. {{ post }}", model="gemini:gemini-3.8-flash", variables=variables)
+    publish(editor, "topics", spec)
+    bundle = fetch(editor)
+    fingerprint = bundle.renderer.warm({"tone": "kind"}).breakpoints[-1].fingerprint
+    cache = NamedCache(name="cachedContents/abc", expires_at=time.time() + 60)
+    named = bundle.model_copy(update={"caches": {fingerprint: cache}})
+    assert named.render(POST["variables"])["request"]["cachedContent"] == cache.name
+
+
 def test_rendering_a_bundle_needs_no_django_tokenizer_or_price_table():
     script = "import sys, ondol.release; print({'django', 'toktok', 'genai_prices'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -26,7 +26,7 @@ class Anthropic(Dialect):
     name = "anthropic"
     system_first = True
     marks_assistant = True
-    looks_back = True
+    look_back_blocks = 20
     cloud_option = "project"
 
     _keyed_settings = ("tools", "response_schema", "effort", "tool_choice")

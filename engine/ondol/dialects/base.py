@@ -33,8 +33,8 @@ class Dialect(Router, AnswerReader):
     """Whether system text travels in a field of its own, ahead of every other message."""
     marks_assistant: ClassVar[bool]
     """Whether a breakpoint may stand on assistant text."""
-    looks_back: ClassVar[bool]
-    """Whether a breakpoint also finds entries that earlier requests wrote a few blocks before it."""
+    look_back_blocks: ClassVar[int] = 1
+    """How many blocks a breakpoint searches for an earlier request's entry, with the one that it ends."""
 
     _keyed_settings: ClassVar[tuple[str, ...]]
     _keyed_extras: ClassVar[tuple[str, ...]]

@@ -29,7 +29,7 @@ class Bedrock(Dialect):
     name = "bedrock"
     system_first = True
     marks_assistant = True
-    looks_back = True
+    look_back_blocks = 20
 
     _keyed_settings = ("tools", "response_schema", "effort", "tool_choice")
     _keyed_extras = (

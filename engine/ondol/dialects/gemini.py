@@ -47,7 +47,6 @@ class Gemini(Dialect):
     name = "gemini"
     system_first = True
     marks_assistant = True  # Nothing is marked, so a prefix can end anywhere.
-    looks_back = True
     cloud_option = "project"
 
     _keyed_settings = ("tools", "tool_choice")

@@ -19,6 +19,7 @@ from ondol.spec import Spec
 
 _GEMINI = Gemini()
 _COLLECTION = "/v1beta/cachedContents"
+_LARGEST_PAGE = 1000
 # A request that names a cache is refused if it has any of these too.
 _CACHE_ONLY = ("systemInstruction", "tools", "toolConfig")
 _NAME = re.compile(r"(projects/[\w:-][\w.:-]*/locations/[\w-]+/)?cachedContents/[\w-]+", re.ASCII)
@@ -61,8 +62,8 @@ def delete(name: str) -> Call:
 
 def listing(page_token: str | None = None) -> Call:
     """The answer has `cachedContents`, each for `read_cache`, and `nextPageToken` if there are more."""
-    query = f"?{urlencode({'pageToken': page_token})}" if page_token else ""
-    return Call("GET", _COLLECTION + query, None)
+    query = {"pageSize": _LARGEST_PAGE, **({"pageToken": page_token} if page_token else {})}
+    return Call("GET", f"{_COLLECTION}?{urlencode(query)}", None)
 
 
 def read_cache(answer: Any) -> Cache:

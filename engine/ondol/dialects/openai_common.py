@@ -20,7 +20,6 @@ SMALLEST_OUTPUT_CAP = 16
 class OpenAiDialect(Dialect):
     system_first = False
     marks_assistant = False
-    looks_back = False
     cloud_option = "azure"
     _enforces_strict_tools: ClassVar[bool] = True
 

@@ -41,19 +41,21 @@ Cell = TextCell | Native | Json
 
 
 class Draft:
-    __slots__ = ("cells", "dialect", "ends", "model")
+    __slots__ = ("cells", "dialect", "ends", "model", "size")
 
     def __init__(
-        self, dialect: Dialect, model: Model, cells: list[Cell], ends: list[tuple[int, Tier]]
+        self, dialect: Dialect, model: Model, cells: list[Cell], ends: list[tuple[int, Tier]], size: int = 0
     ) -> None:
         self.dialect = dialect
         self.model = model
         self.cells = cells
         self.ends = ends
         """The last cell of each prefix. The fixed one may end with the `TOOLS`, until fixed text follows."""
+        self.size = size
+        """The characters rendered so far."""
 
     def copy(self) -> "Draft":
-        return Draft(self.dialect, self.model, self.cells.copy(), self.ends.copy())
+        return Draft(self.dialect, self.model, self.cells.copy(), self.ends.copy(), self.size)
 
     def end_prefix(self, tier: Tier) -> None:
         """End a prefix at the last place that can be marked, if one has come since the prefix before."""
@@ -63,15 +65,17 @@ class Draft:
             return
         if tier == Tier.FIXED:
             self.ends.clear()
-        if tier == Tier.HISTORY and self.model.markers and not self.dialect.looks_back:
+        if tier == Tier.HISTORY and self.model.markers:
             self._mark_previous_history(start, end)
         self.ends.append((end, tier))
 
     def _mark_previous_history(self, start: int, end: int) -> None:
-        """For a provider that reads only at a request's own markers: mark the last request's end too."""
+        """Mark the last request's end too, unless the provider looks back that far from the new marker."""
         reply = self._last(_is_from_model, start, end + 1) or start
         previous = self._last(self._is_markable, start, reply)
-        if previous is not None:
+        if previous is None:
+            return
+        if sum(map(_count_blocks, self.cells[previous + 1 : end + 1])) >= self.dialect.look_back_blocks:
             del self.ends[limits.BREAKPOINTS - 2 :]
             self.ends.append((previous, Tier.HISTORY))
 
@@ -160,6 +164,11 @@ class Draft:
                 break
             run.append(cell)
         return run
+
+
+def _count_blocks(cell: Cell) -> int:
+    content = cell.message.get("content") if isinstance(cell, Native) else None
+    return len(content) if isinstance(content, list) else 1
 
 
 def _is_from_model(cell: Cell) -> bool:

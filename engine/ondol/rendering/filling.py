@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import orjson
+
 from ondol import limits
 from ondol.compiler import CompiledMessage, Plan
 from ondol.errors import RenderError
@@ -29,7 +31,7 @@ def fill(
     """Adds `stretches` to the draft. None of them is faster than `up_to`."""
     computed: dict[int, Iterator[str]] = {}
     budget = None
-    size = 0
+    placed = set()
     for stretch in stretches:
         index, message = stretch.index, stretch.message
         if isinstance(message, CompiledMessage):
@@ -43,12 +45,17 @@ def fill(
                 else:
                     text = to_text(values.get(part.variable)) if part.is_bare else next(computed[index])
                 texts.append(text)
-                size += len(text)
-                if size > limits.RENDERED_CHARACTERS:
+                draft.size += len(text)
+                if draft.size > limits.RENDERED_CHARACTERS:
                     raise RenderError("limit_exceeded", _TOO_LARGE, attr="variables")
             draft.cells.append(TextCell(index, message.role, "".join(texts)))
         else:
             name = message.placeholder
+            if name in placed:  # Once, it is no larger than it came. Repeated, it could fill the memory.
+                draft.size += len(orjson.dumps(values.get(name)))
+                if draft.size > limits.RENDERED_CHARACTERS:
+                    raise RenderError("limit_exceeded", _TOO_LARGE, attr=f"variables.{name}")
+            placed.add(name)
             draft.cells += history_cells(name, values.get(name), draft.dialect, warnings)
         if stretch.ends_prefix:
             draft.end_prefix(stretch.tier)

@@ -110,6 +110,17 @@ def test_a_histories_previous_end_has_the_fingerprint_that_it_had_then():
     assert renderer.render({"history": [user("other"), *history[1:]]}).breakpoints[1] != now[1]
 
 
+@pytest.mark.parametrize("dialect", ["anthropic", "bedrock"])
+@pytest.mark.parametrize(("calls", "marks_it"), [(9, False), (10, True)])
+def test_claude_marks_the_previous_end_once_it_is_past_the_look_back(dialect, calls, marks_it):
+    renderer = renderer_of(system("Fixed"), HISTORY, model=MODELS[dialect])
+    step = [each | {"content": each["content"][-1:] * calls} for each in NATIVE[dialect][1:]]
+    then = renderer.render({"history": [user("Go")]}).breakpoints
+    now = renderer.render({"history": [user("Go"), *step]})
+    assert (then[-1] in now.breakpoints) == marks_it
+    assert_valid(dialect, now.path, now.request)
+
+
 def test_a_histories_own_markers_are_dropped_with_a_warning():
     marked = {
         "role": "user",

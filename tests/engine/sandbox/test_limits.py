@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ondol.errors import SpecError
-from tests.support.engine import plan_of, text_of
+from ondol.errors import RenderError, SpecError
+from tests.support.engine import HISTORY, plan_of, renderer_of, text_of, user
 
 DOUBLING = (
     "{% set ns = namespace(v=SEED) %}{% for i in range(ONE * 60) %}{% set ns.v = STEP %}"
@@ -130,6 +130,22 @@ def test_a_value_built_up_in_a_loop_is_charged_for_its_last_state_only(start, st
         f"{{% for row in rows %}}{{% set ns.all = ns.all {step} %}}{{% endfor %}}{{{{ ns.all|length }}}}"
     )
     assert text_of(source, {"rows": ["x" * 300] * turns}) == str(length)
+
+
+def test_a_repeated_placeholder_counts_as_rendered_text():
+    history = [user("x" * 1_000_000)]
+    assert renderer_of(HISTORY, HISTORY).render({"history": history})
+    with pytest.raises(RenderError, match="32 MB"):
+        renderer_of(*[HISTORY] * 40).render({"history": history})
+    with pytest.raises(RenderError, match="32 MB"):
+        renderer_of(*[HISTORY] * 40, variables={"history": {"value": history}})
+
+
+def test_the_prefix_and_the_tail_share_one_limit():
+    text = "x" * 1_000_000
+    renderer = renderer_of("{{ fixed }}" * 20 + "{{ q }}" * 20, variables={"fixed": {"value": text}})
+    with pytest.raises(RenderError, match="32 MB"):
+        renderer.render({"q": text})
 
 
 def test_large_honest_work_stays_within_the_limits():
