@@ -143,10 +143,49 @@ def test_a_value_that_a_branch_hides_stays_hidden(source):
         [system("{% set q = name %}\nUser: {{ q }}\n\nLONG"), HISTORY, user("{{ q }}")],
         [system("User: {{ name }}\n\nLONG"), user("{% set name = 'Bot' %}LONG")],
         [system("{% set x = a %}Be {{ x }}."), system("{% set x = b %}Be {{ x }}. LONG"), user("Go")],
+        [user("{% set n = namespace(v=0) %}{% for x in xs %}{% set n.v = x %}-{% endfor %}LONG {{ n.v }}")],
+        [user("{% set c = cycler(1, 2) %}{% if a %}{{ c.next() ~ a }}{% endif %} LONG {{ c.next() }}")],
+        [user("{% set n = 0 %}{% if a %}{% set n = 1 %}{{ a }}{% endif %} LONG {{ n }}")],
+        [system("{% set n = 0 %}{% if true %}{% set n = 1 %}Hi{% endif %} {{ n ~ a }} LONG"), HISTORY],
     ],
 )
 def test_nothing_moves_to_where_its_names_mean_something_else(messages):
     assert {fix.kind for fix in fixes_of(report_of(*spelled_out(messages)))} == {"declare"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% filter escape %}LONG {{ q }} LONG{% endfilter %}",
+        "{% for doc in docs %}{{ doc }}{% else %}LONG {{ q }}{% endfor %}",
+        "{% if docs %}{% set held %}{{ q }}{% endset %}LONG {{ held | length }}{% endif %}",
+    ],
+)
+def test_no_value_is_taken_out_of_a_block_that_rewrites_or_hides_it(source):
+    fixes = fixes_of(report_of(source.replace("LONG", LONG), variables={"docs": RARELY}))
+    assert {fix.kind for fix in fixes} == {"declare"}
+
+
+def test_two_values_never_share_a_reference():
+    (message,) = fixed(user("See {{ q }}, {{ q | upper }} and {{ q_2 }}. LONG"))
+    assert message["content"].startswith("See <q/>, <q_2/> and <q_2_2/>. LONG")
+
+
+@pytest.mark.parametrize("examples", [1, 2])
+@pytest.mark.parametrize(("asked", "answered"), [("LONG", "Good"), ("Review", "LONG")])
+def test_a_variable_moves_to_the_question_and_not_into_an_example(examples, asked, answered):
+    shots = [user(asked), assistant(answered), *[user("Meh"), assistant("Bad")] * (examples - 1)]
+    assert fixed(system("Name: {{ name }}\n\nSort."), *shots, user("{{ q }}")) == [
+        system("Sort."),
+        *shots,
+        user("Name: {{ name }}\n\n{{ q }}"),
+    ]
+
+
+@pytest.mark.parametrize("frame", ["```\n{}\n```", "<example>\n{}\n</example>"])
+def test_a_variable_does_not_move_into_code_or_an_element(frame):
+    text = frame.format("LONG\n\nBy {{ author }}")
+    assert fixed(user(f"Q: {{{{ q }}}}\n\n{text}")) == [user(f"{text}\n\nQ: {{{{ q }}}}")]
 
 
 def test_a_delimiter_in_examples_is_declared_and_not_referred_to():
@@ -255,7 +294,7 @@ def test_nothing_moves_past_a_statement_that_would_change_its_value():
 
 def test_fixes_of_generated_templates_compile_and_lose_no_value():
     offered = 0
-    for seed in range(100):
+    for seed in range(110):
         generator = Generator(seed)
         spec = generator.spec(MODELS["anthropic"])
         spec["messages"][-1]["content"] += f"\n\n{LONG}"

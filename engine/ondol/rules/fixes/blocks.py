@@ -73,7 +73,7 @@ class Blocks:
     def place_for_variables(self, after: int, next_variable: Bounds | None) -> int:
         """Ahead of the variables that are at the end already, or of a closing cue such as `Answer:`."""
         for start in self._starts_of_lead_in(next_variable) if next_variable else ():
-            if start > after:
+            if start > after and self._is_whole((start, len(self._prose))):
                 return start
         cue = _CLOSING_CUE.search(self._prose, max(after, len(self._prose) - _LEAD_IN_CHARACTERS))
         return cue.start() if cue and cue.start() > after else len(self._prose)

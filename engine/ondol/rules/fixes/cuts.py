@@ -33,6 +33,7 @@ class Cuts:
         self._tag_of_value: dict[str, str] = {}
         self._at_the_end: set[str] = set()
         self._name_uses: Counter[str] = Counter()
+        self._tags: set[str] = set()
         self._movable: dict[int, set[int]] = defaultdict(set)
         for unit in [] if by_reference else leaving:
             self._movable[unit.index].add(unit.bounds[0])
@@ -93,8 +94,12 @@ class Cuts:
 
     def _new_tag(self, value: str, variable: str) -> str:
         name = match[1].replace(".", "_") if (match := _DOTTED_NAME.match(value)) else variable
-        self._name_uses[name] += 1
-        return name if self._name_uses[name] == 1 else f"{name}_{self._name_uses[name]}"
+        tag = name
+        while tag in self._tags:
+            self._name_uses[name] += 1
+            tag = f"{name}_{self._name_uses[name] + 1}"
+        self._tags.add(tag)
+        return tag
 
 
 def _under_its_conditions(unit: Unit, around: nodes.Node, part: nodes.Node, text: str) -> str:

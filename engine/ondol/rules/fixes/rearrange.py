@@ -14,6 +14,7 @@ from ondol.compiler.tree import literal_text
 from ondol.jsontext import Json
 from ondol.rules.fixes.cuts import Cuts
 from ondol.rules.fixes.units import Unit, Units
+from ondol.sandbox.environment import STATEFUL_GLOBALS
 from ondol.tiers import Tier
 
 
@@ -30,6 +31,13 @@ class _Destination(NamedTuple):
     """In the text of that message, or None for a new user message ahead of it."""
 
 
+class _Use(NamedTuple):
+    statement: nodes.Node
+    reads: set[str]
+    changes: set[str]
+    prints: bool
+
+
 def rearranged(units: Units, by_reference: bool) -> Rearranged | None:
     """None where nothing can move, or a move could change a value or the order of a conversation."""
     misplaced = units.misplaced
@@ -39,10 +47,10 @@ def rearranged(units: Units, by_reference: bool) -> Rearranged | None:
         return None
     if any(unit.is_history for unit in placeholders) and any(unit.is_history for unit in units.after_anchor):
         return None
-    if not all(map(_keeps_values, _by_message(texts))):
-        return None
 
-    destination = _destination(units, {unit.message.role for unit in texts})
+    destination = _destination(units, texts)
+    if not all(_keeps_values(leaving, destination) for leaving in _by_message(texts)):
+        return None
     definitions = _carried_definitions(units, _by_message(texts), destination)
     if definitions is None:
         return None
@@ -63,21 +71,34 @@ def _by_message(units: list[Unit]) -> list[list[Unit]]:
     return list(groups.values())
 
 
-def _keeps_values(leaving: list[Unit]) -> bool:
-    """Whether no later statement of their message sets what these read, or passes on what they set."""
-    moving = {id(unit.statement): unit for unit in leaving}
-    moved_reads, moved_sets = set[str](), set[str]()
-    for statement in leaving[0].message.body:
+def _uses(message: CompiledMessage) -> list[_Use]:
+    """All that can change in place counts as one name, `STATE`, since a namespace may go by several."""
+    uses, stateful = [], {STATE, *STATEFUL_GLOBALS}
+    for statement in message.body:
         if literal_text(statement) is not None:
             continue
-        unit = moving.get(id(statement))
-        names = unit.names if unit else names_in([statement])
-        reads = {read.name for read in names.reads}
-        changes = (names.sets | reads) if STATE in reads else names.sets
-        if unit:
+        names = names_in([statement])
+        reads, changes = {read.name for read in names.reads}, names.sets
+        if reads & stateful:
+            stateful |= names.sets
+            reads.add(STATE)
+            changes = changes | {STATE} if names.may_change_state else changes
+        uses.append(_Use(statement, reads, changes, names.prints))
+    return uses
+
+
+def _keeps_values(leaving: list[Unit], destination: _Destination) -> bool:
+    """Whether no statement that these move past changes what they use, or uses what they change."""
+    first, moving = leaving[0], {id(unit.statement) for unit in leaving}
+    stop = destination.offset if destination.message == first.index else None
+    moved_reads, moved_changes = set[str](), set[str]()
+    for statement, reads, changes, _ in _uses(first.message):
+        if id(statement) in moving:
             moved_reads |= reads
-            moved_sets |= names.sets
-        elif moved_reads & changes or (moved_sets & reads and not names.prints):
+            moved_changes |= changes
+        elif stop is not None and first.bounds_of(statement)[0] >= stop:
+            break
+        elif moved_reads & changes or moved_changes & (reads | changes):
             return False
     return True
 
@@ -95,6 +116,8 @@ def _carried_definitions(units: Units, groups: list[list[Unit]], destination: _D
             sets, reads = names.sets if destination.offset else set(), {read.name for read in names.reads}
     for leaving in groups:
         definitions = _definitions(leaving)
+        if definitions is None:
+            return None
         names = names_in([*definitions, *(unit.statement for unit in leaving)])
         own_reads = {read.name for read in names.reads} - {STATE}
         if names.sets & (sets | reads) or own_reads & sets:
@@ -105,38 +128,57 @@ def _carried_definitions(units: Units, groups: list[list[Unit]], destination: _D
     return text
 
 
-def _definitions(leaving: list[Unit]) -> list[nodes.Node]:
-    """The `set` and `macro` statements that text needs once it leaves its message."""
-    first = leaving[0]
-    wanted = {read.name for unit in leaving for read in unit.names.reads}
+def _definitions(leaving: list[Unit]) -> list[nodes.Node] | None:
+    """The `set` and `macro` statements that text needs once it leaves its message. None if one prints too."""
+    moving, wanted = {id(unit.statement) for unit in leaving}, set[str]()
     needed: list[nodes.Node] = []
-    for statement in reversed(first.message.body):
-        if isinstance(statement, nodes.Output):
-            continue
-        names = names_in([statement])
-        reads = {read.name for read in names.reads}
-        if not names.prints and (wanted & names.sets or (wanted & reads and STATE in reads)):
+    for statement, reads, changes, prints in reversed(_uses(leaving[0].message)):
+        if id(statement) in moving:
+            wanted |= reads
+        elif wanted & changes:
+            if prints:
+                return None
             needed.append(statement)
             wanted |= reads
     return needed[::-1]
 
 
-def _destination(units: Units, roles: set[str]) -> _Destination:
+def _destination(units: Units, texts: list[Unit]) -> _Destination:
     anchor, messages = units.anchor, units.survey.plan.messages
     assert anchor
     last = next((unit for unit in reversed(units.after_anchor) if unit.is_history), anchor)
-    if last.statement and (anchor.message.role == "user" or roles == {anchor.message.role}):
+    all_roles = [getattr(message, "role", None) for message in messages]
+    question = _open_question(all_roles, last.index)
+    is_example = question is not None and "assistant" in all_roles[last.index : question]
+    # An example that has its answer takes in no text from other messages.
+    if last.statement and (
+        all(
+            unit.index == anchor.index or unit.message.role == anchor.message.role == "system"
+            for unit in texts
+        )
+        or (anchor.message.role == "user" and not is_example)
+    ):
         same_message = [unit for unit in units.after_anchor if unit.index == anchor.index]
         following = next((unit.bounds for unit in same_message if unit.tier == Tier.REQUEST), None)
         after = anchor.bounds[0 if anchor.tier == Tier.FIXED else 1]
         return _Destination(
             anchor.index, units.blocks_of(anchor.message).place_for_variables(after, following)
         )
-    all_roles = [getattr(message, "role", None) for message in messages]
-    if "user" in all_roles[last.index + 1 :]:
-        return _Destination(all_roles.index("user", last.index + 1), 0)
+    if question is not None:
+        return _Destination(question, 0)
     ends_with_prefill = all_roles[-1] == "assistant"
     return _Destination(max(len(messages) - ends_with_prefill, last.index + 1), None)
+
+
+def _open_question(roles: list[str | None], after: int) -> int | None:
+    """The first of the user messages past `after` that follow the last example's answer."""
+    question = None
+    for index in range(len(roles) - 1, after, -1):
+        if roles[index] == "user":
+            question = index
+        elif roles[index] == "assistant" and question is not None:
+            break
+    return question
 
 
 def _rewritten(

@@ -1,6 +1,7 @@
 """A prompt as the things that a fix can move: each message's top-level statements, and placeholders."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -14,6 +15,7 @@ from ondol.rules.survey import Item, Survey
 from ondol.tiers import Tier
 
 _LABEL_TOKENS = 12
+_SPACING_FILTERS = ("trim", "indent")
 
 
 @dataclass(eq=False)
@@ -77,7 +79,7 @@ class Unit:
         from_outside = {read.offset for read in self.names.reads if read.name in plan.inputs}
         fast = {read.offset: read.name for read in self.names.reads if read.name in self.variables}
         prints, covered = [], set()
-        for output in find_all([self.statement], nodes.Output):
+        for output in _printed_as_they_are([self.statement]):
             offsets = {name.lineno for name in find_all([output], nodes.Name)}
             if (
                 offsets & fast.keys()
@@ -87,6 +89,20 @@ class Unit:
                 prints.append(output)
                 covered |= offsets
         return prints if covered >= fast.keys() and set(fast.values()) == set(self.variables) else []
+
+
+def _printed_as_they_are(body: list[nodes.Node]) -> Iterator[nodes.Output]:
+    """Not what a macro or a `set` captures, a loop's `else` hides, or a filter such as `escape` rewrites."""
+    for statement in body:
+        match statement:
+            case nodes.Output():
+                yield statement
+            case nodes.If():
+                yield from _printed_as_they_are([*statement.body, *statement.elif_, *statement.else_])
+            case nodes.For() | nodes.With():
+                yield from _printed_as_they_are(statement.body)
+            case nodes.FilterBlock(filter=nodes.Filter(node=None, name=name)) if name in _SPACING_FILTERS:
+                yield from _printed_as_they_are(statement.body)
 
 
 class Units:
