@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections import Counter
+import textwrap
+from collections import Counter, defaultdict
 from typing import Any
 
 from ondol import limits
@@ -14,6 +15,7 @@ SDK_METHOD = r"\b(?:messages|completions|responses)(?:\.with_\w++)?\.(?:create|s
 
 _ADVICE = "Give the JSON that it sends, a curl command, or a Python SDK's call with its text written out."
 _TEXT_FIELDS = ("system", "instructions", "input", "content", "text")
+_DOTTED = re.compile(r"[\w.]{1,100}")
 
 
 class _Computed(Exception):
@@ -47,7 +49,7 @@ def _body(call: ast.Call, values: "_Values", notes: list[str]) -> Json:
     for argument in call.keywords:
         name = argument.arg or "**"
         try:
-            value = values.of(argument.value, is_text=name in _TEXT_FIELDS)
+            value = values.of(argument.value, name if name in ("**", *PROMPT_FIELDS) else None)
             body |= value if name in ("**", "extra_body") and isinstance(value, dict) else {name: value}
         except _Computed:
             if name == "**" or name in PROMPT_FIELDS:
@@ -64,24 +66,31 @@ class _Values:
     """Literals, and the names that are set once and never touched again."""
 
     def __init__(self, nodes: list[ast.AST]) -> None:
-        touches, assigned = Counter[str](), {}
+        stores, touched = Counter[str](), set[str]()
+        self._assigned: dict[str, list[ast.expr]] = defaultdict(list)
         for node in nodes:
             match node:
                 case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
                     ast.Name(name), _, ast.expr() as value
                 ):
-                    assigned[name] = value
-                case (
-                    ast.Name(name, ast.Store())
-                    | ast.arg(name)
-                    | ast.Attribute(ast.Name(name))
-                    | ast.Subscript(ast.Name(name))
-                ):
-                    touches[name] += 1
-        self._constants = {name: value for name, value in assigned.items() if touches[name] == 1}
+                    self._assigned[name].append(value)
+                case ast.AugAssign(ast.Name(name), _, value):
+                    self._assigned[name].append(value)
+                    stores[name] += 1  # It had a value before.
+                case ast.Name(name, ast.Store()) | ast.arg(name):
+                    stores[name] += 1
+                case ast.Attribute(ast.Name(name)) | ast.Subscript(ast.Name(name)):
+                    touched.add(name)
+        self._constants = {
+            name: values[0]
+            for name, values in self._assigned.items()
+            if stores[name] == 1
+            and (name not in touched or isinstance(values[0], ast.Constant | ast.JoinedStr))
+        }
         self._room = limits.SOURCE_BYTES
 
-    def of(self, node: ast.expr | None, is_text: bool = False) -> Any:
+    def of(self, node: ast.expr | None, field: str | None = None) -> Any:
+        """`field` is the key that the node stands under. None among settings, which hold no variables."""
         # Names that repeat each other can stand for far more than the code's own length.
         self._room -= 20 + len(str(node.value)) if isinstance(node, ast.Constant) else 20
         if self._room < 0:
@@ -92,32 +101,70 @@ class _Values:
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
                 return -number
             case ast.List(items) | ast.Tuple(items):
-                return [self.of(item) for item in items]
+                return [self.of(item, field and "messages") for item in items]
             case ast.Dict(keys, items):
                 names = [str(self.of(key)) for key in keys]
+                inner = PROMPT_FIELDS if field == "**" else _TEXT_FIELDS if field else ()
                 return {
-                    name: self.of(item, name in _TEXT_FIELDS) for name, item in zip(names, items, strict=True)
+                    name: self.of(item, name if name in inner else None)
+                    for name, item in zip(names, items, strict=True)
                 }
-            case ast.JoinedStr(parts) if is_text:
-                return self._joined(parts)
-            case ast.BinOp(left, ast.Add(), right) if is_text:
-                return self._joined([left, right])
-            case ast.FormattedValue(value, -1, None):
-                return self.of(value, is_text)
             case ast.Name(name):
-                return self._named(name, is_text)
+                return self._named(name, field)
+            case ast.expr() if field in _TEXT_FIELDS:
+                return self._text(node)
         raise _Computed
 
-    def _named(self, name: str, is_text: bool) -> Any:
+    def _named(self, name: str, field: str | None) -> Any:
         try:
-            return self.of(self._constants.get(name), is_text)
+            return self.of(self._constants.get(name), field)
         except _Computed:
-            if is_text and not isinstance(self._constants.get(name), ast.List):
+            # A variable in place of what the code has written out would lose it.
+            is_list = isinstance(self._constants.get(name), ast.List)
+            if field in _TEXT_FIELDS and not is_list and not self._holds_text(ast.Name(name), set()):
                 return f"{{{{{name}}}}}"
             raise
 
+    def _text(self, node: ast.expr) -> str:
+        match node:
+            case ast.JoinedStr(parts):
+                return self._joined(parts)
+            case ast.BinOp(left, ast.Add(), right):
+                return self._joined([left, right])
+            case ast.FormattedValue(ast.Attribute() as value, -1, None) if _DOTTED.fullmatch(
+                name := ast.unparse(value)
+            ):
+                return f"{{{{{name}}}}}"
+            case ast.FormattedValue(value, -1, None):
+                return self._joined([value])
+            case ast.Call(ast.Attribute(value, "strip"), [], []):
+                return self._joined([value]).strip()
+            case ast.Call(ast.Attribute(_, "dedent") | ast.Name("dedent"), [value], []):
+                return textwrap.dedent(self._joined([value]))
+        raise _Computed
+
     def _joined(self, parts: list[ast.expr]) -> str:
-        texts = [self.of(part, is_text=True) for part in parts]
+        texts = [self.of(part, "text") for part in parts]
         if not all(isinstance(text, str | int) for text in texts):
             raise _Computed
         return "".join(map(str, texts))
+
+    def _holds_text(self, node: ast.expr, seen: set[str]) -> bool:
+        """Whether it is made from text that stands in the code, as `"Hi {}".format(name)` is."""
+        match node:
+            case ast.Constant(str(text)):
+                return bool(text.strip())
+            case ast.Name(name) if name not in seen:
+                seen.add(name)
+                parts = self._assigned.get(name, [])
+            case ast.JoinedStr(parts):
+                pass
+            case ast.BinOp(left, ast.Add() | ast.Mod(), right) | ast.IfExp(_, left, right):
+                parts = [left, right]
+            case ast.Call(ast.Attribute(_, "dedent") | ast.Name("dedent"), [value]) | ast.Call(
+                ast.Attribute(value)
+            ):
+                parts = [value]
+            case _:
+                return False
+        return any(self._holds_text(part, seen) for part in parts)

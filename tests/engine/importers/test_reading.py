@@ -228,6 +228,32 @@ def ask(post, town):
     ]
 
 
+@pytest.mark.parametrize(
+    ("code", "content"),
+    [
+        ('text = f"Sort {post.body} well."', "Sort {{ post_body }} well."),
+        ('text = textwrap.dedent("""\n  Sort.\n  Be kind.\n""").strip()', "Sort.\nBe kind."),
+        ('text = "Sort."\nprint(text.upper())', "Sort."),
+        ('text = input("Your post: ").strip()', "{{ text }}"),
+        ('text = "\\n".join(posts)', "{{ text }}"),
+    ],
+)
+def test_text_that_python_code_writes_out_is_kept(code, content):
+    template = only("pasted.txt", f"{code}\nc.responses.create(input=text)")
+    assert template.versions[0].spec["messages"] == [{"role": "user", "content": content}]
+
+
+def test_a_python_name_among_settings_is_no_variable():
+    tools = "[{'name': 'save', 'parameters': {'properties': {'text': SCHEMA}}}]"
+    template = only(
+        "pasted.txt", f"c.responses.create(model='gpt-6-sol', input=q, text=config, tools={tools})"
+    )
+    assert template.versions[0].spec.keys() == {"model", "messages"}
+    assert template.notes[:2] == [
+        f"`{name}` is left out: the program computes it." for name in ("text", "tools")
+    ]
+
+
 def test_a_prompt_that_quotes_code_stays_a_prompt():
     text = (
         f"# Support\nYou help with our API, such as:\ncurl https://example.com -d {BODY}\nc.messages.create()"
@@ -277,6 +303,8 @@ def test_no_key_comes_along_and_line_ends_change_nothing():
         ("a.txt", "{model: 'a', messages: []}", "not valid JSON"),
         ("a.json", {"messages": [{"role": "user", "content": [{"type": "text"}]}]}, "must be text"),
         ("a.txt", "m = []\nm.append(a)\nc.messages.create(messages=m)", "Line 3: The program computes"),
+        ("a.txt", "a = 'Hi {}'\nb = a.format(c)\nc.responses.create(input=b)", "computes `input`"),
+        ("a.txt", "import a\na += 'Be kind.'\nc.responses.create(input=a)", "computes `input`"),
         ("a.txt", "c.responses.create(input='\\ud800')", "not valid JSON data"),
         ("a.txt", f"Invoke-RestMethod -Headers @{{key='sk-proj-{'a' * 30}'}}", "holds a provider's key"),
         pytest.param("a.txt", f"c.responses.create(input={'a+' * 50_000}a)", "too deep", id="deep"),
