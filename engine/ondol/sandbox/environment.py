@@ -98,9 +98,7 @@ class Sandbox(SandboxedEnvironment):
 
     # The generated code calls the rest.
 
-    def text(self, value: object) -> str:
-        text = to_text(value)
-        return current_budget.get().made(text) if isinstance(value, (list, tuple, dict)) else text
+    text = staticmethod(to_text)
 
     def print(self, value: object) -> str:
         return current_budget.get().print(value if isinstance(value, str) else self.text(value))

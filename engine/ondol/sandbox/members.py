@@ -11,7 +11,7 @@ from jinja2.utils import Cycler, Namespace, missing
 
 from ondol.sandbox import costs
 from ondol.sandbox.budget import check_steps, current_budget
-from ondol.sandbox.printing import formattable, join, padding_of
+from ondol.sandbox.printing import LONGEST_ESCAPE, formattable, join, padding_of
 
 _STRING_METHODS: dict[str, costs.Estimate] = {
     **dict.fromkeys(["capitalize", "casefold", "lower", "swapcase", "title", "upper"], costs.weight),
@@ -80,6 +80,11 @@ class _Formatter(SandboxedFormatter):
     def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, str]:
         value, key = super().get_field(field_name, args, kwargs)
         return formattable(value), key
+
+    def convert_field(self, value: Any, conversion: str | None) -> Any:
+        if conversion in ("r", "a"):
+            current_budget.get().afford(LONGEST_ESCAPE * costs.weight(value))
+        return super().convert_field(value, conversion)
 
     def format_field(self, value: Any, format_spec: str) -> Any:
         budget = current_budget.get()

@@ -8,10 +8,15 @@ from typing import Any, NoReturn
 from jinja2 import Undefined
 
 from ondol import limits
-from ondol.sandbox.budget import current_budget
+from ondol.sandbox.budget import Budget, current_budget
+
+LONGEST_ESCAPE = len(r"\U0010ffff")
 
 _DIGITS = re.compile(r"\d+")
-_PERCENT_FIELD = re.compile(r"%(?:\(.*?\))?([-#+ *.\d]*)", re.DOTALL)
+_PERCENT_FIELD = re.compile(r"%(?:\(.*?\))?([-#+ *.\d]*[hlL]?[ra]?)", re.DOTALL)
+_CONTROLS = "".join(chr(code) for code in range(32) if chr(code) not in "\b\f\n\r\t")
+_A_CONTROL = re.compile(f"[{_CONTROLS}]")
+_ESCAPES_MATTER_FROM = 4 * limits.MB
 
 
 def to_text(value: object) -> str:
@@ -21,14 +26,17 @@ def to_text(value: object) -> str:
         return str(value)
     if value is None or isinstance(value, Undefined):
         return ""
-    return to_json(value)
+    text, budget = to_json(value), current_budget.get(None)  # A bare variable is printed without one.
+    return budget.made(text) if budget and isinstance(value, (list, tuple, dict)) else text
 
 
 def to_json(value: object, indent: int | str | None = None) -> str:
     encoder = json.JSONEncoder(ensure_ascii=False, sort_keys=True, indent=indent, default=_not_data)
-    if indent is None:
+    budget = current_budget.get(None)
+    if budget and (weight := budget.weigh(value)) > _ESCAPES_MATTER_FROM:
+        budget.afford(weight + _escapes(value, budget))
+    if indent is None or budget is None:
         return encoder.encode(value)
-    budget = current_budget.get()
     budget.afford(limits.NESTING * (indent if isinstance(indent, int) else len(indent)))
     chunks, size = [], 0
     for chunk in encoder.iterencode(value):
@@ -36,6 +44,20 @@ def to_json(value: object, indent: int | str | None = None) -> str:
         budget.afford(size)
         chunks.append(chunk)
     return "".join(chunks)
+
+
+def _escapes(value: object, budget: Budget) -> int:
+    """The characters that JSON adds to its strings: `\\u0000` is six for one."""
+    if isinstance(value, str):
+        added = sum(map(value.count, '"\\\b\f\n\r\t'))
+        return added + 5 * sum(map(value.count, _CONTROLS)) if _A_CONTROL.search(value) else added
+    if not isinstance(value, (list, tuple, dict)):
+        return 0
+    added = 0
+    for item in [*value, *value.values()] if isinstance(value, dict) else value:
+        budget.tick()
+        added += _escapes(item, budget)
+    return added
 
 
 def join(items: Iterable[object], separator: str = "") -> str:
@@ -61,7 +83,8 @@ def percent_format(pattern: str, arguments: Any) -> str:
     specs = _PERCENT_FIELD.findall(pattern)
     if any("*" in spec for spec in specs):
         raise ValueError("write the width in the format itself, not as `*`")
-    budget.afford(len(pattern) + budget.weigh(arguments) + sum(map(padding_of, specs)))
+    growth = LONGEST_ESCAPE if any(spec.endswith(("r", "a")) for spec in specs) else 1
+    budget.afford(len(pattern) + growth * budget.weigh(arguments) + sum(map(padding_of, specs)))
     if isinstance(arguments, tuple):
         return pattern % tuple(map(formattable, arguments))
     if isinstance(arguments, Mapping) and "%(" in pattern:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
+from io import StringIO
 from typing import Any
 
 from jinja2 import TemplateError, nodes
@@ -87,18 +88,18 @@ class Program:
 
 
 def _sections(outputs: Generator[int | str, None, None], budget: Budget) -> list[tuple[int, str]]:
-    sections: list[tuple[int, list[str]]] = []
-    texts: list[str] = []
+    sections: list[tuple[int, StringIO]] = []
+    text = StringIO()  # In a list, millions of short strings would take fifty times their length.
     for output in outputs:
         if isinstance(output, str):
-            texts.append(output)
+            text.write(output)
             budget.printed += len(output)
             if budget.printed > limits.RENDERED_CHARACTERS:
                 outputs.throw(too_much_text())  # From inside, so that it has the statement's place.
         else:
             budget.tick()
-            sections.append((output, texts := []))
-    return [(number, _encodable("".join(texts))) for number, texts in sections]
+            sections.append((output, text := StringIO()))
+    return [(number, _encodable(text.getvalue())) for number, text in sections]
 
 
 def _encodable(text: str) -> str:
