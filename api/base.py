@@ -78,6 +78,7 @@ class ApiView(APIView):
     renders = False
     """Whether it is on an application's request path, and so must not wait behind the team's other calls."""
     _seat: Seat | None = None
+    _has_filters = False
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
@@ -94,6 +95,13 @@ class ApiView(APIView):
 
     def get_renderer_context(self) -> dict[str, Any]:
         return {}  # DRF's would tie the answer to the view and the request again.
+
+    def check_permissions(self, request: Request) -> None:
+        """Roles are for the domain to check. This keeps `render?label=staging` from giving production."""
+        plain = request._request
+        if plain.META.get("QUERY_STRING") and plain.method not in ("GET", "HEAD") and plain.GET:
+            detail = "This call takes no query parameters. Its fields go in the JSON body."
+            raise Invalid("unknown_field", detail, attr=next(iter(plain.GET))[:100])
 
     def check_throttles(self, request: Request) -> None:
         plain = request._request
@@ -135,12 +143,15 @@ class ApiView(APIView):
             raise Invalid("invalid", detail, attr=attr) from None
 
     def query(self, shape: type[Shape]) -> Json:
+        self._has_filters = True
         given = self.request.query_params.dict()
         _refuse_unknown(given, dict.fromkeys([*shape._declared_fields, "limit", "offset"]))
         return _validated(shape, given)
 
     def page(self, rows: Any, shape: type[serializers.BaseSerializer[Any]]) -> Response:
         """One page of an ordered queryset or a list."""
+        if not self._has_filters:
+            self.query(Shape)
         paginator = self.pagination_class()
         page = paginator.paginate_queryset(rows, self.request)
         return paginator.get_paginated_response(shape(page, many=True, context={"actor": self.actor}).data)

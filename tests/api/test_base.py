@@ -85,10 +85,14 @@ def test_a_mistyped_field_is_named(editor):
     assert "title" in error["detail"]
 
 
-def test_a_mistyped_parameter_does_not_fall_back_on_production(editor):
+@pytest.mark.parametrize(
+    ("method", "path", "name"),
+    [("GET", "bundle", "lable"), ("POST", "render", "label"), ("GET", "versions", "label")],
+)
+def test_a_stray_parameter_does_not_fall_back_on_production(editor, method, path, name):
     publish(editor, "topics", spec_of("Hello"))
-    error = refusal(editor, "GET", "templates/topics/bundle?lable=staging", None, 400)
-    assert (error["code"], error["attr"]) == ("unknown_field", "lable")
+    error = refusal(editor, method, f"templates/topics/{path}?{name}=staging", None, 400)
+    assert (error["code"], error["attr"]) == ("unknown_field", name)
 
 
 @pytest.mark.parametrize(("fault", "status"), [(OperationalError("secret"), 503), (KeyError("secret"), 500)])
