@@ -36,8 +36,16 @@ def test_a_server_lives_through_the_death_of_any_child_and_ctrl_c_stops_all(own_
     os.killpg(server.process.pid, signal.SIGINT)
     assert server.process.wait(30) == 0
     eventually(lambda: not server.pids(), 5)
+    assert "Ctrl-C again" in server.output[noise:]
     assert "Traceback" not in server.output[noise:]
     assert not list(server.home.glob("*-wal")), "A copy of the database's file would lack the latest changes."
+
+
+def test_the_printed_link_works_on_the_host_that_was_given(tmp_path):
+    with Server(tmp_path, {}, "--host", "127.0.0.2", "--only", "web") as server:
+        server.url = f"http://127.0.0.2:{server.port}"
+        assert server.setup_url.startswith(server.url)
+        assert server.get(server.setup_url.removeprefix(server.url)).status_code == 200
 
 
 def test_no_child_outlives_a_killed_supervisor(own_server):

@@ -31,6 +31,8 @@ def settings_with(**variables):
         ("ONDOL_OIDC_URL", "https://id.example.com"),
         ("ONDOL_PUBLIC_URL", "ondol.example.com"),
         ("ONDOL_PUBLIC_URL", "https://ondol.example.com:port"),
+        ("ONDOL_ALLOWED_PRIVATE_HOSTS", "vllm.internal:8000"),
+        ("ONDOL_ALLOWED_PRIVATE_HOSTS", "127.0.0.1,10.0.0.0/99"),
         ("CELERY_BROKER_URL", "localhost:6379"),
         ("DATABASE_URL", "mysql://ondol@localhost/ondol"),
         ("DATABASE_URL", "postgres://ondol:hunter2/#@localhost/ondol"),
@@ -40,6 +42,13 @@ def test_a_wrong_setting_is_named_in_one_line(name, value):
     with pytest.raises(SystemExit, match=f"^{name} ") as stopped:
         settings_with(**{name: value})
     assert "hunter2" not in str(stopped.value)
+
+
+def test_private_hosts_are_names_addresses_and_networks():
+    entries = ["vllm.internal", "10.2.0.1/16", "[::1]", "fd00::/8"]
+    assert (
+        entries == settings_with(ONDOL_ALLOWED_PRIVATE_HOSTS=", ".join(entries)).ONDOL_ALLOWED_PRIVATE_HOSTS
+    )
 
 
 def test_an_empty_setting_is_its_default():

@@ -1,5 +1,6 @@
 """How Ondol is reached, and what it may reach."""
 
+from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from .environment import env, must_be, whole_number
@@ -7,6 +8,11 @@ from .environment import env, must_be, whole_number
 # The address that people type. Unless it is set, `serve` fills in the one that it listens on.
 ONDOL_PUBLIC_URL: str = (env.str("ONDOL_PUBLIC_URL", "") or "http://127.0.0.1:8000").strip().rstrip("/")
 ONDOL_ALLOWED_PRIVATE_HOSTS: list[str] = env.str("ONDOL_ALLOWED_PRIVATE_HOSTS", "").replace(",", " ").split()
+
+with must_be("ONDOL_ALLOWED_PRIVATE_HOSTS", "host names, addresses or networks, with no scheme, port or *"):
+    for _entry in ONDOL_ALLOWED_PRIVATE_HOSTS:
+        if not set(":/*").isdisjoint(_entry):
+            ip_network(_entry.strip("[]"), strict=False)
 
 with must_be("ONDOL_PUBLIC_URL", "a scheme and a host, such as https://ondol.example.com"):
     _public = urlsplit(ONDOL_PUBLIC_URL)

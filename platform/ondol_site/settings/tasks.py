@@ -45,4 +45,6 @@ CELERY_TASK_IGNORE_RESULT = True
 # Tasks wait on the network, so threads do as well as processes in a fraction of the memory.
 CELERY_WORKER_POOL = "threads"
 CELERY_WORKER_CONCURRENCY: int = whole_number("ONDOL_TASK_THREADS", 16)
+# No task of ours is acknowledged late, so this only spares the log a warning each time the broker is lost.
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_REDIRECT_STDOUTS = False

@@ -23,7 +23,7 @@ class Command(BaseCommand):
         database.migrate()
         try:
             actor = ensure_team(team)
-            _, token = create_key(actor, name, role)
+            token = create_key(actor, name, role)[1]
         except DomainError as error:
             raise CommandError(error.detail) from None
         namesakes = Team.objects.filter(name__iexact=team.strip()).exclude(pk=actor.team.pk)

@@ -34,7 +34,9 @@ class Command(BaseCommand):
         address = web.free_address(host, port) if serves_web else host
         if not os.environ.get("ONDOL_PUBLIC_URL"):
             name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-            settings.ONDOL_PUBLIC_URL = os.environ["ONDOL_PUBLIC_URL"] = f"http://{name}:{port}"
+            settings.ONDOL_PUBLIC_URL = f"http://{name}:{port}"
+            settings.CSRF_TRUSTED_ORIGINS = [settings.ONDOL_PUBLIC_URL]
+            settings.ALLOWED_HOSTS.append(name)
 
         run_apart(database.migrate)
         lines = [f"Ondol is running {' and '.join(roles)}."]
