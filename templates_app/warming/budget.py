@@ -98,7 +98,7 @@ def reserve(
 
 
 def settle(call: WarmCall, state: WarmCall.State, cost_usd: float | None) -> None:
-    """Saves the call's outcome. With an unknown cost, the whole reservation stays held."""
+    """Saves the call's outcome. With an unknown cost, `held_usd` stays as it is."""
     call.state, call.cost_usd = state, cost_usd
     if cost_usd is not None:
         call.held_usd = cost_usd

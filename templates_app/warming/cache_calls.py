@@ -4,6 +4,7 @@ Storage is charged to the budget in advance, up to the new expiry, by the call t
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
@@ -156,8 +157,11 @@ def _keep_created(prefix: Prefix, cache: ExplicitCache, call: WarmCall, made: wi
     cache.name, cache.tokens = made.name, made.tokens
     call.input_tokens = call.write_tokens = made.tokens
     call.error_code, call.detail, call.retry_at = "", "", None
-    rates = calls.rates_of(prefix, call.at, made.tokens or 0)
-    cost = _price(rates, made.tokens, made.tokens, ttl_seconds(call.ttl)) if rates and made.tokens else None
+    cost = None
+    if made.tokens:
+        amounts = (made.tokens, made.tokens, ttl_seconds(call.ttl))
+        rates = calls.rates_of(prefix, call.at, made.tokens)
+        cost, call.held_usd = _price(rates, *amounts) if rates else None, _most_usd(prefix, *amounts)
     return _keep(prefix, cache, call, WarmCall.State.CREATED, cost)
 
 
@@ -181,9 +185,10 @@ def _price(rates: Rates, created_tokens: int, held_tokens: int, seconds: float) 
 
 
 def _most_usd(prefix: Prefix, created_tokens: int, held_tokens: int, seconds: float) -> float:
-    amounts = (created_tokens, held_tokens, seconds)
-    most = _price(calls.highest_rates(prefix, held_tokens), *amounts)
-    return (_price(calls.DEAREST, *amounts) or 0.0) if most is None else most
+    rates = calls.highest_rates(prefix, held_tokens)
+    if rates.storage_per_hour is None:
+        rates = replace(rates, storage_per_hour=calls.DEAREST.storage_per_hour)
+    return _price(rates, created_tokens, held_tokens, seconds) or 0.0
 
 
 def _expiry_asked(call: WarmCall) -> datetime:

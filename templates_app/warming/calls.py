@@ -43,7 +43,8 @@ def send(
     """
     body = body or prefix.rendered.request
     backoff.refuse_while_quiet(prefix.connection)
-    call = budget.reserve(prefix, purpose, _most_usd(prefix, body), prefix.end.ttl, wanted)
+    most_usd = _most_usd(prefix, body, most_tokens(prefix, body))
+    call = budget.reserve(prefix, purpose, most_usd, prefix.end.ttl, wanted)
     try:
         answer = provider.call(prefix.connection, prefix.rendered.path, body, timeout_s=TIMEOUT_S)
     except ProviderError as error:
@@ -56,6 +57,8 @@ def send(
         call.input_tokens = usage.input_tokens
         call.read_tokens, call.write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
         cost = cost_usd(usage, rates_of(prefix, call.at, usage.input_tokens, tier), prefix.end.ttl)
+        if cost is None:
+            call.held_usd = min(call.held_usd, _most_usd(prefix, body, usage.input_tokens))
         with transaction.atomic():
             budget.settle(call, _state(usage, prefix.model), cost)
             ingest.record_warm(
@@ -85,9 +88,9 @@ def most_tokens(prefix: Prefix, body: Json) -> int:
     return sizes.most_text_tokens(body) + in_files
 
 
-def _most_usd(prefix: Prefix, body: Json) -> float:
+def _most_usd(prefix: Prefix, body: Json, tokens: int) -> float:
     """As if the entry had expired, and all of it were written at the first breakpoint's TTL, the longest."""
-    tokens, cap = most_tokens(prefix, body), prefix.renderer.dialect.output_cap(body)
+    cap = prefix.renderer.dialect.output_cap(body)
     rates = highest_rates(prefix, tokens, str(body.get("service_tier") or ""))
     write = rates.write_rate(prefix.rendered.breakpoints[0].ttl) or 0.0
     if prefix.model.markers and rates.write and not write:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from django.utils import timezone
 
+from ondol.catalog import Rates
 from ondol.catalog.model import ttl_seconds
 from ondol.economics.planner import AS_LONG_AS_LATER, Choice, choose, choose_for_history
 from ondol.economics.policy import AUTOMATIC, OFF, Policy, Tariff
@@ -37,7 +38,12 @@ class Decider:
 
     @cached_property
     def is_priced(self) -> bool:
-        return self.template.team.catalog.rates(self.model.name, timezone.now()) is not None
+        return self._rates(0) is not None
+
+    def _rates(self, tokens: int) -> Rates | None:
+        """With no price for storage, an explicit cache's cost is unknown."""
+        rates = self.template.team.catalog.rates(self.model.name, timezone.now(), tokens)
+        return None if rates and self.model.explicit_cache and rates.storage_per_hour is None else rates
 
     @property
     def why_unplanned(self) -> str | None:
@@ -116,7 +122,7 @@ class Decider:
 
     def _tariff(self, prefix: Known | None) -> Tariff:
         tokens, earlier = (prefix.tokens, prefix.earlier_tokens) if prefix else (ANY_SIZE, 0)
-        rates = self.template.team.catalog.rates(self.model.name, timezone.now(), earlier + tokens)
+        rates = self._rates(earlier + tokens)
         if prefix is None or self.plan.keep_alives == 0 or self._why_no_pings(prefix):
             return tariff_for(self.model, rates, tokens, earlier_tokens=earlier)
         output = prefix.renderer.dialect.output_cap(prefix.rendered.request) or 0

@@ -50,6 +50,16 @@ def test_a_cache_is_extended_while_used_then_left_to_expire_with_its_storage_cou
     assert call(shared.admin, "GET", "warming/budget")["spent_usd"] == pytest.approx(billed, rel=0.001)
 
 
+def test_a_model_with_no_price_for_storage_has_its_caches_tended_within_the_default_budget(shared):
+    for name in ("topics", "tags", "moods"):
+        spec = gemini_spec(prose(6000, name), model="gemini:gemini-3.5-flash")
+        publish(shared.admin, name, spec, warm=True)
+    assert len(shared.simulator.stored_caches) == 3
+    assert all(each.held_usd == pytest.approx(each.input_tokens * 6.5e-6) for each in WarmCall.objects.all())
+    assert all(usage.cache_read_tokens for usage in shared.ask_every(900, 12))
+    assert warm_cost(shared) is None
+
+
 def test_after_its_lifetime_a_render_has_the_full_body_and_the_cache_is_made_again_once(shared):
     publish(shared.admin, "topics", gemini_spec(cache={"ttl": "60s"}), warm=True)
     first = named(shared)
@@ -94,6 +104,16 @@ def test_one_call_checks_all_of_a_connections_caches_and_a_failed_one_pauses_the
     shared.wait(6)
     assert [sent.status for sent in shared.simulator.calls[calls:]] == [429, 200]
     assert named(shared) == first
+
+
+def test_a_check_is_one_call_in_a_project_with_hundreds_of_caches(shared):
+    other = {"model": "models/gemini-3.8-flash", "systemInstruction": {"parts": [{"text": RULES}]}}
+    for _ in range(150):
+        assert shared.simulator.handle("/v1beta/cachedContents", other).status == 200
+    publish(shared.admin, "topics", gemini_spec(), warm=True)
+    calls = len(shared.simulator.calls)
+    shared.wait(3)
+    assert len(shared.simulator.calls) == calls + 1
 
 
 def test_renders_name_no_cache_while_the_provider_refuses_the_connection(shared):

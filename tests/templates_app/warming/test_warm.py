@@ -223,3 +223,4 @@ def test_an_unpriced_model_has_an_unknown_cost_that_still_uses_up_the_budget(sit
     logged = WarmCall.objects.get()
     assert logged.cost_usd is None
     assert 0.1 < logged.held_usd < Team.objects.get().warming_budget_usd
+    assert logged.held_usd == pytest.approx(logged.input_tokens * 25e-6)
