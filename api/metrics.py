@@ -18,6 +18,7 @@ COUNTERS = {
     "hit_requests": "Calls that read from the cache.",
     "unreported_requests": "Calls that came with no cache counts.",
     "unpriced_requests": "Calls with no known price.",
+    "lost_runs": "Runs that may have been billed, and gave no usage.",
     "input_tokens": "Input tokens, cached ones included.",
     "cache_read_tokens": "Input tokens read from the cache.",
     "cache_write_tokens": "Input tokens written to the cache.",

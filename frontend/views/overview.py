@@ -23,7 +23,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "range": shown,
         "total": found.total,
         "page": paginate(request, found.templates),
-        "most_wasted": max((row.figures.wasted_usd or 0 for row in found.templates), default=0),
+        "most_wasted": max((row.figures.wasted_usd or 0 for row in found.templates[:1]), default=0),
         "alerts": alerts[:ALERTS_SHOWN],
         "alerted": set(alerts.values_list("template", flat=True)),
         "reporting": calls_span(actor.team),

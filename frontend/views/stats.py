@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
-from frontend.pages import team_page
+from frontend.pages import paginate, team_page
 from frontend.reporting import comparison, spreadsheet
 from frontend.reporting.groups import Group, grouping_of, groups_of, name_of
 from frontend.reporting.marks import marks_of
@@ -14,8 +14,7 @@ from templates_app.alerts.alerts import list_alerts
 from templates_app.errors import NotFound
 from templates_app.library.templates import get_template
 from templates_app.teams.access import Actor
-from templates_app.usage.figures import figures_of
-from templates_app.usage.stats import GROUPS, Row, template_stats
+from templates_app.usage.stats import GROUPS, template_stats
 
 ALERTS_SHOWN = 3
 
@@ -31,7 +30,6 @@ def hit_rate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "by": by,
         "groupings": list(GROUPS),
         "total": total,
-        "groups": groups,
         "alerts": list_alerts(actor, "open", name)[:ALERTS_SHOWN],
     }
     if not total.figures.requests:
@@ -39,6 +37,7 @@ def hit_rate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         return render(request, "stats/quiet.html", context | {"ever_reported": reported})
     timeline, marks = Timeline(actor, stats.template, shown, by), marks_of(actor, stats)
     focus = next((group for group in groups if group.name == request.GET.get("why")), None)
+    page = paginate(request, groups)
     return render(
         request,
         "stats/hit_rate.html",
@@ -48,7 +47,9 @@ def hit_rate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             "bucket": timeline.bucket,
             "marks": marks,
             "drawn": [group for group in groups if group.colour],
-            "called": [group for group in groups if group.row.figures.requests],
+            "page": page,
+            "called": [group for group in page if group.row.figures.requests],
+            "called_in_all": sum(bool(group.row.figures.requests) for group in groups),
             "focus": focus,
             "explained": focus.row if focus else total,
         },
@@ -70,7 +71,7 @@ def side_by_side(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         if not request.GET.get("new") and not request.GET.get("old"):
             old_number, new_number = sorted((old_number, new_number))
         old, new = sides = [
-            Group(name_of(number), rows.get(number) or Row(number, figures_of([]), [], None, 0), colour)
+            Group(name_of(number), rows.get(number) or stats.empty_row(number), colour)
             for number, colour in ((old_number, "series-2"), (new_number, "series-1"))
         ]
         context |= {

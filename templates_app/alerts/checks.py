@@ -12,7 +12,7 @@ from templates_app.usage import rollups
 from templates_app.usage.causes import Share, shares_of
 from templates_app.usage.lineage import Lineage, is_drop
 from templates_app.usage.models import Outcome, Series
-from templates_app.usage.times import DAY, HOUR
+from templates_app.usage.times import DAY, HOUR, MINUTE, SECOND
 
 WINDOW = 50
 FEWEST = 25
@@ -27,6 +27,9 @@ LONG_VIEW_MS = 7 * DAY
 FEWEST_COLD_STARTS = 5
 # With fewer calls than this, a version may only have met a quiet night.
 BEYOND_A_LULL = 200
+# By then most conversations that were under way have come back to a new version.
+HANDOVER_MS = 5 * MINUTE
+COLD_START_MS = 30 * SECOND
 
 
 class Baseline(NamedTuple):
@@ -69,6 +72,12 @@ class Checks:
             return None
         kind = Kind.BELOW_BREAK_EVEN if run.loses_money else Kind.BELOW_CEILING
         return Trouble(kind, Measure.READ_SHARE, 1.0, run.calls[-1].at_ms)
+
+    @property
+    def may_be_a_cold_start(self) -> bool:
+        """Its writes are reported as their answers end, which can be well after the first reads."""
+        times = [call.at_ms for call in self.window.calls if call.outcome == Outcome.REWRITE]
+        return len(times) > self.window.count(DROPPED) and times[0] - times[-1] < COLD_START_MS
 
     def has_recovered(self, alert: Alert) -> bool:
         """Most of the way back. A rare fault must stay away for longer, or the alert would flap."""
@@ -137,15 +146,31 @@ class Checks:
 
     def _compared(self, measure: Measure) -> Iterator[tuple[Baseline, list[float], list[float]]]:
         now = self.window.values(measure)
-        for baseline in self._baselines if len(now) >= FEWEST else ():
+        for baseline in self._baselines if len(now) >= FEWEST and not self._is_handover else ():
             if len(before := baseline.sample.values(measure)) >= FEWEST:
                 yield baseline, before, now
+
+    @cached_property
+    def _is_handover(self) -> bool:
+        """After a label moves, each conversation that is under way writes its history once more."""
+        window, since_ms = self.window, self._window_ms - HANDOVER_MS
+        if not self.series.is_conversation or self.last_ms - self._window_ms > HANDOVER_MS:
+            return False
+        sound = window.count({Outcome.HIT, Outcome.NEW_TURN}) * 2 > len(window.steady)
+        others = [one for one in self.lineage.series.values() if one not in self.twins]
+        return (
+            sound
+            and any((one.last_ms or 0) > since_ms - HANDOVER_MS for one in others)
+            and not Sample.newest(self.twins, 1, since_ms - HANDOVER_MS, since_ms).calls
+        )
 
     @cached_property
     def _baselines(self) -> list[Baseline]:
         watch, baselines = self.watch, []
         before = self.lineage.before(self.series)
-        is_new = watch.requests < BASELINE and not watch.settled_ms
+        young = watch.checked_ms < (self.series.first_ms or 0) + 2 * HANDOVER_MS
+        uncompared = watch.requests < BASELINE or (young and self.series.is_conversation)
+        is_new = uncompared and not watch.settled_ms
         # Another label's callers send other inputs.
         if (
             before

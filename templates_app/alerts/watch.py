@@ -146,8 +146,9 @@ def _examine(checks: Checks, alert: Alert | None, now: datetime) -> Review | Non
         return None
     if alert:
         return quiet
-    trouble = checks.trouble()
-    if not trouble and (trouble := checks.unread()):
+    plain = checks.trouble()
+    trouble = plain or checks.unread()
+    if trouble and (not plain or checks.may_be_a_cold_start):
         since_ms = watch.unread_since_ms or to_ms(now)
         if to_ms(now) - since_ms < WAIT_FOR_READS_MS:
             return quiet._replace(unread_since_ms=since_ms)

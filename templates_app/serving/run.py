@@ -13,6 +13,7 @@ from django import db
 from django.utils import timezone
 
 from ondol.dialects.streams import StreamEnds
+from ondol.dialects.usage import dig, objects
 from ondol.jsontext import Json
 from templates_app.connections import provider
 from templates_app.connections.choose import choose_connection
@@ -110,6 +111,8 @@ class Run:
             receipt = ingest.record(self.actor, [event | {"id": self.facts["render_id"]}])
         for rejection in receipt.rejected:
             logger.warning("A run of %s gave no usage to record: %s", self.facts["template"], rejection.code)
+            served = self.served
+            ingest.record_lost_run(served.version, served.model_name, served.release.label, finished.at)
         return not receipt.rejected
 
     def _events(self) -> Generator[Event, None, None]:
@@ -134,7 +137,7 @@ class Run:
                     while next(events, None) and time.monotonic() < deadline:
                         pass
             finally:
-                self._finish(ends.events)
+                self._finish([] if _lacks_its_cache_count(ends.events) else ends.events)
 
     @contextmanager
     def _opened(self, send: Callable[..., Opened]) -> Iterator[tuple[Opened, Gate]]:
@@ -143,7 +146,13 @@ class Run:
             shared = shared_prefixes(self.renderer, self.rendered, self.variables, fixed_tokens)
             with Gate(self.connection, [] if named else shared) as gate:
                 self.at, self.started = timezone.now(), time.monotonic()
-                yield self._send(partial(send, self.connection, self.rendered.path), named), gate
+                try:
+                    opened = self._send(partial(send, self.connection, self.rendered.path), named)
+                except ProviderError as error:
+                    if error.maybe_billed:
+                        self._finish([])
+                    raise
+                yield opened, gate
 
     def _send(self, send: Callable[..., Opened], named: Json | None) -> Opened:
         """Whatever a provider has against a cache, the full body gets its turn."""
@@ -192,3 +201,13 @@ class Run:
     def elapsed_ms(self) -> int:
         """Since the call went to the provider."""
         return round((time.monotonic() - self.started) * 1000)
+
+
+def _lacks_its_cache_count(events: list[Json]) -> bool:
+    """Gemini's early chunks can count the prompt alone, so a stream that was cut short looks like a miss."""
+    counts = [event["usageMetadata"] for event in events if event.get("usageMetadata")]
+    ended = any(
+        "promptFeedback" in event or any("finishReason" in each for each in objects(event.get("candidates")))
+        for event in events
+    )
+    return bool(counts) and not ended and dig(counts[-1], "cachedContentTokenCount") is None

@@ -69,7 +69,8 @@ class Call:
     dated_by: Literal["caller", "render", "report"] = "caller"
     """Where `at_ms` comes from."""
     render_id: str = ""
-    warming: Literal[Outcome.WARM, Outcome.STORAGE] | None = None
+    apart_as: Literal[Outcome.WARM, Outcome.STORAGE, Outcome.LOST] | None = None
+    """For an event that is not counted as a request."""
     charge_usd: float | None = None
     """What storage cost. Calls are priced from their usage."""
 

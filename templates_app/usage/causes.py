@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from templates_app.usage.lineage import Lineage
-from templates_app.usage.models import COLD_WRITES, SHOWS_PREFIX, WARMING, Outcome, Series
+from templates_app.usage.models import COLD_WRITES, NOT_REQUESTS, SHOWS_PREFIX, Outcome, Series
 from templates_app.usage.outcomes import ESTIMATE_ERROR
 from templates_app.usage.rollups import Cell, Sums, total
 
@@ -87,7 +87,8 @@ class Share(NamedTuple):
 
     @property
     def wasted_usd(self) -> float:
-        return self.premium_usd(self.stranded_tokens) + (self.missed_usd if self.avoidable_cause else 0.0)
+        stranded_usd = self.premium_usd(self.stranded_tokens) if self.series.stranded_tokens else 0.0
+        return stranded_usd + (self.missed_usd if self.avoidable_cause else 0.0)
 
 
 def shares_of(cells: Iterable[Cell], lineage: Lineage) -> list[Share]:
@@ -111,11 +112,11 @@ def _shares(series: Series, outcomes: Mapping[Outcome, Sums], lineage: Lineage) 
     if shown:
         usual = sum(map(_cached, shown)) / sum(sums.requests for sums in shown)
     elif series.is_conversation and not shown_tokens:
-        whole = total(sums for outcome, sums in outcomes.items() if outcome not in WARMING)
+        whole = total(sums for outcome, sums in outcomes.items() if outcome not in NOT_REQUESTS)
         usual = max(usual, whole.input_tokens / max(whole.requests, 1) - series.tail_tokens)
 
     for outcome, sums in outcomes.items():
-        if outcome in WARMING:
+        if outcome in NOT_REQUESTS:
             yield Share(series, outcome, sums, 0, False, None, False)
             continue
         each = series.cacheable_tokens if outcome is Outcome.SHORT else usual

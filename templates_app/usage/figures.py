@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from templates_app.usage.causes import Share
-from templates_app.usage.models import WARMING, Outcome
+from templates_app.usage.models import NOT_REQUESTS, WARMING, Outcome
 from templates_app.usage.rollups import Sums, total
 
 
@@ -35,10 +35,11 @@ class Figures:
     unreported_requests: int
     unpriced_requests: int
     warm_calls: int
+    lost_runs: int
 
 
 def figures_of(shares: Sequence[Share]) -> Figures:
-    calls = [share for share in shares if share.outcome not in WARMING]
+    calls = [share for share in shares if share.outcome not in NOT_REQUESTS]
     live = total(share.sums for share in calls)
     counted = total(share.sums for share in calls if share.outcome is not Outcome.UNREPORTED)
     warming = total(share.sums for share in shares if share.outcome in WARMING)
@@ -73,6 +74,7 @@ def figures_of(shares: Sequence[Share]) -> Figures:
         unreported_requests=live.requests - counted.requests,
         unpriced_requests=live.requests - live.priced,
         warm_calls=sum(share.sums.requests for share in shares if share.outcome is Outcome.WARM),
+        lost_runs=sum(share.sums.requests for share in shares if share.outcome is Outcome.LOST),
     )
 
 

@@ -91,7 +91,7 @@ def record_warm(
 ) -> None:
     """A warm call, from the provider's response or usage. Raises `UsageError` if that is unreadable."""
     call = read_answer(_origin(version, model), answer, to_ms(at) if at else now_ms(), tuple(breakpoints))
-    call.id, call.latency_ms, call.warming = id or uuid.uuid4().hex, latency_ms, Outcome.WARM
+    call.id, call.latency_ms, call.apart_as = id or uuid.uuid4().hex, latency_ms, Outcome.WARM
     ledger.store(version.template.team, [call], {call.origin: version.pk})
 
 
@@ -102,9 +102,16 @@ def record_storage(
     call = Call(
         id or uuid.uuid4().hex, _origin(version, model), to_ms(at) if at else now_ms(), (), Usage(0), "{}"
     )
-    call.warming, call.charge_usd = Outcome.STORAGE, cost_usd
+    call.apart_as, call.charge_usd = Outcome.STORAGE, cost_usd
     if not ledger.store(version.template.team, [call], {call.origin: version.pk}) and cost_usd is not None:
         ledger.settle(version.template.team, call)
+
+
+def record_lost_run(version: Version, model: str, label: str | None, at: datetime) -> None:
+    """A run that may have been billed, and gave no usage."""
+    origin = _origin(version, model)._replace(label=label or "")
+    call = Call(uuid.uuid4().hex, origin, to_ms(at), (), Usage(0), "{}", apart_as=Outcome.LOST)
+    ledger.store(version.template.team, [call], {origin: version.pk})
 
 
 def _origin(version: Version, model: str) -> Origin:

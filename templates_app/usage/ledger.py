@@ -93,7 +93,7 @@ def newest_event_id() -> int:
 
 
 def _key(team_id: int, call: Call) -> bytes:
-    return hashlib.blake2b(f"{team_id} {call.warming} {call.id}".encode(), digest_size=16).digest()
+    return hashlib.blake2b(f"{team_id} {call.apart_as} {call.id}".encode(), digest_size=16).digest()
 
 
 def _stored(keys: Collection[bytes]) -> list[bytes]:

@@ -31,12 +31,15 @@ def lifetime_totals(actor: Actor) -> Lifetime:
 
 
 def _amounts(outcome: Outcome, sums: rollups.Sums) -> dict[str, float]:
+    if outcome is Outcome.LOST:
+        return {"lost_runs": sums.requests}
     if outcome in WARMING:
         calls: dict[str, float] = {"warm_calls": sums.requests if outcome is Outcome.WARM else 0}
         return calls | {"warm_cost_usd": sums.cost_usd} if sums.priced else calls
     amounts: dict[str, float] = {
         "requests": sums.requests,
         "unreported_requests": sums.requests if outcome is Outcome.UNREPORTED else 0,
+        "lost_runs": 0,
         "unpriced_requests": sums.requests - sums.priced,
         "input_tokens": sums.input_tokens,
         "output_tokens": sums.output_tokens,

@@ -27,10 +27,11 @@ class Lineage:
         for one in self.series.values():
             self._by_template[one.template_id].append(one)
             self._by_version[one.version_id].append(one)
-            if one.shown_tokens:
-                self._shown.update(dict.fromkeys(_prefix_names(one), one.shown_tokens))
             if one.shown_tokens or one.read_tokens:
-                self._cached.update(_prefix_names(one))
+                names = _prefix_names(one)
+                self._cached.update(names)
+                if one.shown_tokens:
+                    self._shown.update(dict.fromkeys(names, one.shown_tokens))
 
     def twins(self, version_id: int, model: str) -> list[Series]:
         """One version on one model, under every label."""
@@ -57,6 +58,8 @@ class Lineage:
 
     def before(self, series: Series) -> Series | None:
         """The other version or model that was in use when this one began, under its label if possible."""
+        if len(self._by_template[series.template_id]) == 1:
+            return None
         if series.template_id not in self._before:
             self._before[series.template_id] = _predecessors(self._by_template[series.template_id])
         return self._before[series.template_id].get(series.pk)

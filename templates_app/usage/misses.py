@@ -66,7 +66,7 @@ _SEEN = {
     Outcome.EXPIRED: "came after a gap longer than the TTL, and paid to write the prefix again",
     Outcome.BURST: "started before the first write had answered, and each paid to write",
     Outcome.LIKELY_BURST: "came right after the first write, and each paid to write",
-    Outcome.TOGETHER: "wrote the prefix again, and have no `at` to tell when",
+    Outcome.TOGETHER: "wrote the prefix again, and lack the `at` or `latency_ms` that would tell why",
     Outcome.REWRITE: "wrote a prefix that should have been in the cache",
     Outcome.OVERRUN: "wrote past the prefix, as a provider does when it places the breakpoint itself",
     Outcome.IGNORED: "neither read nor wrote the cache",
@@ -126,14 +126,17 @@ def misses_of(shares: Sequence[Share], lineage: Lineage) -> list[Miss]:
     return misses
 
 
-def unreported_note(shares: Sequence[Share]) -> str | None:
-    """Says how to get cache counts, if some calls came without."""
-    silent = [share for share in shares if share.outcome is Outcome.UNREPORTED]
-    if not silent:
-        return None
-    hint = DIALECTS[split_model(silent[0].series.model)[0]].unreported_cache_hint
-    count = sum(share.sums.requests for share in silent)
-    return f"{count:,} requests came with no cache counts, and are left out of the hit rates. {hint}".strip()
+def note_on(shares: Sequence[Share]) -> str | None:
+    """What the figures leave out."""
+    notes = []
+    if silent := [share for share in shares if share.outcome is Outcome.UNREPORTED]:
+        hint = DIALECTS[split_model(silent[0].series.model)[0]].unreported_cache_hint
+        count = sum(share.sums.requests for share in silent)
+        notes += [f"{count:,} requests came with no cache counts, and are left out of the hit rates.", hint]
+    if lost := sum(share.sums.requests for share in shares if share.outcome is Outcome.LOST):
+        runs = "1 run" if lost == 1 else f"{lost:,} runs"
+        notes.append(f"{runs} ended with no usage, as after a time-out, so the bill may be above this cost.")
+    return " ".join(filter(None, notes)) or None
 
 
 def _miss(

@@ -18,7 +18,7 @@ class Outcome(models.IntegerChoices):
     EXPIRED = 5, "Wrote after a gap longer than the TTL"
     BURST = 6, "Wrote before the first write had answered"
     LIKELY_BURST = 7, "Wrote soon after the first write, which may not have answered"
-    TOGETHER = 8, "Wrote at an unknown time, and was reported soon after the first write"
+    TOGETHER = 8, "Wrote soon after the first write, with too little timing to tell why"
     REWRITE = 9, "Wrote what should have been cached"
     OVERRUN = 10, "Wrote past its prefix"
     IGNORED = 11, "Was marked, but neither read nor wrote"
@@ -29,9 +29,12 @@ class Outcome(models.IntegerChoices):
     UNREPORTED = 19, "Has no cache counts"
     WARM = 20, "A warm call"
     STORAGE = 21, "Rent for an explicit cache"
+    LOST = 22, "A run that may have been billed, and gave no usage"
 
 
 WARMING = frozenset({Outcome.WARM, Outcome.STORAGE})
+NOT_REQUESTS = WARMING | {Outcome.LOST}
+WITHOUT_USAGE = frozenset({Outcome.STORAGE, Outcome.LOST})
 # The write that fills a cold cache, and the writes that may have raced it.
 COLD_WRITES = frozenset({Outcome.FIRST_WRITE, Outcome.NEW_VALUE, Outcome.NEW_SESSION, Outcome.EXPIRED})
 BURSTS = frozenset({Outcome.BURST, Outcome.LIKELY_BURST, Outcome.TOGETHER})

@@ -15,8 +15,9 @@ from templates_app.usage.times import MINUTE, SECOND
 CLOSING_TOKENS = 8
 # Automatic caches publish no lifetime. This is the shortest that any is known to have.
 AUTOMATIC_TTL_MS = 5 * MINUTE
-# How long a write is taken to last when its latency is not reported.
-USUAL_LATENCY_MS = 5 * SECOND
+# How long a write may last when its latency is not reported: so long, and more for a long prompt.
+SLOW_WRITE_MS = 10 * SECOND
+TOKENS_READ_PER_MS = 10
 CLOCK_ERROR_MS = 100
 OPENING_REQUESTS = 50
 # Token counts made here can be this far from a provider's own.
@@ -71,8 +72,8 @@ class Judge:
             outcome = self._not_cached(call, series, marks, model.min_tokens or 0)
         else:
             outcome = self._automatic(call, series, points, read)
-        if call.warming:
-            return call.warming
+        if call.apart_as:
+            return call.apart_as
         _note_call(series, call)
         return outcome
 
@@ -104,9 +105,9 @@ class Judge:
             return Outcome.OVERRUN if written else Outcome.HIT
         last = self.timelines.get(marks[-1].fingerprint)
         tail = call.usage.input_tokens - cached
-        whole_prompt = series.has_tail and tail <= CLOSING_TOKENS and not call.warming
+        whole_prompt = series.has_tail and tail <= CLOSING_TOKENS and not call.apart_as
         known_tokens = last.tokens if last else None
-        if written and not call.warming and _overran(cached, known_tokens, whole_prompt, tail):
+        if written and not call.apart_as and _overran(cached, known_tokens, whole_prompt, tail):
             return Outcome.OVERRUN
         if last:
             last.tokens = min(cached, last.tokens or cached) if whole_prompt else cached
@@ -130,8 +131,8 @@ class Judge:
                 return _FIRST_WRITES[tier]
             if state is State.EXPIRED:
                 return Outcome.EXPIRED
-            if state is State.BEING_WRITTEN:
-                burst = self._burst(call)
+            if state is not State.WARM:
+                burst = self._burst(call, state)
                 # That a value is new is a fact, which goes before a guess.
                 is_new = burst is not Outcome.BURST and states.get(Tier.RARELY) is State.NEW
                 return Outcome.NEW_VALUE if is_new else burst
@@ -141,15 +142,16 @@ class Judge:
         )
 
     def _answered_ms(self, call: Call) -> int:
+        latest_ms = call.at_ms + SLOW_WRITE_MS + call.usage.input_tokens // TOKENS_READ_PER_MS
         if call.dated_by == "report":
-            return call.at_ms + USUAL_LATENCY_MS
+            return latest_ms
         if call.latency_ms is None:
-            return min(call.at_ms + USUAL_LATENCY_MS, max(self.received_ms, call.at_ms + 1))
+            return min(latest_ms, max(self.received_ms, call.at_ms + 1))
         return call.at_ms + int(call.latency_ms) + 1
 
-    def _burst(self, call: Call) -> Outcome:
+    def _burst(self, call: Call, state: State) -> Outcome:
         """Only a call's own start and latency prove one, and not if it was reported before it ended."""
-        if call.dated_by == "report":
+        if call.dated_by == "report" or (call.latency_ms is None and state is State.STILL_BEING_WRITTEN):
             return Outcome.TOGETHER
         timed = call.dated_by == "caller" and call.latency_ms is not None
         proven = timed and self._answered_ms(call) <= self.received_ms + CLOCK_ERROR_MS
@@ -163,7 +165,7 @@ class Judge:
                 break
             line = self.timelines[fingerprint]
             states[tier] = line.touch(call.at_ms, _lifetime_ms(ttl), answered_ms)
-            if not call.warming and call.at_ms > (line.called_ms or 0):
+            if not call.apart_as and call.at_ms > (line.called_ms or 0):
                 line.called_ms = call.at_ms
         return states
 

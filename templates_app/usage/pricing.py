@@ -13,7 +13,7 @@ from ondol.catalog import Rates
 from ondol.economics.cost import all_read_cost_usd, break_even, cost_usd, uncached_cost_usd
 from templates_app.teams.models import Team
 from templates_app.usage.calls import Call
-from templates_app.usage.models import Outcome
+from templates_app.usage.models import WITHOUT_USAGE
 from templates_app.usage.times import SECOND
 
 # PostgreSQL locks the row even where it is left unchanged. SQLite has only one writer anyway.
@@ -33,7 +33,7 @@ class Price(NamedTuple):
 
 def price_of(call: Call, team: Team, asked_ttl: str | None = None) -> Price:
     """`asked_ttl` is for a call that was rendered elsewhere."""
-    if call.warming is Outcome.STORAGE:
+    if call.apart_as in WITHOUT_USAGE:
         return Price(call.charge_usd)
     usage, rates, points = call.usage, _rates(call, team), call.breakpoints
     ttl = points[0].ttl if points else next(iter(usage.writes_by_ttl), asked_ttl if points is None else None)

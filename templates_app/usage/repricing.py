@@ -11,7 +11,7 @@ from templates_app.teams.models import Team
 from templates_app.usage import bulk, rollups
 from templates_app.usage.calls import Origin, decode_breakpoints, read_answer
 from templates_app.usage.chores import work_until
-from templates_app.usage.models import Event, Outcome, PriceList, Series
+from templates_app.usage.models import WITHOUT_USAGE, Event, PriceList, Series
 from templates_app.usage.outcomes import asked_ttl
 from templates_app.usage.pricing import Price, edition_of, lock_accounts, price_of
 
@@ -40,7 +40,7 @@ def _step(team_id: int) -> bool:
     changes = [
         (*new, event.pk)
         for event in events
-        if event.series_id in series and event.outcome != Outcome.STORAGE
+        if event.series_id in series and event.outcome not in WITHOUT_USAGE
         if (new := _price_again(event, series[event.series_id], team)) != _price_stored(event)
     ]
     if changes:

@@ -17,7 +17,7 @@ from templates_app.usage.causes import Share, shares_of
 from templates_app.usage.figures import Figures, figures_of
 from templates_app.usage.grouping import grouped
 from templates_app.usage.lineage import Lineage
-from templates_app.usage.misses import Miss, misses_of, unreported_note
+from templates_app.usage.misses import Miss, misses_of, note_on
 from templates_app.usage.models import Series
 from templates_app.usage.periods import Period
 from templates_app.usage.times import DAY, from_ms, to_ms
@@ -32,14 +32,27 @@ Key = int | str | None
 """A version's number, a model's name, or a label's. None is no label, or no grouping."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Row:
+    """Its figures are worked out when asked for, since a page shows few of a long history's rows."""
+
     key: Key
-    figures: Figures
-    misses: list[Miss]
-    note: str | None
+    shares: list[Share]
+    lineage: Lineage
     renders: int | None
     """By the server and by Python clients; only known by version."""
+
+    @cached_property
+    def figures(self) -> Figures:
+        return figures_of(self.shares)
+
+    @cached_property
+    def misses(self) -> list[Miss]:
+        return misses_of(self.shares, self.lineage)
+
+    @property
+    def note(self) -> str | None:
+        return note_on(self.shares)
 
     @property
     def reported_share(self) -> float | None:
@@ -73,6 +86,9 @@ class TemplateStats:
 
     def total(self) -> Row:
         return self._row(None, self._shares, self._renders.total())
+
+    def empty_row(self, key: Key) -> Row:
+        return self._row(key, [], 0)
 
     def rows(self, group_by: str = "version") -> list[Row]:
         """Only those with calls, warming or renders in the period, in the order of their keys."""
@@ -119,9 +135,7 @@ class TemplateStats:
         return Counter({number: count for (_, number), count in counts.items()})
 
     def _row(self, key: Key, shares: list[Share], rendered: int | None) -> Row:
-        return Row(
-            key, figures_of(shares), misses_of(shares, self._lineage), unreported_note(shares), rendered
-        )
+        return Row(key, shares, self._lineage, rendered)
 
 
 def read_active(lineage: Lineage, borders_ms: list[int]) -> list[rollups.Cell]:

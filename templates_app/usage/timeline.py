@@ -10,11 +10,13 @@ import orjson
 from django.db import connection
 
 from templates_app.usage import bulk
+from templates_app.usage.times import SECOND
 
 # Forgetting a spell only makes a very late write inside it look like an expiry.
 SPELLS_KEPT = 32
 # So many reads end a burst. One does not, since a retried call reads long after its start.
 PROVING_READS = 10
+USUAL_WRITE_MS = 5 * SECOND
 _START, _UNTIL, _READY, _READS, _LAST_READ = range(5)
 _start_of = itemgetter(_START)
 
@@ -29,6 +31,8 @@ class State(Enum):
     NEW = auto()
     EXPIRED = auto()
     BEING_WRITTEN = auto()
+    STILL_BEING_WRITTEN = auto()
+    """For longer than a write usually takes."""
     WARM = auto()
 
 
@@ -63,7 +67,8 @@ class Timeline:
                 state = State.NEW if len(spells) == 1 else State.EXPIRED
                 spell[_READY] = answered_ms
             elif at_ms < spell[_READY] and spell[_START] < answered_ms:
-                state = State.BEING_WRITTEN
+                usual = at_ms < spell[_START] + USUAL_WRITE_MS
+                state = State.BEING_WRITTEN if usual else State.STILL_BEING_WRITTEN
         if at_ms < spell[_START]:
             spell[_START] = at_ms
         if until_ms > spell[_UNTIL]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ondol.tiers import Breakpoint, Tier
 from templates_app.usage.calls import decode_breakpoints
-from templates_app.usage.models import WARMING, Event, Prefix, Series
+from templates_app.usage.models import NOT_REQUESTS, Event, Prefix, Series
 from templates_app.usage.times import SECOND, from_ms, to_ms
 
 
@@ -42,7 +42,7 @@ def arrivals(
             since_ms = newest[-1][0]
         if (series.last_ms or 0) < since_ms:
             break
-        events = Event.objects.filter(series=series, at_ms__gte=since_ms).exclude(outcome__in=WARMING)
+        events = Event.objects.filter(series=series, at_ms__gte=since_ms).exclude(outcome__in=NOT_REQUESTS)
         if sample:
             events = events.filter(breakpoints__contains='[{:d},"{}'.format(*sample))
         rows = events.order_by("-at_ms").values_list(

@@ -143,6 +143,7 @@ def test_a_provider_that_hangs_is_a_timeout(admin, app, simulator, monkeypatch):
     ready(admin, simulator)
     simulator.fail("hang", hang_s=5)
     assert error_of(app, 504)["code"] == "timeout"
+    assert figures(admin)["lost_runs"] == 1
 
 
 def test_a_stream_that_breaks_ends_in_an_error_event_and_keeps_the_usage_so_far(admin, app, simulator):
@@ -152,6 +153,14 @@ def test_a_stream_that_breaks_ends_in_an_error_event_and_keeps_the_usage_so_far(
     assert chunks[-1].startswith(b"event: error\n")
     assert events_of(chunks)[-1]["errors"][0]["code"] == "unreachable"
     assert figures(admin)["input_tokens"] == simulator.calls[0].input_tokens
+
+
+def test_a_gemini_stream_that_breaks_before_its_cache_count_is_no_miss(admin, app, simulator):
+    ready(admin, simulator, chat_spec(GEMINI))
+    ask(app)
+    simulator.fail("broken_stream")
+    list(open_stream(app).streaming_content)
+    assert (figures(admin)["request_hit_rate"], figures(admin)["lost_runs"]) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -304,3 +313,20 @@ def test_a_failed_run_gives_its_slot_back(admin, simulator, settings):
     with pytest.raises(NotAnswered, match="provider answered"):
         run.run(admin.actor, "topics", {"post": "Lost cat"}).stream()
     assert ask(admin)["recorded"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_run_that_may_be_billed_without_usage_is_counted_apart(admin, app, endpoint, stream):
+    ready(admin, streams(endpoint, chunk("No usage follows")), chat_spec(LLAMA))
+    list(open_stream(app).streaming_content)
+    for theirs, ours in ((504, 502), (429, 429), (400, 400)):
+        endpoint.answers(theirs)
+        error_of(app, ours, stream=stream)
+    endpoint.answers(body=LAST_CHUNK)
+    ask(app)
+    row = figures(admin)
+    assert (row["lost_runs"], row["requests"], row["warm_calls"], row["warm_cost_usd"]) == (2, 1, 0, 0)
+    assert "2 runs ended with no usage" in row["note"]
+    assert f'ondol_lost_runs_total{{template="topics",version="1",model="{LLAMA}"}} 2' in (
+        admin.api.get("/api/v1/metrics").content.decode()
+    )

@@ -221,3 +221,12 @@ def test_more_versions_and_templates_take_no_more_queries(admin, broken):
         "Others",
         "With no cache",
     ]
+
+
+def test_a_long_table_has_pages_and_the_totals_cover_them_all(admin, topics):
+    report(admin, *(event(HIT, label=f"label-{n}") for n in range(53)))
+    first, second = (html_of(admin, f"{STATS}?by=label&page={page}") for page in (1, 2))
+    assert [len(table(html, name)) for html in (first, second) for name in ("groups", "latency")] == [
+        50, 50, 3, 3,
+    ]  # fmt: skip
+    assert "The charts show 6 of 53 labels" in text_of(second)

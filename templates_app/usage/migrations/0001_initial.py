@@ -135,7 +135,7 @@ class Migration(migrations.Migration):
                             (5, "Wrote after a gap longer than the TTL"),
                             (6, "Wrote before the first write had answered"),
                             (7, "Wrote soon after the first write, which may not have answered"),
-                            (8, "Wrote at an unknown time, and was reported soon after the first write"),
+                            (8, "Wrote soon after the first write, with too little timing to tell why"),
                             (9, "Wrote what should have been cached"),
                             (10, "Wrote past its prefix"),
                             (11, "Was marked, but neither read nor wrote"),
@@ -146,6 +146,7 @@ class Migration(migrations.Migration):
                             (19, "Has no cache counts"),
                             (20, "A warm call"),
                             (21, "Rent for an explicit cache"),
+                            (22, "A run that may have been billed, and gave no usage"),
                         ]
                     ),
                 ),
@@ -199,7 +200,7 @@ class Migration(migrations.Migration):
                             (5, "Wrote after a gap longer than the TTL"),
                             (6, "Wrote before the first write had answered"),
                             (7, "Wrote soon after the first write, which may not have answered"),
-                            (8, "Wrote at an unknown time, and was reported soon after the first write"),
+                            (8, "Wrote soon after the first write, with too little timing to tell why"),
                             (9, "Wrote what should have been cached"),
                             (10, "Wrote past its prefix"),
                             (11, "Was marked, but neither read nor wrote"),
@@ -210,6 +211,7 @@ class Migration(migrations.Migration):
                             (19, "Has no cache counts"),
                             (20, "A warm call"),
                             (21, "Rent for an explicit cache"),
+                            (22, "A run that may have been billed, and gave no usage"),
                         ]
                     ),
                 ),

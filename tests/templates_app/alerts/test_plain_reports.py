@@ -200,3 +200,41 @@ def test_a_call_rendered_elsewhere_is_taken_to_ask_for_its_versions_ttl(editor):
     assert hourly["cost_usd"] == pytest.approx(1000 * 4e-6 + 50 * 0.97e-3)
     assert off["misses"][0]["cause"] == "cache_off"
     assert alerts(editor) == []
+
+
+def test_a_slow_first_write_is_a_cold_start_though_no_latency_is_given(editor):
+    publish(editor, "topics", spec_of(), label=None)
+    send(editor, [WRITE] * 45 + [HIT] * 15, gap_s=0.2)
+    assert alerts(editor) == []
+    assert causes(editor)[:2] == ["cold_burst", "unknown"]
+
+
+def test_the_writes_of_a_cold_start_may_be_reported_among_its_first_reads(editor):
+    """Long answers end after short ones that began later."""
+    publish(editor, "topics", spec_of(), label=None)
+    send(editor, [WRITE] * 20 + [HIT, WRITE] * 30, batch=10)
+    assert alerts(editor, within_s=5) == []
+    send(editor, [HIT] * 60)
+    assert alerts(editor) == []
+
+
+@pytest.mark.parametrize("rendered", [False, True])
+def test_conversations_write_their_history_once_more_after_a_promotion(editor, rendered):
+    start, history = timezone.now() - timedelta(hours=1), [{"role": "user", "content": "Hello"}]
+
+    def talk(version, minute, usages):
+        events = [event(usage, version, label="production") for usage in usages]
+        if rendered:
+            render_id = render(editor, variables={"post": "Cat", "history": history})
+            events = [{"render_id": render_id, "id": one["id"], "usage": one["usage"]} for one in events]
+        at = start + timedelta(minutes=minute)
+        report(editor, *(one | {"at": at + timedelta(seconds=n / 20)} for n, one in enumerate(events)))
+        return alerts(editor)
+
+    going_on, anew = claude_usage(read=14_800, written=400), claude_usage(read=4800, written=10_400)
+    publish(editor, "topics", chat())
+    assert talk(1, 0, [going_on] * 100) == []
+    publish(editor, "topics", chat(f"Be brief. {LONG}"))
+    assert talk(2, 1, [claude_usage(written=15_200)] + [anew] * 600) == []
+    assert talk(2, 4, [going_on, anew] * 30) == []
+    assert talk(2, 7, [anew] * 50) == [(2, "open", "prefix_changed" if rendered else "unknown")]
