@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from templates_app.alerts.models import Alert, Kind, Measure, Watch
-from templates_app.alerts.samples import COLD, COLD_STARTS, DROPPED, FAULTS, Sample
+from templates_app.alerts.samples import COLD, COLD_STARTS, DROPPED, FAULTS, NEW_VALUES, Sample
 from templates_app.usage import rollups
 from templates_app.usage.causes import Share, shares_of
 from templates_app.usage.lineage import Lineage, is_drop
@@ -22,12 +22,13 @@ SURPRISE = 14.0
 DROPPED_CALLS = 5
 FAULTY_CALLS = 15
 UNREAD_WRITES = 40
+UNSTABLE_CALLS = 45
 COST_FACTOR = 1.75
 LONG_VIEW_MS = 7 * DAY
 FEWEST_COLD_STARTS = 5
 # With fewer calls than this, a version may only have met a quiet night.
 BEYOND_A_LULL = 200
-# By then most conversations that were under way have come back to a new version.
+# By then most tenants, sessions and conversations have come back to a new version.
 HANDOVER_MS = 5 * MINUTE
 COLD_START_MS = 30 * SECOND
 
@@ -120,14 +121,14 @@ class Checks:
 
     def _unstable(self) -> Trouble | None:
         """A cold start with many tenants repeats a value now and then; an unstable variable hardly ever."""
-        if self.window.count({Outcome.NEW_VALUE}) < WINDOW * 0.9:
+        if self.window.count({Outcome.NEW_VALUE}) < UNSTABLE_CALLS or self._rewrites_values():
             return None
         kind = Kind.BELOW_BREAK_EVEN if self.window.loses_money else Kind.BELOW_CEILING
         return Trouble(kind, Measure.WARM_SHARE, 1.0, self._window_ms)
 
     def _cold(self) -> Trouble | None:
         """Cold starts that keep coming, judged over a week so that nights and weekends do not count alone."""
-        if self.window.count(COLD) <= WINDOW / 2:
+        if self.window.count(COLD) <= WINDOW / 2 or self._rewrites_values():
             return None
         since_ms = max(self.watch.settled_ms + 1, self.last_ms - LONG_VIEW_MS)
         shares = self.shares(since_ms)
@@ -146,23 +147,36 @@ class Checks:
 
     def _compared(self, measure: Measure) -> Iterator[tuple[Baseline, list[float], list[float]]]:
         now = self.window.values(measure)
-        for baseline in self._baselines if len(now) >= FEWEST and not self._is_handover else ():
+        for baseline in self._baselines if len(now) >= FEWEST and not self._rewrites_histories() else ():
             if len(before := baseline.sample.values(measure)) >= FEWEST:
                 yield baseline, before, now
 
     @cached_property
     def _is_handover(self) -> bool:
-        """After a label moves, each conversation that is under way writes its history once more."""
-        window, since_ms = self.window, self._window_ms - HANDOVER_MS
-        if not self.series.is_conversation or self.last_ms - self._window_ms > HANDOVER_MS:
-            return False
-        sound = window.count({Outcome.HIT, Outcome.NEW_TURN}) * 2 > len(window.steady)
-        others = [one for one in self.lineage.series.values() if one not in self.twins]
+        """Whether the window holds the first minutes after the calls came over from another version."""
+        until_ms = self._window_ms - HANDOVER_MS
+        since_ms = until_ms - HANDOVER_MS
         return (
-            sound
-            and any((one.last_ms or 0) > since_ms - HANDOVER_MS for one in others)
-            and not Sample.newest(self.twins, 1, since_ms - HANDOVER_MS, since_ms).calls
+            self.last_ms - self._window_ms <= HANDOVER_MS
+            and any((one.last_ms or 0) > since_ms for one in self._others)
+            and not Sample.newest(self.twins, 1, since_ms, until_ms).calls
         )
+
+    def _rewrites_histories(self) -> bool:
+        """Each conversation that is under way does so once after a promotion."""
+        sound = self.window.count({Outcome.HIT, Outcome.NEW_TURN}) * 2 > len(self.window.steady)
+        return self.series.is_conversation and sound and self._is_handover
+
+    def _rewrites_values(self) -> bool:
+        """So does each tenant and session, of which the earlier versions show that there are many."""
+        if not self._is_handover:
+            return False
+        earlier = self.shares(0, self._others)
+        return sum(share.sums.requests for share in earlier if share.outcome in NEW_VALUES) >= UNSTABLE_CALLS
+
+    @cached_property
+    def _others(self) -> list[Series]:
+        return [one for one in self.lineage.series.values() if one not in self.twins]
 
     @cached_property
     def _baselines(self) -> list[Baseline]:

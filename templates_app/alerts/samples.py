@@ -13,6 +13,7 @@ from templates_app.usage.models import BURSTS, COLD_WRITES, Outcome, Series
 # Calls that found no cache for reasons of timing. A few are normal, so only a long view judges them.
 COLD_STARTS = COLD_WRITES | {Outcome.COLD_MISS}
 COLD = COLD_STARTS | BURSTS
+NEW_VALUES = frozenset({Outcome.NEW_VALUE, Outcome.NEW_SESSION})
 DROPPED = frozenset({Outcome.IGNORED, Outcome.OVERRUN})
 FAULTS = DROPPED | {Outcome.REWRITE}
 _UNSTEADY = COLD | {Outcome.OFF}

@@ -7,7 +7,8 @@ import pytest
 from django.utils import timezone
 
 from templates_app.alerts import watch
-from tests.support.library import LONG, MODEL, call, publish, spec_of
+from templates_app.serving import render as rendering
+from tests.support.library import LONG, MODEL, call, prose, publish, spec_of
 from tests.support.usage import chat, claude_usage, event, misses, report, stats
 
 GEMINI, GPT = "gemini:gemini-3.8-flash", "openai:gpt-5.6-terra"
@@ -238,3 +239,28 @@ def test_conversations_write_their_history_once_more_after_a_promotion(editor, r
     assert talk(2, 1, [claude_usage(written=15_200)] + [anew] * 600) == []
     assert talk(2, 4, [going_on, anew] * 30) == []
     assert talk(2, 7, [anew] * 50) == [(2, "open", "prefix_changed" if rendered else "unknown")]
+
+
+@pytest.mark.parametrize(("changes", "count"), [("rarely", 60), ("session", 500)])
+def test_many_tenants_or_sessions_start_cold_after_a_promotion(editor, changes, count):
+    start = timezone.now() - timedelta(hours=1)
+
+    def promote(edition):
+        text = edition + prose(600) + "{{ rules }}{{ post }}"
+        publish(editor, "topics", spec_of(text, variables={"rules": {"changes": changes}}))
+
+    def serve(minute, values, usage):
+        at = start + timedelta(minutes=minute)
+        for n, value in enumerate(values):
+            answer = rendering.render(editor.actor, "topics", {"rules": f"Of {value}.", "post": "Cat"})
+            timing = {"at": at + timedelta(seconds=n / 10), "latency_ms": 50}
+            yield {"render_id": answer["render_id"], "usage": usage} | timing
+
+    promote("First. ")
+    report(editor, *serve(0, range(50), WRITE), *serve(1, [*range(50)] * 2, HIT))
+    assert alerts(editor) == []
+    promote("Second. ")
+    report(editor, *serve(2, range(count), claude_usage(read=600, written=4200)))
+    assert alerts(editor) == []
+    report(editor, *serve(9, range(count, count + 50), claude_usage(read=600, written=4200)))
+    assert alerts(editor) == [(2, "open", "unstable_variable")]
