@@ -23,6 +23,7 @@ class WarmRequest(BaseModel):
     variables: dict[str, Any] | None = Field(None, description="Slow ones. They are used once, never stored.")
     wait: bool = Field(False, description="Answer once the cache is readable.")
     connection: str | None = Field(None, description="That of the version's label, or the team's only one.")
+    label: str | None = Field(None, description="Use this label's connection, where the version has several.")
 
 
 class WarmResultShape(Shape):
@@ -134,7 +135,9 @@ class Warm(_View):
         """Write the version's prefix to the provider's cache."""
         call = self.parsed(WarmRequest)
         version = get_version(self.actor, name, number, Permission.WARM)
-        result = warm.warm_version(self.actor, version, call.connection, call.variables, call.wait)
+        result = warm.warm_version(
+            self.actor, version, call.connection, call.variables, call.wait, call.label
+        )
         result.raise_for_trouble()
         return Response(WarmResultShape(result).data, 200 if call.wait else 202)
 

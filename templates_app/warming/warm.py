@@ -11,6 +11,7 @@ from ondol.spec import split_model
 from templates_app.connections.choose import choose_connection
 from templates_app.connections.models import Connection
 from templates_app.errors import NotFound
+from templates_app.library.labels import get_label
 from templates_app.library.models import MAX_NUMBER, Label, Version
 from templates_app.library.plans import renderer_for
 from templates_app.library.verdicts import errors_of
@@ -33,6 +34,7 @@ def warm_version(
     connection: Connection | str | None = None,
     variables: Mapping[str, Any] | None = None,
     wait: bool = False,
+    label: str | None = None,
 ) -> WarmResult:
     """Warms the prefix of these `variables`, or else the fixed text and the spec's `warm_values`.
 
@@ -43,6 +45,9 @@ def warm_version(
     if version.template.team_id != actor.team.pk:
         raise NotFound("not_found", "There is no such version.")
     enforce(errors_of(version))
+    if label is not None and not connection:
+        named = get_label(actor, version.template.name, label, Permission.WARM).connection_id
+        connection = choose_connection(actor.team, split_model(version.model)[0], named)
     connection = connection_for(version, connection)
     if variables:
         renderer, ttls = renderer_for(version), policy.ttls_for(version, version.model)

@@ -108,7 +108,8 @@ class _Shared:
 
     def _warm_request(self, held: Held, variables: Variables, options: WarmOptions) -> httpx2.Request:
         path = route("templates", held.bundle.template, "versions", held.bundle.version, "warm")
-        body = present(variables=_as_dict(variables) or None, **(options | {"label": None, "version": None}))
+        chosen = options | {"label": held.bundle.label, "version": None}
+        body = present(variables=_as_dict(variables) or None, **chosen)
         return self._server.request("POST", path, body, timeout_s=PROVIDER_TIMEOUT_S)
 
     def _run_request(

@@ -9,7 +9,9 @@ import pytest
 
 from ondol import ApiError, AsyncClient, Unreachable
 from ondol.simulator import API_KEY
+from templates_app.warming.models import WarmCall
 from tests.support.endpoint import Endpoint, running
+from tests.support.library import call
 from tests.support.runs import GEMINI, GPT, LLAMA, MODELS, chat_spec, chunk, figures, ready, streams
 from tests.support.simulator import anthropic_client, gemini_client, openai_client
 
@@ -107,6 +109,24 @@ def test_a_chat_stream_without_usage_says_what_to_ask_for(provider, ondol, caplo
         ondol.record(prompt, openai_client(provider).chat.completions.create(**prompt.kwargs, stream=True))
     )
     assert ondol.lost_events == 1 and "include_usage" in caplog.text
+
+
+def test_warm_uses_the_connection_of_its_label(provider, admin, ondol):
+    for label in ("production", "staging"):
+        connection = {"name": label, "dialect": "anthropic", "base_url": provider.base_url("anthropic")}
+        call(admin, "POST", "connections", connection | {"api_key": API_KEY}, 201)
+        call(
+            admin,
+            "PUT",
+            f"templates/topics/labels/{label}",
+            {"version": 1, "connection": label, "warm": False},
+        )
+    ondol.warm("topics", wait=True)
+    ondol.warm("topics", label="staging", wait=True)
+    assert list(WarmCall.objects.order_by("id").values_list("connection_name", flat=True)) == [
+        "production",
+        "staging",
+    ]
 
 
 def test_async_streams_warm_and_run(provider, admin):
