@@ -77,6 +77,12 @@ def test_the_cost_falls_only_when_the_prefix_is_cached(ask):
     assert "No known price" in ask("lint", spec_of(model="compatible:mine"))["summary"]
 
 
+def test_the_minimum_is_given_on_the_bars_own_scale_first(ask):
+    summary = ask("lint", spec_of(model="anthropic:claude-sonnet-5-5"))["summary"]
+    assert "<strong>≈394</strong> (512 as the model counts)" in summary
+    assert "as the model counts" not in ask("lint", spec_of(model="openai:gpt-5.6-terra"))["summary"]
+
+
 @pytest.mark.parametrize(
     ("fields", "attr", "words"),
     [
