@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, TypeGuard, TypeVar, cast
 
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from drf_spectacular.utils import extend_schema_field
 from pydantic import BaseModel, ValidationError
 from rest_framework import serializers
@@ -82,7 +82,11 @@ class ApiView(APIView):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
-            return super().dispatch(request, *args, **kwargs)
+            response = super().dispatch(request, *args, **kwargs)
+            # A streamed run has a slot of its own, and only waits.
+            if not self.renders and self._seat and isinstance(response, StreamingHttpResponse):
+                response.streaming_content, self._seat = self._seat.kept_for(response), None
+            return response
         finally:
             if self._seat is not None:
                 self._seat.leave()

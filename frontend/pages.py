@@ -12,7 +12,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.contrib.sessions.backends.base import UpdateError
 from django.core.paginator import Page, Paginator
 from django.forms import BaseForm
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
@@ -76,9 +76,15 @@ def team_page(view: View) -> View:
         seat = Seat(actor.team.pk)
         try:
             seat.take_turn()
-            return view(request, actor, **kwargs)
-        finally:
+            response = view(request, actor, **kwargs)
+        except BaseException:
             seat.leave()
+            raise
+        if isinstance(response, StreamingHttpResponse):
+            response.streaming_content = seat.kept_for(response)
+        else:
+            seat.leave()
+        return response
 
     return user_page(page)
 

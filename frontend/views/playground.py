@@ -36,6 +36,7 @@ from templates_app.serving.probe import probe
 from templates_app.serving.releases import Served, find
 from templates_app.serving.run_playground import Outcome, try_draft, try_version
 from templates_app.teams.access import Actor
+from templates_app.teams.turns import step_aside
 
 LISTED_VERSIONS = 100
 
@@ -156,7 +157,9 @@ def _example(each: Input) -> str:
 
 
 def _lines(pieces: Generator[str | Outcome, None, None]) -> Iterator[bytes]:
+    """It steps aside before each wait for the provider."""
     with closing(pieces):
+        step_aside()
         for piece in pieces:
             line: Json
             if isinstance(piece, Outcome):
@@ -164,6 +167,7 @@ def _lines(pieces: Generator[str | Outcome, None, None]) -> Iterator[bytes]:
             else:
                 line = {"text": piece}
             yield orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+            step_aside()
 
 
 urlpatterns = [

@@ -120,6 +120,7 @@ def _renewed(team_id: int, now: float) -> _Lease:
         finally:
             lease.asking_since = None
             lease.lock.release()
+        step_aside()  # The caller may go on to wait for a slow upload.
     elif now >= lease.expires_at:
         lease.cut_off = True
     if lease.memo.revision is None:

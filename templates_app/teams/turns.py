@@ -6,6 +6,7 @@ else pays for them. Its calls therefore take turns. Each also holds a seat, for 
 
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -44,7 +45,7 @@ _thread = _Thread()
 
 
 class Seat:
-    """A call under way. Whoever makes one must `leave()` it."""
+    """A call under way. Whoever makes one must `leave()` it, or have it `kept_for` a stream."""
 
     __slots__ = ("_share", "_size")
 
@@ -73,6 +74,23 @@ class Seat:
         with _lock:
             self._share.seats -= self._size
             _everyone.seats -= self._size
+
+    def kept_for(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Each piece is made in a turn, and a slow reader holds only the seat. Closing it leaves the seat."""
+        stream = self._in_turns(iter(pieces))
+        next(stream)  # Only a generator that has started is sure to clean up.
+        return stream
+
+    def _in_turns(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        try:
+            piece: bytes | None = b""
+            while piece is not None:
+                step_aside()
+                yield piece
+                _wait_for(self._share.others)
+                piece = next(pieces, None)
+        finally:
+            self.leave()
 
 
 def step_aside() -> None:

@@ -2,11 +2,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from django.db import connection
 
 from templates_app.errors import Busy
-from templates_app.teams import turns
+from templates_app.teams import keys, lease, turns
 from templates_app.teams.jobs import within_share
 from templates_app.teams.turns import Seat
+from templates_app.transfer.exporting import export_team
 from tests.support.programs import eventually
 
 NOISY, QUIET = -1, -2
@@ -48,6 +50,31 @@ def test_calls_that_wait_give_up_their_turn_and_keep_their_seat(call):
             call(team_id, then=turns.step_aside)
         with pytest.raises(Busy, match="whole share"):
             call(team_id)
+
+
+@pytest.mark.parametrize("door", ["api", "pages"])
+def test_a_slow_download_holds_a_seat_and_no_database_connection(transactional_db, admin, monkeypatch, door):
+    def download():
+        if door == "api":
+            return admin.api.get("/api/v1/export")
+        return admin.pages.get(f"/t/{admin.actor.team.slug}/export.json")
+
+    monkeypatch.setattr(turns, "SEATS", turns._everyone.seats + 2)
+    slow, pieces = download(), []
+    for piece in slow.streaming_content:
+        pieces.append(piece)
+        assert connection.connection is None
+        assert download().status_code == 429
+    assert pieces == list(export_team(admin.actor))
+    download().close()
+    assert download().getvalue() == b"".join(pieces)
+
+
+def test_renewing_a_lease_keeps_no_database_connection(transactional_db, admin, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0)
+    for _ in range(2):
+        assert keys.authenticate(admin.key)
+    assert connection.connection is None
 
 
 def test_a_teams_tasks_leave_threads_free_and_each_is_still_done_once(settings):
