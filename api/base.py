@@ -53,9 +53,12 @@ class ShortList(serializers.ListField):
     """Checks `max_length` first. DRF's own does so after it has validated every item."""
 
     def to_internal_value(self, data: Any) -> list[Any]:
-        if isinstance(data, list) and self.max_length is not None and len(data) > self.max_length:
+        if isinstance(data, list) and self.is_too_long(data):
             self.fail("max_length", max_length=self.max_length)
         return super().to_internal_value(data)
+
+    def is_too_long(self, items: list[Any]) -> bool:
+        return self.max_length is not None and len(items) > self.max_length
 
 
 def described_by(model: type[BaseModel]) -> serializers.Field[Any, Any, Any, Any]:
@@ -171,8 +174,8 @@ def _refuse_unknown(data: object, known: Collection[str]) -> None:
 
 def _refuse_other_type(field: object, value: object, name: str) -> None:
     """DRF would take 5.10 as the text "5.1", and "no" as false."""
-    if isinstance(field, ShortList) and isinstance(value, list):
-        for index, item in enumerate(value[: field.max_length]):
+    if isinstance(field, ShortList) and isinstance(value, list) and not field.is_too_long(value):
+        for index, item in enumerate(value):
             _refuse_other_type(field.child, item, f"{name}.{index}")
     for kind, types, wanted in _JSON_TYPES:
         if value is not None and isinstance(field, kind) and type(value) not in types:
