@@ -153,6 +153,16 @@ def on_postgres(stack: ExitStack) -> Case:
     return render(ON_POSTGRESQL, server, "big", workload.spec())
 
 
+def one_round(cases: list[Case], seconds: int) -> list[Load]:
+    loads, last = [], None
+    for case in cases:
+        if case.server is not last:
+            case.run(1)  # An idle server has let its threads go.
+        loads.append(case.run(seconds))
+        last = case.server
+    return loads
+
+
 def report(cases: list[Case], results: dict[str, Load]) -> None:
     rows = [
         (
@@ -182,24 +192,22 @@ def report(cases: list[Case], results: dict[str, Load]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skip", nargs="+", choices=["mlflow", "postgres", "shapes", "rotation"], default=[])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=int, default=2)
     options = parser.parse_args()
 
     with ExitStack() as stack:
         ondol = stack.enter_context(ondol_server())
         cases = [floor(stack), render(ON_SQLITE, ondol, "big", workload.spec())]
-        if "mlflow" not in options.skip:
-            cases.append(mlflow(stack))
-        if "postgres" not in options.skip:
-            cases.append(on_postgres(stack))
         if "shapes" not in options.skip:
             cases += [with_usage(cases[1]), *dialects(ondol), *sizes(ondol)]
+        if "postgres" not in options.skip:
+            cases.append(on_postgres(stack))
         if "rotation" not in options.skip:
             cases += rotation(stack.enter_context(ondol_server()))
-        for case in cases:
-            case.run(1)
-        rounds = [[case.run(options.seconds) for case in cases] for _ in range(options.rounds)]
+        if "mlflow" not in options.skip:
+            cases.append(mlflow(stack))
+        rounds = [one_round(cases, options.seconds) for _ in range(options.rounds)]
     report(cases, {case.name: Load.median_of(runs) for case, *runs in zip(cases, *rounds, strict=True)})
 
 
