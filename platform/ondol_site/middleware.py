@@ -4,13 +4,15 @@ from functools import lru_cache
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponseBadRequest, HttpResponseBase
 from django.template.response import SimpleTemplateResponse
-from django.urls import resolve
+from django.urls import get_resolver
+
+from ondol_site import machine_urls
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
 MACHINE_PATHS = ("/api/v1/", "/healthz", "/readyz")
 
-_resolve = lru_cache(maxsize=8192)(resolve)
+_resolve = lru_cache(maxsize=8192)(get_resolver(machine_urls.__name__).resolve)
 
 
 def skip_page_middleware(get_response: Handler) -> Handler:

@@ -1,12 +1,10 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from ondol_site import health
+from ondol_site import machine_urls
 
 handler500 = "frontend.pages.server_error"
 
 urlpatterns: list[URLPattern | URLResolver] = [
-    path("healthz", health.serving),
-    path("readyz", health.ready),
-    path("api/", include("api.urls")),
+    *machine_urls.urlpatterns,
     path("", include("frontend.urls")),
 ]

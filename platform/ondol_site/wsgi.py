@@ -5,15 +5,12 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.core.wsgi import get_wsgi_application
 from django.http import HttpResponse
-from django.urls import get_resolver
 
 from ondol import limits
 
 _LARGE_BODY_BYTES = 4 * limits.MB
 
 _django = get_wsgi_application()
-# Load every view now, so that the first request is as quick as the rest.
-_ = get_resolver().url_patterns
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
