@@ -14,9 +14,10 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/.server $(ASSETS)
 	@exec $(BIN)/ondol-server serve $(ARGS)
 
-# Three processes keep two cores busy, since many tests wait for a server.
+# Three processes keep two cores busy, since many tests wait for a server. Reordered by their number of tests,
+# the slowest files would come last.
 test: setup
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The tests that reach the database or the broker, on a throwaway PostgreSQL and Redis.
 test-postgres: setup
