@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from io import StringIO
+from pathlib import Path
 
 from django.core.management import call_command, get_commands
 
@@ -46,6 +47,13 @@ def test_the_printed_link_works_on_the_host_that_was_given(tmp_path):
         server.url = f"http://127.0.0.2:{server.port}"
         assert server.setup_url.startswith(server.url)
         assert server.get(server.setup_url.removeprefix(server.url)).status_code == 200
+
+
+def test_only_the_supervisor_takes_the_terminals_signals(server):
+    terminal = 1 << signal.SIGINT - 1 | 1 << signal.SIGHUP - 1
+    for pid in set(server.pids()) - {server.process.pid}:
+        blocked = re.search(r"SigBlk:\s+(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+        assert int(blocked, 16) & terminal == terminal
 
 
 def test_no_child_outlives_a_killed_supervisor(own_server):

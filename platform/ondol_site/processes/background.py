@@ -20,7 +20,6 @@ def run_worker(with_beat: bool = False) -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     # Celery objects to root because of pickle, and we accept only JSON.
     warnings.simplefilter("ignore", SecurityWarning)
-    signals.worker_ready.connect(_leave_terminal_signals_to_supervisor)
     if with_beat:
         signals.worker_ready.connect(_start_beat_thread)
     app.start(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
@@ -38,11 +37,6 @@ def _start_beat_thread(**_: object) -> None:
             os.kill(os.getpid(), signal.SIGTERM)  # The supervisor then starts both afresh.
 
     threading.Thread(target=run, name="beat", daemon=True).start()
-
-
-def _leave_terminal_signals_to_supervisor(**_: object) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 class Scheduler(beat.Scheduler):

@@ -47,7 +47,9 @@ class _Child:
 
     def _run(self) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # The terminal's signals are the supervisor's. Blocked, since libraries set handlers of their own, and
+        # two signals at once may both reach a thread that cannot wake the main one.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
         stop_with_parent()
         self.target()
 
