@@ -19,7 +19,7 @@ from django.db.models.functions import Concat, Right
 from templates_app.errors import Unavailable
 from templates_app.teams.memo import EVERYTHING, Memo
 from templates_app.teams.models import Team
-from templates_app.teams.turns import step_aside
+from templates_app.teams.turns import return_connection, step_aside
 
 LEASE_SECONDS = 1.0
 OUTAGE_SECONDS = 300.0
@@ -120,7 +120,7 @@ def _renewed(team_id: int, now: float) -> _Lease:
         finally:
             lease.asking_since = None
             lease.lock.release()
-        step_aside()  # The caller may go on to wait for a slow upload.
+        return_connection()  # The caller may go on to wait for a slow upload.
     elif now >= lease.expires_at:
         lease.cut_off = True
     if lease.memo.revision is None:

@@ -96,6 +96,10 @@ class Seat:
 def step_aside() -> None:
     """Call it before a long wait: others need this thread's turn and its place in the database's pool."""
     _end_turn()
+    return_connection()
+
+
+def return_connection() -> None:
     if not connection.in_atomic_block:
         connection.close()
 

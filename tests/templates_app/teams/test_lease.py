@@ -3,7 +3,7 @@ import time
 import pytest
 
 from templates_app.errors import NotFound, Unavailable
-from templates_app.teams import lease, memo
+from templates_app.teams import lease, memo, turns
 from templates_app.teams.lease import changing, leased, mark_changed
 from tests.support.outage import database_away
 from tests.support.racing import race
@@ -81,6 +81,16 @@ def test_nobody_waits_while_a_lease_that_still_runs_is_renewed(transactional_db,
         assert leased(team.pk, "label", lambda: "new") == "old"
     assert not held.cut_off
     assert leased(team.pk, "label", lambda: "new") == "new"
+
+
+def test_a_call_keeps_its_turn_through_a_renewal(team):
+    seat = turns.Seat(team.pk)
+    seat.take_turn(renders=True)
+    try:
+        leased(team.pk, "label", lambda: "value")
+        assert turns._shares[team.pk].renders.qsize() == turns.TURNS - 1
+    finally:
+        seat.leave()
 
 
 def test_asking_for_what_does_not_exist_takes_no_room(team):
