@@ -74,9 +74,8 @@ def supervise(targets: dict[str, Callable[[], None]], is_ready: Callable[[], boo
             if ready and not was_ready:
                 print(greeting, flush=True)
             time.sleep(_POLL_SECONDS)
-        if (
-            signal.SIGINT in signals
-        ):  # A browser's spare connection counts as a call, so it can take that long.
+        if signal.SIGINT in signals:
+            # A browser's spare connection counts as a call, so it can take that long.
             print(f"Stopping. Calls under way get {GRACE_SECONDS} s; Ctrl-C again stops at once.", flush=True)
     finally:
         processes = [child.process for child in children if child.process]
