@@ -52,6 +52,8 @@ class Actor:
     name: str
     user: User | None = None
     key_id: int | None = None
+    importing: bool = False
+    """An import's changes are logged one by one, but channels hear only of the whole."""
 
     @classmethod
     def of(cls, member: Membership) -> "Actor":

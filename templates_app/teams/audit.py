@@ -1,20 +1,27 @@
 """The log of every change in a team."""
 
 from django.db.models import Q, QuerySet
+from django.dispatch import Signal
 
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.models import AuditEntry
 from templates_app.text import storable
 
+recorded = Signal()
+"""Sent with the `entry` and its `facts`, in the change's own transaction. Channels hear of changes by it."""
 
-def record(actor: Actor, action: str, target: str, detail: str = "") -> None:
+
+def record(actor: Actor, action: str, target: str, detail: str = "", **facts: object) -> None:
     """Call it in the same transaction: `record(actor, "label.moved", "topics", "production: 2 to 3")`.
 
     `action` is `noun.past_verb`. `detail` is for people, and never holds a secret or a caller's value.
+    `facts`, such as `version=3`, are not logged. They go into the notice, if the action has one.
     """
-    AuditEntry.objects.create(
+    entry = AuditEntry.objects.create(
         team=actor.team, actor=actor.name, action=action, target=storable(target), detail=storable(detail)
     )
+    if not actor.importing:
+        recorded.send(AuditEntry, entry=entry, facts=facts)
 
 
 def entries(actor: Actor, search: str = "") -> QuerySet[AuditEntry]:
