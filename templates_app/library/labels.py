@@ -9,8 +9,10 @@ from django.utils import timezone
 
 from ondol.release import enforce
 from templates_app.errors import Clash, Conflict, Forbidden, NotFound
-from templates_app.library.models import Label, LabelMove, LabelRequest, Template, Version
+from templates_app.library import canaries
+from templates_app.library.models import Canary, Label, LabelMove, LabelRequest, Template, Version
 from templates_app.library.names import check_label
+from templates_app.library.targets import canary_of
 from templates_app.library.templates import get_template, labels_with_versions, lock
 from templates_app.library.verdicts import errors_of
 from templates_app.library.versions import comparison, version_of
@@ -21,7 +23,10 @@ from templates_app.teams.lease import changing
 
 @dataclass(frozen=True, slots=True)
 class LabelSnapshot:
-    """A label as first read. A move from it fails if the label has moved since, even away and back."""
+    """A label as first read. A move from it fails if the label has moved since, even away and back.
+
+    The start or the end of a canary counts as a move. A change of its share does not.
+    """
 
     template: Template
     name: str
@@ -46,6 +51,8 @@ def snapshot_label(
     found = labels_with_versions().filter(template=template, name=label).first()
     if found:
         found.template = found.version.template = template
+        if canary := canary_of(found):
+            canary.template = canary.version.template = template
     if expected is not None and expected != (found.version.number if found else 0):
         raise _moved_meanwhile(label)
     return LabelSnapshot(template, label, found, last_move)
@@ -61,8 +68,9 @@ def list_labels(actor: Actor, name: str) -> QuerySet[Label]:
 
 def label_history(actor: Actor, name: str, label: str = "") -> QuerySet[LabelMove]:
     """Newest first, of one label or of all."""
-    moves = get_template(actor, name).moves.select_related("version", "previous").order_by("-id")
-    moves = moves.defer(*(f"{end}__{column}" for end in ("version", "previous") for column in Version.BULKY))
+    versions = ("version", "previous", "canary__version")
+    moves = get_template(actor, name).moves.select_related(*versions).order_by("-id")
+    moves = moves.defer(*(f"{version}__{column}" for version in versions for column in Version.BULKY))
     return moves.filter(label=check_label(label)) if label else moves
 
 
@@ -94,15 +102,18 @@ def set_label(
     connection_id: int | None,
     kind: str = LabelMove.Kind.MOVE,
 ) -> Label:
-    """The compare-and-set itself. Call it inside `changing(team)`."""
-    old = unmoved(snapshot)
-    check_may_move(actor, old)
-    if Version.objects.filter(pk=version.pk, erased_at__isnull=False).exists():
-        raise Conflict("version_erased", f"Version {version.number} has been erased meanwhile.")
+    """The compare-and-set itself. Call it inside `changing(team)`. A move ends the label's canary."""
+    old = movable(actor, snapshot, version)
     unchanged = old and (old.version_id, old.connection_id) == (version.pk, connection_id)
     # A rollback counts even so, or the next one could never get past it.
     if old and unchanged and kind == LabelMove.Kind.MOVE:
         return old
+    if old and (canary := canary_of(old)):
+        if canary.version_id == version.pk:
+            canaries.end(actor, canary, Canary.Cause.PROMOTED)
+        else:
+            reason = f"The label was moved to version {version.number}."
+            canaries.end(actor, canary, Canary.Cause.LABEL_MOVED, reason)
     move = _record(actor, snapshot, kind, version, connection_id)
     fields = {"connection_id": connection_id, "moved_by": actor.name, "moved_at": move.moved_at}
     return snapshot.template.labels.update_or_create(
@@ -110,12 +121,24 @@ def set_label(
     )[0]
 
 
+def movable(actor: Actor, snapshot: LabelSnapshot, version: Version) -> Label | None:
+    """As `unmoved`, and raises unless the actor may still have the label serve this version."""
+    label = unmoved(snapshot)
+    check_may_move(actor, label)
+    if Version.objects.filter(pk=version.pk, erased_at__isnull=False).exists():
+        raise Conflict("version_erased", f"Version {version.number} has been erased meanwhile.")
+    return label
+
+
 def remove_label(actor: Actor, name: str, label: str, expected: int | None = None) -> None:
     """Returns once no process serves it."""
     snapshot = snapshot_label(actor, name, label, Permission.PROMOTE, expected)
     found = snapshot.existing()
     with changing(actor.team, name):
-        check_may_move(actor, unmoved(snapshot))
+        found = unmoved(snapshot) or found
+        check_may_move(actor, found)
+        if canary := canary_of(found):
+            canaries.end(actor, canary, Canary.Cause.LABEL_REMOVED, "The label was removed.")
         _record(actor, snapshot, LabelMove.Kind.REMOVE, None, None)
         found.delete()
 
@@ -148,6 +171,7 @@ def rollback_numbers(template: Template) -> dict[str, int]:
 
 def _before_the_last_move(moves: QuerySet[LabelMove]) -> dict[str, tuple[int, int | None]]:
     held: dict[str, list[tuple[int, int | None]]] = defaultdict(list)
+    moves = moves.filter(canary=None)
     rows = moves.order_by("id").values_list("label", "kind", "version__number", "connection_id")
     for label, kind, number, connection_id in rows:
         if kind == LabelMove.Kind.REMOVE:
@@ -188,7 +212,8 @@ def _record(
 
 
 def _last_move(template: Template, label: str) -> int | None:
-    last: int | None = template.moves.filter(label=label).aggregate(last=Max("id"))["last"]
+    moves = template.moves.filter(label=label).exclude(kind=LabelMove.Kind.CANARY_CHANGE)
+    last: int | None = moves.aggregate(last=Max("id"))["last"]
     return last
 
 

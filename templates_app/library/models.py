@@ -147,20 +147,71 @@ class Label(models.Model):
         return self.name
 
 
+class Canary(models.Model):
+    """A version that gets a share of a label's renders, on trial. The row stays after its end."""
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        COMPLETED = "completed"
+        ENDED = "ended"
+
+    class Cause(models.TextChoices):
+        """Why a person's act ended it. The guard has causes of its own."""
+
+        PROMOTED = "promoted"
+        BY_HAND = "by_hand"
+        REPLACED = "replaced"
+        LABEL_MOVED = "label_moved"
+        LABEL_REMOVED = "label_removed"
+        ROLLED_BACK = "rolled_back"
+
+    template = models.ForeignKey(Template, models.CASCADE, related_name="canaries")
+    label = models.CharField(max_length=LABEL_LENGTH)
+    running_on = models.OneToOneField(Label, models.CASCADE, null=True, related_name="canary")
+    version = models.ForeignKey(Version, models.CASCADE, related_name="canaries")
+    connection_id = models.BigIntegerField(null=True)
+    stable = models.ForeignKey(Version, models.CASCADE, related_name="+", help_text="The label's version.")
+    percent = models.FloatField()
+    guard = models.BooleanField(default=True)
+    extra_cost_percent = models.FloatField(default=0, help_text="How much dearer a request is allowed to be.")
+    steps = models.JSONField(default=list, help_text="Rising percents, taken in turn while it is healthy.")
+    started_by = models.TextField(blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    share_changed_at = models.DateTimeField(default=timezone.now)
+    state = models.CharField(max_length=10, choices=State, default=State.RUNNING, db_index=True)
+    ended_by = models.TextField(blank=True)
+    ended_at = models.DateTimeField(null=True)
+    cause = models.CharField(max_length=40, blank=True)
+    reason = models.TextField(blank=True, help_text="The cause, in sentences.")
+    saved_usd = models.FloatField(null=True, help_text="The guard's estimate of what ending it saved.")
+
+    @property
+    def next_step(self) -> float | None:
+        return next((float(step) for step in self.steps if step > self.percent), None)
+
+
 class LabelMove(models.Model):
-    """A label's history. `previous` is null where the label was made, and `version` where it was removed."""
+    """A label's history. `previous` is null where the label was made, and `version` where it was removed.
+
+    What happens to a `canary` is here too. The label stays where it is then, so both are its own version.
+    """
 
     class Kind(models.TextChoices):
         MOVE = "move"
         ROLLBACK = "rollback"
         REMOVE = "remove"
+        CANARY_START = "canary_start"
+        CANARY_CHANGE = "canary_change"
+        CANARY_END = "canary_end"
 
     template = models.ForeignKey(Template, models.CASCADE, related_name="moves")
     label = models.CharField(max_length=LABEL_LENGTH)
-    kind = models.CharField(max_length=10, choices=Kind, default=Kind.MOVE)
+    kind = models.CharField(max_length=20, choices=Kind, default=Kind.MOVE)
     version = models.ForeignKey(Version, models.CASCADE, null=True, related_name="moves")
     previous = models.ForeignKey(Version, models.CASCADE, null=True, related_name="+")
     connection_id = models.BigIntegerField(null=True)
+    canary = models.ForeignKey(Canary, models.CASCADE, null=True, related_name="+")
+    percent = models.FloatField(null=True, help_text="The canary's share at the time.")
     moved_by = models.TextField(blank=True)
     moved_at = models.DateTimeField(default=timezone.now)
 
@@ -181,6 +232,7 @@ class LabelRequest(models.Model):
     label = models.CharField(max_length=LABEL_LENGTH)
     version = models.ForeignKey(Version, models.CASCADE, related_name="+")
     connection_id = models.BigIntegerField(null=True)
+    canary = models.JSONField(null=True, help_text="`CanarySettings`, if it asks for a canary and no move.")
     force = models.BooleanField(default=False)
     note = models.TextField(blank=True)
     requested_by = models.TextField(blank=True)

@@ -1,23 +1,19 @@
 """What a label serves, and over which connection. Code that serves, warms or prices a label asks here.
 
 A label sends its renders to targets. Each is a version, the connection that the label names for it, if any,
-and a share of the renders. Every label has one target, with all of them. A reader that can handle only one
-says so by unpacking:
-
-    [target] = targets_of(label)
-    connection = connection_for(target)
+and a share of the renders. A label has its stable target, and a second one while a canary runs.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ondol.spec import split_model
 from templates_app.connections.models import Connection
 from templates_app.errors import Conflict, DomainError, NotFound
-from templates_app.library.models import Label, Version
+from templates_app.library.models import Canary, Label, Version
 from templates_app.teams.models import Team
 from templates_app.text import storable
 
@@ -32,18 +28,43 @@ class LabelTarget(NamedTuple):
         return self.connection_id if split_model(model)[0] == split_model(self.version.model)[0] else None
 
 
+def canary_of(label: Label) -> Canary | None:
+    """The one that is running."""
+    return getattr(label, "canary", None)
+
+
+def canary_target(canary: Canary) -> LabelTarget:
+    return LabelTarget(canary.version, canary.connection_id, canary.percent / 100)
+
+
 def targets_of(label: Label) -> list[LabelTarget]:
-    return [LabelTarget(label.version, label.connection_id)]
+    """The stable one first."""
+    tried = [canary_target(canary)] if (canary := canary_of(label)) else []
+    return [LabelTarget(label.version, label.connection_id, 1 - sum(each.share for each in tried)), *tried]
 
 
-def target_rows(labels: QuerySet[Label], *columns: str) -> Iterable[tuple[Any, ...]]:
+def target_rows(labels: QuerySet[Label], *columns: str) -> Iterator[tuple[Any, ...]]:
     """Of many labels at once: each target's version id and connection id, then the label's `columns`."""
-    return labels.order_by("name").values_list("version", "connection", *columns)
+    sides = ("version", "connection", "canary__version", "canary__connection_id")
+    for row in labels.order_by("name").values_list(*sides, *columns):
+        yield row[:2] + row[4:]
+        if row[2]:
+            yield row[2:]
 
 
-def is_served() -> Exists:
+def serving(**version: object) -> Q:
+    """A filter for the labels that have a target with such a version: `serving(model="openai:gpt-5")`."""
+    stable, canary = (
+        Q(**{f"{side}__{lookup}": value for lookup, value in version.items()})
+        for side in ("version", "canary__version")
+    )
+    return stable | canary
+
+
+def is_served() -> Q:
     """A filter for the versions that are a target of some label."""
-    return Exists(Label.objects.filter(version=OuterRef("pk")))
+    running = Canary.objects.filter(version=OuterRef("pk"), state=Canary.State.RUNNING)
+    return Q(Exists(Label.objects.filter(version=OuterRef("pk")))) | Q(Exists(running))
 
 
 def version_target(version: Version) -> LabelTarget:

@@ -82,8 +82,9 @@ def describe_template(actor: Actor, name: str) -> Template:
 
 
 def labels_with_versions() -> QuerySet[Label]:
-    bulky = [f"version__{column}" for column in Version.BULKY]
-    return Label.objects.select_related("version").defer(*bulky).order_by("name")
+    sides = ("version", "canary__version")
+    bulky = [f"{side}__{column}" for side in sides for column in Version.BULKY]
+    return Label.objects.select_related(*sides).defer(*bulky).order_by("name")
 
 
 def list_folders(actor: Actor) -> list[tuple[str, int]]:

@@ -1,15 +1,16 @@
 """Moving a label: check the version, warm its prefix, then switch every process to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ondol.release import StoredFinding
 from templates_app.connections.models import Connection
 from templates_app.errors import Conflict, Invalid, NotFound
-from templates_app.library import labels
+from templates_app.library import canaries, labels
 from templates_app.library.labels import LabelSnapshot
-from templates_app.library.models import Label, LabelMove, Version
-from templates_app.library.targets import LabelTarget, connection_for, past_target, targets_of
+from templates_app.library.models import Canary, Label, LabelMove, Version
+from templates_app.library.targets import LabelTarget, canary_of, connection_for, past_target, targets_of
 from templates_app.library.templates import refuse_if_archived
 from templates_app.library.verdicts import new_findings, standing_findings
 from templates_app.library.versions import version_of
@@ -25,12 +26,17 @@ class Moved:
     previous: Version | None
     warm: WarmResult | None
     """None where no warm-up was asked for."""
+    ended_canary: Canary | None = None
+    """The one that ran until now."""
 
     @property
     def warnings(self) -> list[StoredFinding]:
-        version = self.label.version
-        stored = [found for found in standing_findings(version) if found.severity == "warning"]
-        return [*stored, *new_findings(version)]
+        return warnings_of(self.label.version)
+
+
+def warnings_of(version: Version) -> list[StoredFinding]:
+    stored = [found for found in standing_findings(version) if found.severity == "warning"]
+    return [*stored, *new_findings(version)]
 
 
 def move_label(
@@ -63,25 +69,49 @@ def promote(
     alongside: Callable[[], object] = lambda: None,
 ) -> Moved:
     """`alongside` runs in the move's own transaction: an approval stores its decision there."""
-    version, connection = target.version, connection_for(target) if target.connection_id else None
+    with switching_to(actor, snapshot, target, warm, force) as warmed:
+        alongside()
+        label = labels.set_label(actor, snapshot, target.version, target.connection_id)
+    return _moved(snapshot, label, warmed)
+
+
+@contextmanager
+def switching_to(
+    actor: Actor, snapshot: LabelSnapshot, target: LabelTarget, warm: bool, force: bool
+) -> Iterator[WarmResult | None]:
+    """Checks and warms what the label is about to serve, and opens the transaction that has it served."""
+    connection = connection_for(target) if target.connection_id else None
     refuse_if_archived(snapshot.template)
-    labels.check_fit(snapshot, version, force)
+    labels.check_fit(snapshot, target.version, force)
     warmed = warm_before_move(target) if warm else None
     with changing(actor.team, snapshot.template.name):
         if connection and not Connection.objects.filter(pk=connection.pk).exists():
             raise Conflict(
                 "connection_deleted", f"`{connection}` has been deleted meanwhile.", attr="connection"
             )
-        alongside()
-        label = labels.set_label(actor, snapshot, version, target.connection_id)
-    return Moved(label, snapshot.label.version if snapshot.label else None, warmed)
+        yield warmed
+
+
+def _moved(snapshot: LabelSnapshot, label: Label, warmed: WarmResult | None) -> Moved:
+    old = snapshot.label
+    canary = canary_of(old) if old else None
+    ended = Canary.objects.filter(pk=canary.pk, running_on=None).first() if canary else None
+    return Moved(label, old.version if old else None, warmed, ended)
 
 
 def roll_back(actor: Actor, name: str, label: str, force: bool = False, expected: int | None = None) -> Moved:
-    """Undoes the label's last move. It waits for no warm-up, and makes a promotion under way fail."""
+    """Undoes the label's last move. It waits for no warm-up, and makes a promotion under way fail.
+
+    While a canary runs, that is the last release. So it ends, and the label stays where it is.
+    """
     snapshot = labels.snapshot_label(actor, name, label, Permission.PROMOTE, expected)
     current = snapshot.existing()
     labels.check_may_move(actor, current)
+    if canary := canary_of(current):
+        with changing(actor.team, snapshot.template.name):
+            current = labels.movable(actor, snapshot, current.version) or current
+            canaries.end(actor, canary_of(current) or canary, Canary.Cause.ROLLED_BACK, "It was rolled back.")
+        return _moved(snapshot, current, None)
     target = labels.rollback_target(snapshot.template, label)
     if target is None:
         raise Conflict("nothing_to_roll_back", f"`{label}` has no earlier version to go back to.")
@@ -96,7 +126,8 @@ def roll_back(actor: Actor, name: str, label: str, force: bool = False, expected
 def proposed_target(snapshot: LabelSnapshot, version: Version, connection: str | None) -> LabelTarget:
     """What the label would serve after a move. `connection` is as for `move_label`."""
     if connection is None and snapshot.label:
-        [current] = targets_of(snapshot.label)
+        stable, *tried = targets_of(snapshot.label)
+        current = next((each for each in tried if each.version.pk == version.pk), stable)
         return LabelTarget(version, current.connection_id_for(version.model))
     try:
         return LabelTarget(

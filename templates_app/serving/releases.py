@@ -156,7 +156,7 @@ def _load(actor: Actor, name: str, label: str | None, number: int | None, model_
     if label is None:
         target = LabelTarget(versions.get_version(actor, name, number or 0, Permission.FETCH))
     else:
-        [target] = targets_of(labels.get_label(actor, name, label, Permission.FETCH))
+        target, *_ = targets_of(labels.get_label(actor, name, label, Permission.FETCH))
     version = target.version
     # The actor's own copy may be older than the revision that this is cached under.
     team = version.template.team = leased(actor.team.pk, "team", lambda: Team.objects.get(pk=actor.team.pk))

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from templates_app.errors import Conflict, DomainError, Invalid, first_or_404
 from templates_app.library.labels import get_label
-from templates_app.library.targets import connection_for, targets_of
+from templates_app.library.targets import connection_for, connection_if_any, targets_of
 from templates_app.library.templates import get_template, labels_with_versions, refuse_if_archived
 from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
@@ -85,8 +85,11 @@ def _create_job(schedule: Schedule, now: datetime) -> WarmUp:
     refuse_if_archived(schedule.template)
     labels = labels_with_versions().filter(template=schedule.template, name=schedule.label)
     label = first_or_404(labels, f"The label `{schedule.label}` has been removed.")
-    [target] = targets_of(label)
-    return warm_ups.create_job(target.version, connection_for(target), Trigger.SCHEDULE)
+    stable, *tried = targets_of(label)
+    for target in tried:
+        if connection := connection_if_any(target, target.version.model):
+            warm_ups.create_job(target.version, connection, Trigger.SCHEDULE)
+    return warm_ups.create_job(stable.version, connection_for(stable), Trigger.SCHEDULE)
 
 
 def _next(cron: str, zone: str, after: datetime) -> datetime | None:
