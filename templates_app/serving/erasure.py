@@ -51,6 +51,7 @@ def delete_template(actor: Actor, name: str) -> None:
         _erase(lock(template), template.versions.all())
         for rows in (template.tags, template.moves, template.label_requests, template.warm_schedules):
             rows.all().delete()
+        template.cases.only("pk").delete()
         Decision.objects.filter(template=template).delete()
         TemplatePlan.objects.filter(template=template).delete()
         ExplicitCache.templates.through.objects.filter(template=template).delete()
