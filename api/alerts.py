@@ -38,12 +38,20 @@ class Alert(Shape):
         return notices.describe(instance)
 
 
-class ChannelChange(Body):
+class _Subscribing(Body):
+    subscriptions = serializers.ListField(
+        child=serializers.ChoiceField(models.Subscription.values),
+        required=False,
+        help_text="What it is told of. A new channel without them gets only alerts.",
+    )
+
+
+class ChannelChange(_Subscribing):
     name = serializers.CharField(required=False)
     target = serializers.CharField(required=False)
 
 
-class NewChannel(Body):
+class NewChannel(_Subscribing):
     name = serializers.CharField()
     kind = serializers.ChoiceField(models.Channel.Kind.choices)
     target = serializers.CharField(help_text="An e-mail address, or a URL. A URL is never shown again.")
@@ -54,6 +62,7 @@ class Channel(Shape):
     name = serializers.CharField()
     kind = serializers.ChoiceField(models.Channel.Kind.choices)
     hint = serializers.CharField(help_text="The e-mail address, or the URL's host.")
+    subscriptions = serializers.ListField(child=serializers.ChoiceField(models.Subscription.values))
     last_error = serializers.CharField(allow_blank=True, help_text="Cleared by the next notice that arrives.")
     last_sent_at = serializers.DateTimeField(allow_null=True)
     created_at = serializers.DateTimeField()
@@ -101,7 +110,7 @@ class ChannelList(ApiView):
         operation_id="create_alert_channel", tags=TAGS, request=NewChannel, responses={201: CreatedChannel}
     )
     def post(self, request: Request) -> Response:
-        """Every alert that opens or closes from now on is sent to it."""
+        """From now on it is told of what it subscribes to."""
         return Response(
             CreatedChannel(channels.create_channel(self.actor, **self.body(NewChannel))).data, 201
         )

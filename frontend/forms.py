@@ -33,6 +33,10 @@ class ExplainedChoiceField(forms.ChoiceField):
         self.hints = hints
 
 
+class ExplainedMultipleChoiceField(ExplainedChoiceField, forms.MultipleChoiceField):
+    widget = forms.CheckboxSelectMultiple
+
+
 class _Typed(str):
     """What came with this request, as opposed to what is stored."""
 
@@ -81,8 +85,11 @@ class EditForm(forms.Form):
         data: Any = self.data
         if field.field.disabled or not field.field.show_hidden_initial:
             return False
-        stored = "" if field.initial is None else str(field.initial)
-        shown, data[field.html_initial_name] = data.get(field.html_initial_name, stored), stored
+        is_list = isinstance(field.field, forms.MultipleChoiceField)
+        read, write = (data.getlist, data.setlist) if is_list else (data.get, data.__setitem__)
+        stored = field.initial if is_list else "" if field.initial is None else str(field.initial)
+        shown = read(field.html_initial_name, stored)
+        write(field.html_initial_name, stored)
         try:
             is_mine = field.field.has_changed(field.field.to_python(shown), field.data)
         except forms.ValidationError:
@@ -91,7 +98,7 @@ class EditForm(forms.Form):
         if is_theirs:
             self.changed_by_others.append(field.name)
         if not is_mine:
-            data[field.html_name] = stored
+            write(field.html_name, stored)
         return is_mine and is_theirs and field.field.has_changed(field.initial, field.data)
 
 

@@ -13,6 +13,7 @@ pytest_plugins = [
     "tests.support.usage",
     "tests.support.charts",
     "tests.support.endpoint",
+    "tests.support.notices",
     "tests.support.server",
     "tests.support.warming",
 ]

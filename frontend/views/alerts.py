@@ -7,11 +7,11 @@ from django.shortcuts import render
 from django.urls import path
 
 from frontend import shown_once
-from frontend.forms import EditForm, ExplainedChoiceField
+from frontend.forms import EditForm, ExplainedChoiceField, ExplainedMultipleChoiceField
 from frontend.pages import errors_on, paginate, posted, team_action, team_page, team_redirect
 from frontend.reporting.ranges import calls_span
 from templates_app.alerts import alerts, channels
-from templates_app.alerts.models import Channel
+from templates_app.alerts.models import Channel, Subscription, only_alerts
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.models import NAME_LENGTH
 
@@ -19,6 +19,14 @@ KIND_HINTS: dict[str, str] = {
     Channel.Kind.EMAIL: "One address. It needs the server's mail settings.",
     Channel.Kind.SLACK: "The URL of an incoming webhook, from your Slack app.",
     Channel.Kind.WEBHOOK: "Your own URL. It gets signed JSON.",
+}
+SUBSCRIPTION_HINTS: dict[str, str] = {
+    Subscription.ALERTS: "An alert opens or closes.",
+    Subscription.SAVES: "A template or a partial has a new version.",
+    Subscription.MOVES: "A label is moved, rolled back or removed.",
+    Subscription.ROLLBACKS: "A label or a canary is rolled back.",
+    Subscription.REQUESTS: "A request is made, approved or declined.",
+    Subscription.CANARIES: "A canary starts, changes or ends.",
 }
 
 
@@ -34,17 +42,29 @@ def _target(label: str, help_text: str, *, required: bool) -> forms.CharField:
     )
 
 
+def _subscriptions() -> ExplainedMultipleChoiceField:
+    return ExplainedMultipleChoiceField(
+        label="Tell it of",
+        choices=Subscription.choices,
+        hints=SUBSCRIPTION_HINTS,
+        initial=only_alerts,
+        error_messages={"required": "Choose at least one."},
+    )
+
+
 class NewChannelForm(forms.Form):
     name = _name()
     kind = ExplainedChoiceField(choices=Channel.Kind.choices, hints=KIND_HINTS, initial=Channel.Kind.SLACK)
     target = _target(
         "Address or URL", "A URL is stored encrypted, and only its host is shown.", required=True
     )
+    subscriptions = _subscriptions()
 
 
 class ChannelForm(EditForm):
     name = _name()
     target = _target("New address or URL", "Leave it empty to keep the present one.", required=False)
+    subscriptions = _subscriptions()
 
 
 @team_page
@@ -71,12 +91,13 @@ def channel_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 def edit(request: HttpRequest, actor: Actor, channel_id: int) -> HttpResponse:
     actor.require(Permission.MANAGE_ALERTS)
     channel = channels.get_channel(actor, channel_id)
-    form = ChannelForm(posted(request), initial={"name": channel.name})
+    form = ChannelForm(
+        posted(request), initial={"name": channel.name, "subscriptions": channel.subscriptions}
+    )
     if form.is_valid():
         with errors_on(form):
-            channels.update_channel(
-                actor, channel_id, form.cleaned_data["name"], form.cleaned_data["target"] or None
-            )
+            target = form.cleaned_data.pop("target") or None
+            channels.update_channel(actor, channel_id, target=target, **form.cleaned_data)
             messages.success(request, "Saved.")
             return team_redirect(actor, "alert-channels")
     return render(request, "settings/alert_channel.html", {"form": form, "channel": channel})

@@ -107,6 +107,19 @@ class Watch(models.Model):
         constraints = [models.UniqueConstraint(fields=["version", "model"], name="one_watch")]
 
 
+class Subscription(models.TextChoices):
+    ALERTS = "alerts", "Alerts"
+    SAVES = "saves", "Saves"
+    MOVES = "moves", "Label moves"
+    ROLLBACKS = "rollbacks", "Rollbacks"
+    REQUESTS = "requests", "Approval requests"
+    CANARIES = "canaries", "Canaries"
+
+
+def only_alerts() -> list[str]:
+    return [Subscription.ALERTS.value]
+
+
 class Channel(models.Model):
     class Kind(models.TextChoices):
         EMAIL = "email", "E-mail"
@@ -119,6 +132,7 @@ class Channel(models.Model):
     target = EncryptedTextField(help_text="An e-mail address, or a URL, which is often a secret itself.")
     hint = models.TextField(help_text="What may be shown of the target.")
     secret = EncryptedTextField(blank=True, help_text="Signs webhooks.")
+    subscriptions = models.JSONField(default=only_alerts)
     last_error = models.TextField(blank=True)
     last_sent_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -129,12 +143,20 @@ class Channel(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def is_for_people(self) -> bool:
+        return self.kind != Channel.Kind.WEBHOOK
+
+    @property
+    def subscription_titles(self) -> list[str]:
+        return [Subscription(each).label for each in self.subscriptions]
+
 
 class Delivery(models.Model):
     """A notice still to be sent. It is written with the change that it tells of, and deleted once sent."""
 
     uid = models.UUIDField(default=uuid.uuid4)
-    alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")
+    alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="deliveries")
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="deliveries")
     notice = models.TextField(help_text="JSON, as a webhook gets it.")
     attempts = models.PositiveIntegerField(default=0)

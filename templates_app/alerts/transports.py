@@ -56,7 +56,17 @@ def _email(channel: Channel, uid: UUID, notice: Json) -> None:
 def _slack(channel: Channel, uid: UUID, notice: Json) -> None:
     # Slack reads <...> as links and mentions, unless these three characters are escaped.
     title, text, url = (html.escape(notice[key], quote=False) for key in ("title", "text", "url"))
-    _post(channel, orjson.dumps({"text": f"*{title}*\n{text}\n<{url}|Open in Ondol>"}), {})
+    message: Json = {"text": f"*{title}*\n{text}\n<{url}|Open in Ondol>"}
+    # A change quotes people. Slack's markup has no escape for * or _, but rich text is shown as it is.
+    if "change" in notice or "changes" in notice:
+        pieces = [
+            {"type": "text", "text": notice["title"], "style": {"bold": True}},
+            {"type": "text", "text": f"\n{notice['text']}\n"},
+            {"type": "link", "text": "Open in Ondol", "url": notice["url"]},
+        ]
+        section = {"type": "rich_text_section", "elements": pieces}
+        message["blocks"] = [{"type": "rich_text", "elements": [section]}]
+    _post(channel, orjson.dumps(message), {})
 
 
 def _webhook(channel: Channel, uid: UUID, notice: Json) -> None:

@@ -144,10 +144,26 @@ def _check_unchanged(canary: Canary) -> None:
         raise Conflict("canary_changed", detail)
 
 
+def _verb(canary: Canary, kind: str) -> str:
+    if kind != Kind.CANARY_END:
+        return "started" if kind == Kind.CANARY_START else "changed"
+    by_the_guard = canary.cause not in Canary.Cause
+    return "rolled_back" if by_the_guard or canary.cause == Canary.Cause.ROLLED_BACK else canary.state
+
+
 def _record(actor: Actor, canary: Canary, kind: str) -> None:
-    verbs: dict[str, str] = {Kind.CANARY_START: "started", Kind.CANARY_CHANGE: "changed"}
-    action, detail = f"canary.{verbs.get(kind, canary.state)}", describe(canary, kind)
-    audit.record(actor, action, canary.template.name, f"{canary.label}: {detail}")
+    ending = {"cause": canary.cause, "reason": canary.reason, "saved_usd": canary.saved_usd}
+    audit.record(
+        actor,
+        f"canary.{_verb(canary, kind)}",
+        canary.template.name,
+        f"{canary.label}: {describe(canary, kind)}",
+        label=canary.label,
+        version=canary.version.number,
+        stable_version=canary.stable.number,
+        percent=canary.percent,
+        **(ending if kind == Kind.CANARY_END else {}),
+    )
     canary.template.moves.create(
         label=canary.label,
         kind=kind,

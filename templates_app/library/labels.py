@@ -197,7 +197,15 @@ def _record(
     template, previous = snapshot.template, snapshot.label.version if snapshot.label else None
     ends = " to ".join(f"version {end.number}" if end else "nothing" for end in (previous, version))
     action = {"move": "label.moved", "rollback": "label.rolled_back", "remove": "label.removed"}[kind]
-    audit.record(actor, action, template.name, f"{snapshot.name}: {ends}")
+    audit.record(
+        actor,
+        action,
+        template.name,
+        f"{snapshot.name}: {ends}",
+        label=snapshot.name,
+        version=version and version.number,
+        previous_version=previous and previous.number,
+    )
     # They were made against a state that is gone.
     waiting = template.label_requests.filter(label=snapshot.name, state=LabelRequest.State.PENDING)
     waiting.update(state=LabelRequest.State.SUPERSEDED, decided_by=actor.name, decided_at=timezone.now())

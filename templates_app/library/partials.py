@@ -85,7 +85,8 @@ def save_partial_version(
         _check_compiles(actor.team, version)
         partial.save()
         version.save()
-        audit.record(actor, "partial.saved", name, f"Version {version.number}. {version.message}".strip())
+        detail = f"Version {version.number}. {version.message}".strip()
+        audit.record(actor, "partial.saved", name, detail, version=version.number, note=version.message)
     return version
 
 

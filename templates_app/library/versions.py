@@ -172,7 +172,8 @@ def store_versions(
         Pin.objects.bulk_create(Pin(version=each, partialversion=pin) for each, pins in new for pin in pins)
         one = f"Version {first.number}. {first.message}".strip()
         several = f"Versions {first.number} to {template.latest_number}."
-        audit.record(actor, "version.saved", template.name, several if stored[1:] else one)
+        detail = several if stored[1:] else one
+        audit.record(actor, "version.saved", template.name, detail, version=first.number, note=first.message)
 
 
 def _check_room(template: Template, parent: int | None) -> None:

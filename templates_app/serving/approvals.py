@@ -40,8 +40,7 @@ def request_move(
         requests = snapshot.template.label_requests
         if requests.filter(label=label, version=version, state=State.PENDING).exists():
             raise Conflict("already_requested", f"Version {number} is waiting for approval already.")
-        audit.record(actor, "label.requested", name, f"{label}: version {number}")
-        return requests.create(
+        request = requests.create(
             label=label,
             version=version,
             connection_id=target.connection_id,
@@ -49,6 +48,8 @@ def request_move(
             note=clean_note(note, "note"),
             requested_by=actor.name,
         )
+        _record(actor, request, "requested", f"{label}: version {number}", request.note)
+    return request
 
 
 def list_requests(actor: Actor, template: str = "", state: str = "") -> QuerySet[LabelRequest]:
@@ -104,7 +105,22 @@ def _decide(actor: Actor, request: LabelRequest, state: str, reason: str = "") -
     detail = (
         f"{request.label}: version {request.version.number}, requested by {request.requested_by}. {reason}"
     )
-    audit.record(actor, f"label.{state}", request.template.name, detail.strip())
+    _record(actor, request, state, detail.strip(), reason)
+
+
+def _record(actor: Actor, request: LabelRequest, verb: str, detail: str, note: str) -> None:
+    audit.record(
+        actor,
+        f"label.{verb}",
+        request.template.name,
+        detail,
+        label=request.label,
+        version=request.version.number,
+        percent=request.canary.get("percent") if request.canary else None,
+        request=request.pk,
+        requested_by=request.requested_by,
+        note=note,
+    )
 
 
 def _decided(request: LabelRequest) -> Conflict:

@@ -86,7 +86,7 @@ def erase_partial_version(actor: Actor, name: str, number: int, with_versions: b
         erased.blank_partial_version(version)
         saves = actor.team.audit_entries.filter(action="partial.saved", target=name)
         saves.filter(detail__startswith=f"Version {number}.").update(detail=f"Version {number}.")
-        audit.record(actor, "partial.erased", name, f"Version {number}")
+        audit.record(actor, "partial.erased", name, f"Version {number}", version=number)
 
 
 def versions_holding(version: PartialVersion) -> QuerySet[Version]:
@@ -130,7 +130,8 @@ def _may_begin_as(version: Version, call: WarmCall) -> bool:
 def _erase_by_number(actor: Actor, version: Version) -> None:
     if not version.erased_at:
         _erase(version.template, Version.objects.filter(pk=version.pk), version.number)
-        audit.record(actor, "version.erased", version.template.name, f"Version {version.number}")
+        number = version.number
+        audit.record(actor, "version.erased", version.template.name, f"Version {number}", version=number)
 
 
 def _erase(template: Template, versions: QuerySet[Version], number: int | None = None) -> None:

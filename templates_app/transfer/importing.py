@@ -21,7 +21,7 @@ from ondol.validation import first_problem
 from templates_app.errors import Invalid, TooLarge
 from templates_app.library.models import Version
 from templates_app.library.names import NOTE_LENGTH
-from templates_app.teams import lease, overrides
+from templates_app.teams import audit, lease, overrides
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.teams import get_team, update_settings
 from templates_app.text import clean_line
@@ -31,6 +31,7 @@ from templates_app.transfer.templates import import_template
 STREAM_TYPE = "application/x-ndjson"
 STREAM_HEADERS = {"X-Accel-Buffering": "no"}
 _MOST_REMARKS = 20
+_MOST_NAMES = 5
 
 
 class ImportCall(BaseModel):
@@ -103,7 +104,7 @@ def _steps(
 ) -> Iterator[Progress | ImportReport]:
     if archive.settings:
         outcomes.append(_import_settings(actor, archive.settings, take_settings))
-    actor = replace(actor, team=get_team(actor))
+    actor = replace(actor, team=get_team(actor), importing=True)
     ids: PartialIds = {}
     jobs: list[tuple[Literal["partial", "template"], Named, Callable[[ImportResult, PartialIds], None]]] = []
     jobs += [("partial", each, partial(import_partial, actor, each)) for each in archive.partials]
@@ -130,8 +131,22 @@ def _steps(
         # One wait for all the labels and waivers.
         if any(outcome.state in ("imported", "partly") for outcome in outcomes):
             lease.mark_changed(actor.team)
+            _announce(replace(actor, importing=False), outcomes)
             lease.wait_out_lease()
     yield ImportReport(outcomes=outcomes)
+
+
+def _announce(actor: Actor, outcomes: list[ImportResult]) -> None:
+    """One entry for channels to hear of, however much came in."""
+    changed = [each for each in outcomes if each.versions or each.labels]
+    if not changed:
+        return
+    names = ", ".join(each.name for each in changed[:_MOST_NAMES])
+    if more := changed[_MOST_NAMES:]:
+        names += f" and {len(more):,} more"
+    versions, labels = sum(each.versions for each in changed), sum(len(each.labels) for each in changed)
+    detail = f"Imported: {names}. New versions: {versions:,}. New labels: {labels:,}."
+    audit.record(actor, "import.finished", "library", detail, versions=versions, labels=labels)
 
 
 def _few(remarks: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ from tests.support.usage import Feed, claude_usage, event, report
 
 ALERTS = "/t/acme/alerts/"
 CHANNELS = "/t/acme/settings/alerts/"
+ONLY_ALERTS = {"subscriptions": ["alerts"]}
 
 
 def test_an_alert_shows_its_next_step_and_counts_until_it_is_closed_by_hand(admin, viewer):
@@ -24,7 +25,11 @@ def test_an_alert_shows_its_next_step_and_counts_until_it_is_closed_by_hand(admi
 
 
 def test_a_webhooks_secret_shows_once_and_its_url_never(admin, simulator):
-    fields = {"name": "On call", "kind": "webhook", "target": f"{simulator.url}/hook/private-path"}
+    fields = {
+        "name": "On call",
+        "kind": "webhook",
+        "target": f"{simulator.url}/hook/private-path",
+    } | ONLY_ALERTS
     first = admin.pages.post(CHANNELS, fields, follow=True).content.decode()
     channel = Channel.objects.get()
     later = html_of(admin, CHANNELS) + html_of(admin, f"{CHANNELS}{channel.pk}/edit/")
@@ -35,18 +40,35 @@ def test_a_webhooks_secret_shows_once_and_its_url_never(admin, simulator):
 
 def test_a_channel_is_tested_renamed_and_deleted(admin, simulator):
     url = f"{simulator.url}/no-such-hook"
-    admin.pages.post(CHANNELS, {"name": "Chat", "kind": "slack", "target": url})
+    admin.pages.post(CHANNELS, {"name": "Chat", "kind": "slack", "target": url} | ONLY_ALERTS)
     here = f"{CHANNELS}{Channel.objects.get().pk}/"
     assert b"The test was not delivered" in admin.pages.post(here + "test/", follow=True).content
     assert "Failed:" in html_of(admin, CHANNELS)
-    admin.pages.post(here + "edit/", {"name": "Team chat", "target": ""})
+    admin.pages.post(here + "edit/", {"name": "Team chat", "target": ""} | ONLY_ALERTS)
     assert [(channel.name, channel.target) for channel in Channel.objects.all()] == [("Team chat", url)]
     admin.pages.post(here + "delete/")
     assert not Channel.objects.exists()
 
 
+def test_subscriptions_are_chosen_and_a_page_left_open_keeps_a_teammates_choice(admin, simulator):
+    fields = {"name": "Chat", "kind": "slack", "target": simulator.url}
+    assert admin.pages.post(CHANNELS, fields).context["form"].errors == {
+        "subscriptions": ["Choose at least one."]
+    }
+    admin.pages.post(CHANNELS, fields | {"subscriptions": ["moves", "saves"]})
+    assert "Saves, label moves" in html_of(admin, CHANNELS)
+    here = f"{CHANNELS}{Channel.objects.get().pk}/edit/"
+    shown = {"name": "Chat", "subscriptions": ["saves", "moves"], "initial-subscriptions": ["saves", "moves"]}
+    assert html_of(admin, here).count('name="initial-subscriptions"') == 2
+    admin.pages.post(here, shown | {"subscriptions": ["alerts", "canaries"]})
+    admin.pages.post(here, shown | {"name": "Releases"})
+    assert [*Channel.objects.values_list("name", "subscriptions")] == [("Releases", ["alerts", "canaries"])]
+
+
 def test_a_bad_address_is_refused_on_its_field(admin):
-    response = admin.pages.post(CHANNELS, {"name": "Chat", "kind": "slack", "target": "not a url"})
+    response = admin.pages.post(
+        CHANNELS, {"name": "Chat", "kind": "slack", "target": "not a url"} | ONLY_ALERTS
+    )
     assert list(response.context["form"].errors) == ["target"]
     assert not Channel.objects.exists()
 

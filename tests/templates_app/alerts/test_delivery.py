@@ -1,7 +1,6 @@
 import json
 import threading
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import orjson
 import pytest
@@ -11,33 +10,11 @@ from django.utils import timezone
 from templates_app.alerts import delivery, tasks, transports, watch
 from templates_app.alerts.models import Alert, Channel, Delivery
 from tests.support.library import call, publish, refusal, spec_of
+from tests.support.notices import add_channel, let_time_pass, types
 from tests.support.programs import eventually
 from tests.support.usage import Traffic, claude_usage, event, report, without_markers
 
 HIT, DROPPED = claude_usage(read=4800), claude_usage(5000)
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.got.append((self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
-        status, headers = self.server.answers.pop(0) if self.server.answers else (200, {})
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": "0"}).items():
-            self.send_header(name, value)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def receiver():
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.got, server.answers = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}/hook/very-secret"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -54,19 +31,6 @@ def reporting(admin, eager_tasks):
 
     report_and_check(HIT)
     return report_and_check
-
-
-def add_channel(admin, kind, target):
-    return call(admin, "POST", "alert-channels", {"name": kind, "kind": kind, "target": target})
-
-
-def let_time_pass():
-    Delivery.objects.update(due_at=timezone.now())
-    tasks.check_alerts()
-
-
-def types(receiver):
-    return [json.loads(body)["type"] for _, body in receiver.got]
 
 
 def test_a_webhook_is_told_of_opening_and_closing_with_a_standard_signature(admin, receiver, reporting):
