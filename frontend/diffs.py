@@ -26,6 +26,8 @@ _SETTINGS = {
     "tools": "Tools",
     "provider_tools": "The provider's own tools",
     "response_schema": "Response schema",
+    "response_schema_name": "Response schema's name",
+    "response_schema_description": "Response schema's description",
     "params": "Parameters",
     "cache": "Cache",
     "jinja": "Jinja options",
@@ -173,11 +175,11 @@ def _message_sections(old: list[Json], new: list[Json]) -> Iterator[DiffSection]
 
 
 def _role(message: Json) -> str:
-    return str(message.get("role", "placeholder"))
+    return str(message.get("role", "tool calls" if "tool_calls" in message else "placeholder"))
 
 
 def _text(message: Json) -> str:
-    return str(message.get("content", message.get("placeholder")))
+    return str(_setting_text(message.get("content", message.get("placeholder") or message.get("tool_calls"))))
 
 
 def _setting_diff(title: str, old: object, new: object) -> list[DiffSection]:

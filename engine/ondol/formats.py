@@ -11,6 +11,7 @@ FIRST = 1
 CONVERSATIONS = 2
 """Marks tool steps and a request's end, keeps late system turns in place, and takes `continues`.
 Has the filters `image` and `document`, inheritance, imports, and lists that a template changes.
+Has the fields that `_has_later_fields` names.
 
 Its render ids also say what was seen in a request that a framework built.
 """
@@ -28,6 +29,7 @@ def format_of(spec: Spec, has_later_syntax: bool = False) -> int:
 
 def _has_later_fields(spec: Spec) -> bool:
     """The first format's clients refuse a field that they do not know, even an empty one."""
-    return bool(spec.model_fields_set & {"provider_tools", "config"}) or any(
+    later = {"provider_tools", "config", "response_schema_name", "response_schema_description"}
+    return bool(spec.model_fields_set & later or spec.tool_turns) or any(
         tool.model_fields_set & {"defer_loading", "extra"} for tool in spec.tools
     )

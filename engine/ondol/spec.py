@@ -3,6 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
+import orjson
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,7 +16,7 @@ from pydantic import (
 )
 
 from ondol.errors import SpecError
-from ondol.jsontext import Json, why_not_json
+from ondol.jsontext import Json, present, why_not_json
 from ondol.validation import first_problem
 
 Role = Literal["system", "user", "assistant"]
@@ -23,6 +24,7 @@ JsonType = Literal["any", "string", "number", "integer", "boolean", "array", "ob
 DIALECT_NAMES = ("openai", "openai-chat", "anthropic", "bedrock", "gemini", "compatible")
 TOOL_MODES = ("auto", "required", "none")
 
+_PROVIDER_NAME = r"^[A-Za-z0-9_-]{1,64}$"
 _PYTHON_TYPES: dict[JsonType, tuple[type, ...]] = {
     "string": (str,),
     "number": (int, float),
@@ -59,6 +61,29 @@ class Placeholder(_Part):
     placeholder: str = Field(pattern=r"^[^\W\d]\w*$")
 
 
+class ToolCall(_Part):
+    """One call in an example. It is sent as it stands: none of its fields is a template."""
+
+    text: str = Field("", description="What the assistant says before it.")
+    name: str = Field(pattern=_PROVIDER_NAME)
+    arguments: Json = {}
+    result: Any = Field(description="What the tool returned: text, or any other JSON value.")
+
+    @property
+    def arguments_text(self) -> str:
+        return orjson.dumps(self.arguments).decode()
+
+    @property
+    def result_text(self) -> str:
+        return self.result if isinstance(self.result, str) else orjson.dumps(self.result).decode()
+
+
+class ToolTurn(_Part):
+    """An example of the assistant calling tools at once, and of their results."""
+
+    tool_calls: list[ToolCall] = Field(min_length=1, max_length=100)
+
+
 class Variable(_Part):
     type: JsonType = "any"
     description: str = ""
@@ -90,7 +115,7 @@ class Variable(_Part):
 
 
 class Tool(_Part):
-    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    name: str = Field(pattern=_PROVIDER_NAME)
     description: str = ""
     parameters: Json = {"type": "object", "properties": {}}
     strict: bool = False
@@ -126,15 +151,19 @@ class JinjaOptions(_Part):
 
 
 def _kind_of_message(item: object) -> str:
-    is_placeholder = isinstance(item, Placeholder) or (isinstance(item, dict) and "placeholder" in item)
-    return "<placeholder>" if is_placeholder else "<message>"
+    fields = item if isinstance(item, dict) else getattr(item, "__dict__", ())
+    return (
+        "<placeholder>" if "placeholder" in fields else "<tools>" if "tool_calls" in fields else "<message>"
+    )
 
 
 class Spec(_Part):
     model: str
     messages: list[
         Annotated[
-            Annotated[Message, Tag("<message>")] | Annotated[Placeholder, Tag("<placeholder>")],
+            Annotated[Message, Tag("<message>")]
+            | Annotated[Placeholder, Tag("<placeholder>")]
+            | Annotated[ToolTurn, Tag("<tools>")],
             Discriminator(_kind_of_message),
         ]
     ] = Field(min_length=1, max_length=1000)
@@ -144,6 +173,8 @@ class Spec(_Part):
         [], description="The provider's own tools, such as web search, each as its API takes it."
     )
     response_schema: Json | None = None
+    response_schema_name: str | None = Field(None, pattern=_PROVIDER_NAME)
+    response_schema_description: str | None = None
     params: Params = Params()
     cache: Cache = Cache()
     jinja: JinjaOptions = JinjaOptions()
@@ -187,6 +218,16 @@ class Spec(_Part):
             if not (declared := self.variables.get(name))
             or (declared.changes in (None, "session") and not declared.is_constant)
         ]
+
+    @property
+    def tool_turns(self) -> dict[int, ToolTurn]:
+        """By their index among the messages."""
+        return {index: each for index, each in enumerate(self.messages) if type(each) is ToolTurn}
+
+    @property
+    def response_schema_labels(self) -> Json:
+        """The schema's `name` and `description`, where the author gave them."""
+        return present(name=self.response_schema_name, description=self.response_schema_description)
 
     def to_json(self) -> Json:
         """The fields that the author set, with the keys of schemas in the author's order."""

@@ -13,6 +13,8 @@ import orjson
 from pydantic import ValidationError
 
 from ondol.conversation import Difference
+from ondol.dialects.fields import without
+from ondol.dialects.openai import idle_searches
 from ondol.errors import RenderError
 from ondol.jsontext import Json, why_not_json
 from ondol.rendering import Renderer
@@ -72,16 +74,24 @@ def _renderer_for(renderer: Renderer, entries: list[object], team_key: bytes) ->
             update={"tool_choice": None, "extra": params.extra | {"tool_choice": allowing}}
         )
         tools = spec.tools
-    else:
-        if not (tools or spec.provider_tools):  # Providers refuse these without tools.
-            extra = {k: v for k, v in params.extra.items() if k not in ("tool_choice", "parallel_tool_calls")}
-            params = params.model_copy(update={"tool_choice": None, "extra": extra})
     chosen = spec.model_copy(update={"tools": tools, "params": params})
+    if tools is not spec.tools:
+        chosen = _without_idle_settings(chosen)
     made = Renderer(replace(renderer.compiled, spec=chosen), renderer.model, team_key)
     if tools is not spec.tools:
         _check_taken(renderer, chosen)
         made.differs = Difference.SHORT_RENDER_TOOLS if _may_be_short(made) else Difference.RENDER_TOOLS
     return made
+
+
+def _without_idle_settings(spec: Spec) -> Spec:
+    """Providers refuse a search with no tool to find, and a choice among no tools."""
+    idle, params = idle_searches(spec), spec.params
+    provider_tools = [tool for tool in spec.provider_tools if tool not in idle]
+    if not (spec.tools or provider_tools):
+        extra = without(params.extra, ("tool_choice", "parallel_tool_calls"))
+        params = params.model_copy(update={"tool_choice": None, "extra": extra})
+    return spec.model_copy(update={"provider_tools": provider_tools, "params": params})
 
 
 def _may_be_short(renderer: Renderer) -> bool:

@@ -9,7 +9,7 @@ from jinja2 import nodes
 
 from ondol.compiler import CompiledSpec, Input
 from ondol.compiler.tree import find_all
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.rendering.images import BLANK_IMAGE
 from ondol.spec import Spec, split_model
 from templates_app.library.compiled_versions import compiled_for
@@ -68,14 +68,23 @@ def snippets_for_label(request: HttpRequest, label: Label) -> Json:
 
 
 def snippets(
-    request: HttpRequest, name: str, spec: Spec, model_name: str, variables: Json, **choice: object
+    request: HttpRequest,
+    name: str,
+    spec: Spec,
+    model_name: str,
+    variables: Json,
+    tools: object = None,
+    **choice: object,
 ) -> Json:
-    """`choice` holds any of a render's `label`, `version` and `model`. The keys are the tabs' ids."""
-    url = public_url(request)
+    """`choice` holds any of a render's `label`, `version` and `model`. The keys are the tabs' ids.
+
+    A framework brings tools of its own, so only the first two show `tools`.
+    """
+    url, direct = public_url(request), choice | present(tools=tools)
     asks = any(getattr(message, "role", None) == "user" for message in spec.messages)
     return {
-        "curl": _curl(url, name, {**choice, "variables": variables}),
-        "python": _python(url, name, model_name, variables, choice),
+        "curl": _curl(url, name, {**direct, "variables": variables}),
+        "python": _python(url, name, model_name, variables, direct),
         "framework": _framework(url, name, model_name, variables, choice, asks),
         "typescript": _typescript(url, name, model_name, variables, choice, asks),
     }

@@ -21,6 +21,7 @@ _JSON_FIELDS = (
     *_NUMBERS,
     "params.stop",
     "params.extra",
+    "messages.*.tool_calls",
     "variables.*.value",
     "variables.*.default",
     "variables.*.example",

@@ -29,6 +29,7 @@ from ondol.rules.refusals import Refusal, refusals
 from ondol.rules.refusals.dropping import without_refused
 from ondol.spec import split_model
 from ondol.tiers import Tier
+from ondol.tool_selection import with_tools
 from templates_app.connections.connections import list_connections
 from templates_app.library.compiled_versions import compiled_for
 from templates_app.library.drafts import lint_spec
@@ -49,6 +50,11 @@ class PlaygroundInput(BaseModel):
     values: dict[str, str] = Field({}, description="Each as JSON text.")
     model: str | None = Field(None, description="To preview it for, in place of its own.")
     connection: str | None = None
+    tools: str = Field("", description="A render's `tools` as JSON text, or empty for the version's.")
+
+    @property
+    def chosen_tools(self) -> list[str | Json] | None:
+        return read_json(self.tools, "tools") if self.tools.strip() else None
 
     @property
     def variables(self) -> Json:
@@ -92,6 +98,9 @@ def inputs(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "model": compiled.spec.model,
         "inputs": [(each, _example(compiled, each)) for each in compiled.inputs.values()],
         "file_inputs": compiled.file_inputs,
+        "tool_names": json_text([tool.name for tool in compiled.spec.tools[:2]])
+        if compiled.spec.tools
+        else "",
         "dialect": dialect,
         "connections": sorted(connections, key=lambda each: not each.allow_run),
     }
@@ -107,16 +116,18 @@ def preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     retarget = {"model": trial.model} if trial.model else {}
     ready: Served | ReadyDraft
     try:
-        variables = trial.variables
+        variables, tools = trial.variables, trial.chosen_tools
         if trial.draft is None:
             ready = find(actor, name, None, trial.version, trial.model or None)
             spec = ready.renderer.compiled.spec
             code = snippets(
-                request, name, spec, ready.model_name, variables, version=trial.version, **retarget
+                request, name, spec, ready.model_name, variables, tools, version=trial.version, **retarget
             )
         else:
             ready, code = ready_draft(actor, template, from_form(trial.draft | retarget)), {}
         release, renderer, dropped = _fitted(ready) if trial.model else (ready.release, ready.renderer, [])
+        if tools is not None:
+            renderer = with_tools(renderer, tools, release.team_key)
         rendered = release.rendered(renderer, variables)
         sent = release.answer(renderer, variables)
     except (RenderError, SpecError) as error:
@@ -134,10 +145,11 @@ def preview(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 def run(request: HttpRequest, actor: Actor, name: str) -> StreamingHttpResponse:
     """One JSON object a line: pieces of `text`, then the outcome's `html`."""
     trial = body_of(request, PlaygroundInput)
+    call = trial.variables, trial.connection, trial.chosen_tools
     if trial.draft is None:
-        pieces = try_version(actor, name, trial.version, trial.variables, trial.connection)
+        pieces = try_version(actor, name, trial.version, *call)
     else:
-        pieces = try_draft(actor, name, from_form(trial.draft), trial.variables, trial.connection)
+        pieces = try_draft(actor, name, from_form(trial.draft), *call)
     headers = {"X-Accel-Buffering": "no"}
     return StreamingHttpResponse(_lines(pieces), content_type="application/x-ndjson", headers=headers)
 

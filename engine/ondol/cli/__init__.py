@@ -82,16 +82,22 @@ def lint(
 @click.option("-v", "--var", "pairs", multiple=True, metavar="NAME=VALUE", help="One variable.")
 @click.option("--vars", "values", type=click.File("rb"), help="A JSON object of variables; - reads stdin.")
 @click.option("--examples", is_flag=True, help="Fill a file's other variables with their examples.")
+@click.option("--tools", metavar="JSON", help="This call's tools, as a list of names and definitions.")
 @click.option("--model", help="Render for another model.")
 @click.option("--label", help="For a name: production by default.")
 @click.option("--version", type=int, help="For a name.")
 def render(
-    template: str, pairs: tuple[str, ...], values: IO[bytes] | None, examples: bool, **choice: Any
+    template: str,
+    pairs: tuple[str, ...],
+    values: IO[bytes] | None,
+    examples: bool,
+    tools: str | None,
+    **choice: Any,
 ) -> None:
     """Print the request for TEMPLATE: a file, or a name on the server."""
     from ondol.cli.rendering import print_request
 
-    print_request(template, pairs, values, examples, choice)
+    print_request(template, pairs, values, examples, tools, choice)
 
 
 @main.command()

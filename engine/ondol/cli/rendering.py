@@ -16,6 +16,7 @@ from ondol.jsontext import Json, loads
 from ondol.release import Bundle
 from ondol.rendering import Renderer
 from ondol.spec import Spec
+from ondol.tool_selection import with_tools
 from ondol.validation import json_problem
 
 # Only the server has the team's key, so a file's cache keys differ from those of its version.
@@ -23,7 +24,12 @@ _NO_TEAM = bytes(32)
 
 
 def print_request(
-    template: str, pairs: tuple[str, ...], values: IO[bytes] | None, examples: bool, choice: Json
+    template: str,
+    pairs: tuple[str, ...],
+    values: IO[bytes] | None,
+    examples: bool,
+    tools: str | None,
+    choice: Json,
 ) -> None:
     given = _json(values.read().removeprefix(b"\xef\xbb\xbf"), "--vars") if values else {}
     if not isinstance(given, dict):
@@ -31,12 +37,13 @@ def print_request(
     if template.endswith(TEMPLATE_SUFFIX) or "/" in template:
         if choice["label"] or choice["version"]:
             raise OndolError("invalid", "A file has no labels or versions. Give the template's name.")
-        renderer = _renderer(Path(template), choice["model"])
+        renderer = _with_tools(_renderer(Path(template), choice["model"]), tools, _NO_TEAM)
         rendered = renderer.render(_variables(renderer.compiled, given, pairs, examples))
         path, request, warnings = rendered.path, rendered.request, rendered.warnings
     else:
         bundle = _bundle(template, choice)
-        answer = bundle.render(_variables(bundle.renderer.compiled, given, pairs, examples))
+        renderer = _with_tools(bundle.renderer, tools, bundle.team_key)
+        answer = bundle.answer(renderer, _variables(renderer.compiled, given, pairs, examples))
         path, request, warnings = answer["path"], answer["request"], answer["warnings"]
     for warning in warnings:
         click.echo(harmless(f"warning: {warning['message']}"), err=True)
@@ -48,6 +55,10 @@ def _renderer(path: Path, model: str | None) -> Renderer:
     folder = PromptFolder.holding(path)
     compiled = compile_spec(Spec.parse(read_template(read_text(path)).spec), folder.partial)
     return Renderer(compiled, folder.catalog.model(model or compiled.spec.model), _NO_TEAM)
+
+
+def _with_tools(renderer: Renderer, tools: str | None, team_key: bytes) -> Renderer:
+    return renderer if tools is None else with_tools(renderer, _json(tools, "--tools"), team_key)
 
 
 def _bundle(name: str, choice: Json) -> Bundle:

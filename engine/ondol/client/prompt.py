@@ -110,7 +110,7 @@ def fresh_fields(spec: Spec) -> frozenset[str] | None:
     declared = (
         spec.variables.get(each.placeholder) for each in spec.messages if isinstance(each, Placeholder)
     )
-    if any(each.value or each.default for each in declared if each):
+    if spec.tool_turns or any(each.value or each.default for each in declared if each):
         return frozenset()
     if spec.tools or spec.provider_tools or spec.response_schema is not None or spec.params.extra:
         return _CONVERSATION.difference(spec.params.extra)

@@ -14,14 +14,16 @@ from ondol.compiler.sources import Source, Sources
 from ondol.errors import Position, SpecError
 from ondol.sandbox.budget import LimitExceeded, RenderBudget
 from ondol.sandbox.program import ProgramError
-from ondol.spec import Message, Placeholder, Spec
+from ondol.spec import Message, Placeholder, Spec, ToolTurn
 from ondol.tiers import Tier
+
+AnyMessage = CompiledMessage | Placeholder | ToolTurn
 
 
 @dataclass(frozen=True, eq=False)
 class CompiledSpec:
     spec: Spec
-    messages: list[CompiledMessage | Placeholder]
+    messages: list[AnyMessage]
     inputs: dict[str, Input]
     constants: dict[str, Any]
     """Those that the messages use."""
@@ -98,7 +100,7 @@ def _compiled(
     tiers |= dict.fromkeys(constants, Tier.FIXED)
     budget = RenderBudget()
     for index, message in enumerate(spec.messages):
-        if isinstance(message, Placeholder):
+        if not isinstance(message, Message):
             compiled.messages.append(message)
             continue
         source, body = parsed[index]

@@ -8,7 +8,7 @@ from ondol.dialects import fields
 from ondol.dialects.base import DEFAULT_MAX_TOKENS, Dialect
 from ondol.dialects.endpoints import Headers, Options, Target, json_headers, vertex_origin, vertex_parent
 from ondol.dialects.messages.anthropic import AnthropicMessages, cache_control
-from ondol.dialects.schemas import declaration, for_claude, provider_tools
+from ondol.dialects.schemas import declaration, for_claude, provider_tools, with_labels
 from ondol.dialects.turns import Turns, with_tail
 from ondol.dialects.usage import dig
 from ondol.jsontext import Json
@@ -70,7 +70,7 @@ class Anthropic(Dialect):
         if spec.response_schema is not None:
             body.setdefault("output_config", {})["format"] = {
                 "type": "json_schema",
-                "schema": for_claude(spec.response_schema),
+                "schema": for_claude(with_labels(spec.response_schema, spec.response_schema_labels)),
             }
         return body
 

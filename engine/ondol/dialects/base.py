@@ -115,6 +115,8 @@ class Dialect(Router, AnswerReader):
             "tool_choice": None if params.tool_choice == "auto" else params.tool_choice,
         }
         keys = {name: settings[name] for name in self._keyed_settings}
+        if keys.get("response_schema") is not None:
+            keys |= {f"response_schema_{name}": text for name, text in spec.response_schema_labels.items()}
         keys |= {f"extra.{path}": dig(params.extra, *path.split(".")) for path in self.keyed_fields}
         return {name: value for name, value in keys.items() if value is not None}
 

@@ -64,7 +64,8 @@ class Bedrock(Dialect):
         if params.effort:
             body["outputConfig"] = {"effort": params.effort}
         if spec.response_schema is not None:
-            schema = {"name": "response", "schema": orjson.dumps(for_claude(spec.response_schema)).decode()}
+            text = orjson.dumps(for_claude(spec.response_schema)).decode()
+            schema = {"name": "response", **spec.response_schema_labels, "schema": text}
             text_format = {"type": "json_schema", "structure": {"jsonSchema": schema}}
             body.setdefault("outputConfig", {})["textFormat"] = text_format
         return body

@@ -7,7 +7,7 @@ from ondol.dialects.base import Dialect
 from ondol.dialects.endpoints import Headers, Options, Target, json_headers, vertex_origin, vertex_parent
 from ondol.dialects.explicit_caches import COLLECTION, ExplicitCacheApi, google_model_name
 from ondol.dialects.messages.gemini import GeminiMessages
-from ondol.dialects.schemas import declaration, provider_tools
+from ondol.dialects.schemas import declaration, provider_tools, with_labels
 from ondol.dialects.turns import Turns, with_tail
 from ondol.dialects.usage import dig
 from ondol.jsontext import Json, present
@@ -66,14 +66,15 @@ class Gemini(Dialect):
             mode = _TOOL_MODES.get(choice)
             calling = {"mode": mode} if mode else {"mode": "ANY", "allowedFunctionNames": [choice]}
             body["toolConfig"] = {"functionCallingConfig": calling}
+        schema = spec.response_schema
         if generation := present(
             maxOutputTokens=params.max_tokens,
             temperature=params.temperature,
             topP=params.top_p,
             stopSequences=list(params.stop) or None,
             thinkingConfig={"thinkingLevel": params.effort.upper()} if params.effort else None,
-            responseMimeType=None if spec.response_schema is None else "application/json",
-            responseJsonSchema=spec.response_schema,
+            responseMimeType=None if schema is None else "application/json",
+            responseJsonSchema=None if schema is None else with_labels(schema, spec.response_schema_labels),
         ):
             body["generationConfig"] = generation
         return body

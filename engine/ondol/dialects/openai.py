@@ -63,7 +63,8 @@ class OpenAiResponses(OpenAiDialect):
         if choice := params.tool_choice:
             body["tool_choice"] = choice if choice in TOOL_MODES else {"type": "function", "name": choice}
         if spec.response_schema is not None:
-            body["text"] = {"format": {"type": "json_schema", **named_schema(spec.response_schema)}}
+            named = named_schema(spec.response_schema, spec.response_schema_labels)
+            body["text"] = {"format": {"type": "json_schema", **named}}
         return body
 
     def _conversation(self, system: list[Json], messages: list[Json]) -> Json:
@@ -104,3 +105,16 @@ class OpenAiResponses(OpenAiDialect):
         if not (model.markers and previous_id):
             return body
         return fields.merged(body, {"prompt_cache_options": {"comparison_response_id": previous_id}})
+
+
+def idle_searches(spec: Spec) -> list[Json]:
+    """OpenAI's own tool search, if no tool is deferred. OpenAI refuses that."""
+    grouped = [
+        each for tool in spec.provider_tools if type(group := tool.get("tools")) is list for each in group
+    ]
+    if any(tool.defer_loading for tool in spec.tools) or any(
+        dig(tool, "defer_loading") for tool in (*spec.provider_tools, *grouped)
+    ):
+        return []
+    searches = (tool for tool in spec.provider_tools if tool.get("type") == "tool_search")
+    return [tool for tool in searches if tool.get("execution") != "client"]

@@ -67,7 +67,7 @@ class OpenAiChat(OpenAiDialect):
         if spec.response_schema is not None:
             body["response_format"] = {
                 "type": "json_schema",
-                "json_schema": named_schema(spec.response_schema),
+                "json_schema": named_schema(spec.response_schema, spec.response_schema_labels),
             }
         return body
 

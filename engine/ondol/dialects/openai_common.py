@@ -36,6 +36,6 @@ def _azure_url(target: Target, path: str) -> str:
     return f"{root}{path}?api-version={url_part(target.options, 'api_version')}"
 
 
-def named_schema(schema: Json) -> Json:
+def named_schema(schema: Json, labels: Json) -> Json:
     """Strict mode enforces a schema, but refuses any outside its subset: ask for it only inside."""
-    return {"name": "response", "strict": schemas.fits_openai_strict(schema), "schema": schema}
+    return {"name": "response", **labels, "strict": schemas.fits_openai_strict(schema), "schema": schema}

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import orjson
 
 from ondol.dialects.fields import merged, without_markers
-from ondol.jsontext import Json
+from ondol.jsontext import Json, present
 from ondol.spec import Spec, Tool
 
 Result = TypeVar("Result")
@@ -64,6 +64,16 @@ def declaration(
 def provider_tools(spec: Spec) -> list[Json]:
     """As the author wrote them, but for cache markers, which Ondol places itself."""
     return [bare for tool in spec.provider_tools if (bare := without_markers(tool)[0])]
+
+
+def with_labels(schema: Json, labels: Json) -> Json:
+    """Puts a schema's name and description inside it, for a provider that has no fields for them."""
+    if not labels:
+        return schema
+    name, title = labels.get("name"), schema.get("title")
+    texts = [name if title else None, labels.get("description"), schema.get("description")]
+    description = "\n".join(dict.fromkeys(str(text) for text in texts if text and text != title))
+    return schema | present(title=title or name, description=description or None)
 
 
 @_remembered

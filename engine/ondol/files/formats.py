@@ -7,8 +7,8 @@ from hashlib import sha256
 import orjson
 
 from ondol.errors import SpecError
-from ondol.files.header import Header, split_header, write_header
-from ondol.files.sections import Section, read_sections, write_section
+from ondol.files.header import Header, read_value, split_header, write_header, write_value
+from ondol.files.sections import TOOL_CALLS, Section, read_sections, write_section
 from ondol.files.text import FileError
 from ondol.jsontext import Json
 from ondol.spec import Spec
@@ -44,12 +44,7 @@ def read_template(text: str) -> TemplateFile:
         raise FileError(
             "There is no message. Start one with a `{% user %}` line.", text.count("\n", 0, offset)
         )
-    messages = [
-        {"placeholder": each.text}
-        if each.kind == "placeholder"
-        else {"role": each.kind, "content": each.text}
-        for each in sections
-    ]
+    messages = [_read_message(each) for each in sections]
     file = TemplateFile({**header.fields, "messages": messages}, header, sections)
     try:
         Spec.parse(file.spec)
@@ -58,15 +53,26 @@ def read_template(text: str) -> TemplateFile:
     return file
 
 
+def _read_message(section: Section) -> Json:
+    if section.kind == "placeholder":
+        return {"placeholder": section.text}
+    if section.kind == TOOL_CALLS:
+        return {TOOL_CALLS: read_value(section.text, section.line + 1)[0]}
+    return {"role": section.kind, "content": section.text}
+
+
+def _write_message(message: Json) -> str:
+    if "placeholder" in message:
+        return write_section("placeholder", message["placeholder"])
+    if TOOL_CALLS in message:
+        return write_section(TOOL_CALLS, write_value(message[TOOL_CALLS]))
+    return write_section(message["role"], message["content"])
+
+
 def write_template(spec: Json, like: TemplateFile | None = None) -> str:
     """`like` is the file that it replaces, whose comments stay."""
     fields = {name: spec[name] for name in Spec.model_fields if name in spec and name != "messages"}
-    body = "\n".join(
-        write_section("placeholder", message["placeholder"])
-        if "placeholder" in message
-        else write_section(message["role"], message["content"])
-        for message in spec["messages"]
-    )
+    body = "\n".join(map(_write_message, spec["messages"]))
     return write_header(fields, like.header if like else None) + body
 
 

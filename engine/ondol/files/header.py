@@ -52,17 +52,22 @@ def read_yaml(text: str) -> Json:
 
 
 def _read(text: str, first_line: int) -> Header:
+    fields, lines = read_value(text, first_line)
+    if not isinstance(fields, dict | None):
+        raise FileError("The settings must be lines of `name: value`.", first_line)
+    return Header(fields or {}, lines, text, first_line)
+
+
+def read_value(text: str, first_line: int) -> tuple[Any, dict[str, int]]:
+    """Any JSON value, and the line of each of its fields."""
     reader = _Reader(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), first_line)
     try:
-        fields = reader.document()
+        return reader.document(), reader.lines
     except yaml.MarkedYAMLError as error:
         line = first_line + error.problem_mark.line if error.problem_mark else first_line
         raise FileError(f"The settings are not valid YAML: {error.problem}.", line) from None
     except (yaml.YAMLError, UnicodeError):
         raise FileError("The settings hold a control character.", first_line) from None
-    if not isinstance(fields, dict | None):
-        raise FileError("The settings must be lines of `name: value`.", first_line)
-    return Header(fields or {}, reader.lines, text, first_line)
 
 
 class _Reader:
@@ -156,8 +161,8 @@ def write_header(fields: Json, like: Header | None = None) -> str:
                 return f"---\n{text}---\n"
         except FileError:
             pass  # Fields that share a line, or are all indented, cannot be replaced one by one.
-        return f"---\n{_comments(like.text, like.fields)}{_dump(fields)}---\n"
-    return f"---\n{_dump(fields)}---\n"
+        return f"---\n{_comments(like.text, like.fields)}{write_value(fields)}---\n"
+    return f"---\n{write_value(fields)}---\n"
 
 
 def _edited(old: Header, fields: Json) -> str:
@@ -167,13 +172,17 @@ def _edited(old: Header, fields: Json) -> str:
     for (name, value), start, end in zip(old.fields.items(), starts, starts[1:], strict=False):
         block = "".join(lines[start:end])
         if name not in fields or repr(fields[name]) != repr(value):
-            block = _comments(block, {name: value}) + (_dump({name: fields[name]}) if name in fields else "")
+            block = _comments(block, {name: value}) + (
+                write_value({name: fields[name]}) if name in fields else ""
+            )
         blocks.append(block)
-    return "".join(blocks) + "".join(_dump({name: fields[name]}) for name in fields if name not in old.fields)
+    return "".join(blocks) + "".join(
+        write_value({name: fields[name]}) for name in fields if name not in old.fields
+    )
 
 
 def _comments(text: str, fields: Json) -> str:
-    data = _dump(fields)
+    data = write_value(fields)
     return "".join(f"{found}\n" for found in _COMMENT.findall(text) if found.rstrip("'\"") not in data)
 
 
@@ -182,5 +191,5 @@ def _same(one: Json, other: Json) -> bool:
     return one.keys() == other.keys() and all(repr(one[name]) == repr(other[name]) for name in one)
 
 
-def _dump(fields: Json) -> str:
-    return yaml.dump(fields, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+def write_value(value: object) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

@@ -11,6 +11,9 @@ import orjson
 
 from ondol.files.text import FileError
 
+TOOL_CALLS = "tool_calls"
+"""The kind of a section that opens with `{% assistant tool_calls %}`. Its text is YAML."""
+
 _KINDS = "system|user|assistant|placeholder|partial"
 _LOOKALIKE = re.compile(rf"^(?=\\*+\{{%[ \t]*+(?:{_KINDS})\b)", re.MULTILINE)
 _DISARMED = re.compile(rf"^\\(?=\\*+\{{%[ \t]*+(?:{_KINDS})\b)", re.MULTILINE)
@@ -33,7 +36,7 @@ class Section:
 
     def locate(self, line: int, column: int) -> tuple[int, int]:
         """A place in the text, as the compiler counts, as the file's own line and column."""
-        if self.kind == "placeholder":
+        if self.kind in ("placeholder", TOOL_CALLS):
             return self.line, 1
         breaks = list(islice(re.finditer(r"\r\n?|\n", self.text), line - 1))
         offset = (breaks[-1].end() if breaks else 0) + column - 1
@@ -65,6 +68,8 @@ def _section(kind: str, options: str, text: str, line: int) -> Section:
         if text.strip():
             raise FileError("A placeholder has no text. Start a message under it with `{% user %}`.", line)
         return Section(kind, found["word"], line)
+    if kind == "assistant" and found and found["word"] == TOOL_CALLS and not found["end"]:
+        return Section(TOOL_CALLS, text, line)
     if not found or found["word"] not in (None, "escaped"):
         raise FileError(
             f'Write `{{% {kind} %}}` alone on its line. It takes only `escaped` and `end="\\n"`.', line
@@ -78,6 +83,8 @@ def _section(kind: str, options: str, text: str, line: int) -> Section:
 def write_section(kind: str, text: str) -> str:
     if kind == "placeholder":
         return f"{{% placeholder {text} %}}\n"
+    if kind == TOOL_CALLS:
+        return f"{{% assistant {TOOL_CALLS} %}}\n{text}"
     body, options = text.rstrip(_BLANKS), ""
     end = text[len(body) :]
     if _FRAGILE.search(body):

@@ -8,6 +8,7 @@ from ondol.importers.braces import from_python
 from ondol.importers.handlebars import Handlebars
 from ondol.importers.requests import Content
 from ondol.importers.settings import settings_for
+from ondol.importers.tool_turns import with_tool_turns
 from ondol.importers.translate import Variables, left_out, literal, mapping_in, role_for, text_in
 from ondol.jsontext import Json
 
@@ -80,7 +81,15 @@ class _Reader:
             self._notes.append(f"It is one {role} message.")
             return [{"role": role, "content": self._text(given)}]
         self._keep_defaults(fields)
-        return [self._message(each) for each in _items(fields.get("messages"))]
+        turns = [self._turn(each) for each in _items(fields.get("messages"))]
+        return [dict(turn) for turn in with_tool_turns(turns, self._notes)]
+
+    def _turn(self, given: Any) -> Json:
+        """A message of the spec, or a tool call or result for `with_tool_turns`."""
+        kind, fields = _object(given)
+        if kind == "ToolMessage":
+            return fields | {"role": "tool"}
+        return fields if kind == "AIMessage" and fields.get("tool_calls") else self._message(given)
 
     def _message(self, given: Any) -> Json:
         kind, fields = _object(given)
@@ -93,8 +102,6 @@ class _Reader:
             raise FileError(
                 f"It holds a `{kind[:60]}`, or a message of no stated role. Save it with `dumps`."
             )
-        if fields.get("tool_calls"):
-            raise FileError("A message holds tool calls. Send those in a placeholder's history.")
         self._notes += left_out(
             "Fields", [name for name in ("additional_kwargs", "name") if fields.get(name)]
         )

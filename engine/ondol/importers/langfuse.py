@@ -19,9 +19,10 @@ from ondol.importers.archive import (
     ArchivedVersion,
 )
 from ondol.importers.braces import braces_of, to_jinja
-from ondol.importers.requests import Content, texts_in
+from ondol.importers.requests import Content
 from ondol.importers.settings import settings_for
-from ondol.importers.translate import Variables, name_for, shaped, with_hash
+from ondol.importers.tool_turns import ImportedToolTurn, with_tool_turns
+from ondol.importers.translate import Variables, name_for, shaped, texts_in, with_hash
 from ondol.jsontext import Json
 
 _REFERENCE = re.compile(r"@@@langfusePrompt:(.{0,1000}?)@@@")
@@ -129,7 +130,7 @@ class _Export:
         texts = [text for turn in turns if isinstance(turn, dict) for text in texts_in(turn.get("content"))]
         uses = _Uses(Variables(notes), {}, braces_of(texts, self._braces, notes))
         content = Content(lambda text: self._text(text, uses, 0), notes)
-        messages = [self._message(turn, uses, content) for turn in turns]
+        messages = [self._message(turn, uses, content) for turn in with_tool_turns(turns, notes)]
         config = dict(entry.config) if isinstance(entry.config, dict) else {}
         if entry.config and not config:
             notes.append("Its `config` is not an object, and is left out.")
@@ -141,7 +142,7 @@ class _Export:
         match turn:
             case {"type": "placeholder", "name": str(name)}:
                 return {"placeholder": uses.variables.name(name)}
-            case {"role": str(), "content": _}:
+            case {"role": str(), "content": _} | ImportedToolTurn():
                 return content.message(turn)
         raise FileError("A message has neither a `role` and `content` nor a placeholder's `name`.")
 

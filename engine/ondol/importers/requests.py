@@ -7,7 +7,8 @@ from typing import Any
 from ondol.files.text import FileError
 from ondol.importers.braces import fields_in
 from ondol.importers.settings import settings_for
-from ondol.importers.translate import Variables, file_filter, left_out, listed, role_for
+from ondol.importers.tool_turns import ImportedToolTurn, with_tool_turns
+from ondol.importers.translate import Variables, file_filter, left_out, listed, role_for, texts_in
 from ondol.jsontext import Json
 
 PROMPT_FIELDS = ("messages", "system", "input", "instructions")
@@ -27,8 +28,9 @@ def spec_of_request(body: Json, fallback: str, notes: list[str]) -> Json:
     ]
     variables = Variables(notes)
     content = Content(variables.translate, notes)
-    messages = [content.message(turn) for turn in lead + turns]
-    if fields := fields_in("\n".join(text for turn in lead + turns for text in texts_in(turn["content"]))):
+    turns = lead + with_tool_turns(turns, notes)
+    messages = [content.message(turn) for turn in turns]
+    if fields := fields_in("\n".join(text for turn in turns for text in texts_in(turn.get("content")))):
         notes.append(f"Single braces stay as text, as they were sent: {listed(fields)}.")
     if names := ", ".join(f"`{name}`" for name in list(variables.originals)[:20]):
         notes.append(f"Read as variables: {names}.")
@@ -38,12 +40,6 @@ def spec_of_request(body: Json, fallback: str, notes: list[str]) -> Json:
     settings = {name: value for name, value in body.items() if name not in ("model", *PROMPT_FIELDS)}
     spec = settings_for(body.get("model"), settings, fallback, notes, dialect) | {"messages": messages}
     return spec | ({"variables": content.constants} if content.constants else {})
-
-
-def texts_in(content: Any) -> list[str]:
-    blocks = content if isinstance(content, list) else [content]
-    texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
-    return [text for text in texts if isinstance(text, str)]
 
 
 class Content:
@@ -57,10 +53,12 @@ class Content:
 
     def message(self, turn: Any) -> Json:
         match turn:
-            case {"role": str(role), "content": content} if not turn.get("tool_calls"):
+            case ImportedToolTurn():
+                return dict(turn)
+            case {"role": str(role), "content": content}:
                 self._note_others(turn, "role", "content", "id")
                 return {"role": role_for(role), "content": self.jinja(content)}
-        raise FileError("A message needs a `role` and `content`. Send tool calls in a placeholder's history.")
+        raise FileError("A message needs a `role` and `content`.")
 
     def jinja(self, content: Any) -> str:
         """A message's content: a string, or blocks of text and files."""

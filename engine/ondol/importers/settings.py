@@ -126,13 +126,13 @@ def _settings(model: str, given: Json, notes: list[str]) -> tuple[Json, Json]:
                     "Settings", [key for key in value if key not in ("type", "name", "function")]
                 )
         elif name == "response_format" and (schema := _schema(value, notes)):
-            spec["response_schema"] = schema
+            spec |= schema
         elif name in ("reasoning", "text", "output_config") and isinstance(value, dict):
             rest = dict(value)
             if "effort" in rest:
                 params["effort"] = rest.pop("effort")
             if schema := _schema(rest.get("format"), notes):
-                spec["response_schema"] = schema
+                spec |= schema
                 del rest["format"]
             (extra if name in _EXTRAS.get(dialect, ()) else others).update({name: rest} if rest else {})
         elif name in _ONDOLS_OWN:
@@ -192,20 +192,13 @@ def _tool_choice(given: Any) -> str | None:
 
 
 def _schema(given: Any, notes: list[str]) -> Json | None:
-    """Only OpenAI has a name and a description beside the schema. Inside it, they reach every provider."""
+    """The spec's `response_schema`, with its name and description."""
     match given:
         case {"json_schema": {"schema": dict(schema)} as around} | (
             {"type": "json_schema", "schema": dict(schema)} as around
         ):
             if around.get("strict") is False:
                 notes.append("The response schema's `strict` is left out: it is strict wherever it can be.")
-            for outer, inner in (("name", "title"), ("description", "description")):
-                text = around.get(outer)
-                if text and inner not in schema:
-                    schema = schema | {inner: text}
-                    notes.append(f"The response schema's `{outer}` is now the `{inner}` inside it.")
-                elif text and text != schema[inner]:
-                    schema = schema | {"description": f"{text}\n{schema.get('description', '')}".strip()}
-                    notes.append(f"The response schema's `{outer}` is now in the `description` inside it.")
-            return schema
+            labels = {name: around[name] for name in ("name", "description") if around.get(name)}
+            return {"response_schema": schema} | {f"response_schema_{k}": v for k, v in labels.items()}
     return None

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from hashlib import sha256
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -43,6 +43,12 @@ def mapping_in(fields: Json, name: str) -> Json:
 
 def text_in(fields: Json, name: str) -> str:
     return value.strip() if isinstance(value := fields.get(name), str) else ""
+
+
+def texts_in(content: Any) -> list[str]:
+    blocks = content if isinstance(content, list) else [content]
+    texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
+    return [text for text in texts if isinstance(text, str)]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -41,7 +41,7 @@ def repeated_cells(pending: PendingRequest) -> int:
     """
     history_end = pending.history_ends[-1]
     tail = [segment for segment, start, _ in pending.added if start >= history_end]
-    if any(isinstance(segment.message, Placeholder) for segment in tail):
+    if not all(segment.role for segment in tail):  # Not all of it is the template's text.
         return history_end
     if not tail or not count_replies(pending):
         return len(pending.cells)

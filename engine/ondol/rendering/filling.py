@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
+import orjson
+
 from ondol import limits
 from ondol.attachments import Attachment
 from ondol.compiler import CompiledMessage, CompiledSpec, Hole
@@ -13,12 +15,13 @@ from ondol.dialects.turns import Block, Turn
 from ondol.errors import Position, RenderError
 from ondol.jsontext import Json
 from ondol.rendering.outline import Segment
-from ondol.rendering.pending import PendingRequest, TextCell
-from ondol.rendering.placeholders import messages_of, slow_messages
+from ondol.rendering.pending import PendingRequest, SlowMessage, TextCell
+from ondol.rendering.placeholders import messages_of, slow_messages, tool_messages
 from ondol.rendering.variables import Warnings, encoded
 from ondol.sandbox.budget import RenderBudget
 from ondol.sandbox.printing import to_text
 from ondol.sandbox.program import ProgramError
+from ondol.spec import ToolTurn
 from ondol.tiers import Tier
 
 _TOO_LARGE = f"The rendered text is over the limit of {limits.RENDERED_CHARACTERS // limits.MB} MB."
@@ -58,6 +61,12 @@ def fill(
                 pending.add_messages(segment, _as_messages(pending, message, "".join(texts)))
             else:
                 pending.cells.append(TextCell(index, message.role, "".join(texts)))
+        elif isinstance(message, ToolTurn):
+            messages = tool_messages(pending.dialect, index, message)
+            if segment.tier < Tier.HISTORY:
+                pending.cells += [SlowMessage(each, orjson.dumps(each)) for each in messages]
+            else:
+                pending.add_messages(segment, messages)
         else:
             name = message.placeholder
             if name in placed:  # Once, it is no larger than it came. Repeated, it could fill the memory.

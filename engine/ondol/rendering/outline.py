@@ -6,8 +6,9 @@ from itertools import groupby
 
 from ondol.catalog.model import Model
 from ondol.compiler import CompiledMessage, CompiledSpec, Hole, Text
+from ondol.compiler.stages import AnyMessage
 from ondol.dialects import DIALECTS
-from ondol.spec import Placeholder, Role
+from ondol.spec import Placeholder, Role, ToolTurn
 from ondol.tiers import Tier
 
 _LONG_CHARACTERS = 500
@@ -19,7 +20,7 @@ class Segment:
     """Part of one message. Its `tier` is that of the fastest variable in it or anywhere before it."""
 
     index: int
-    message: CompiledMessage | Placeholder
+    message: AnyMessage
     tier: Tier
     pieces: list[Text | Hole] = field(default_factory=list)
     ends_prefix: bool = False
@@ -31,7 +32,7 @@ class Segment:
 
     @property
     def role(self) -> Role | None:
-        return None if isinstance(self.message, Placeholder) else self.message.role
+        return self.message.role if isinstance(self.message, CompiledMessage) else None
 
     @cached_property
     def has_fixed_files(self) -> bool:
@@ -50,7 +51,7 @@ class Segment:
         return parts
 
 
-def in_wire_order(compiled: CompiledSpec, model: Model) -> list[tuple[int, CompiledMessage | Placeholder]]:
+def in_wire_order(compiled: CompiledSpec, model: Model) -> list[tuple[int, AnyMessage]]:
     messages = list(enumerate(compiled.messages))
     if DIALECTS[model.dialect].system_first:
         late = _late_system(compiled, model)
@@ -78,32 +79,32 @@ def _late_system(compiled: CompiledSpec, model: Model) -> set[int]:
     }
 
 
-def _is_long(message: CompiledMessage | Placeholder) -> bool:
+def _is_long(message: AnyMessage) -> bool:
     pieces = message.pieces if isinstance(message, CompiledMessage) else ()
     return sum(len(piece.text) for piece in pieces if isinstance(piece, Text)) > _LONG_CHARACTERS
 
 
-def _is_system(message: CompiledMessage | Placeholder) -> bool:
+def _is_system(message: AnyMessage) -> bool:
     return isinstance(message, CompiledMessage) and message.role == "system"
 
 
-def _fastest(compiled: CompiledSpec, message: CompiledMessage | Placeholder) -> Tier:
-    if isinstance(message, Placeholder):
-        return placeholder_tier(compiled, message)
+def _fastest(compiled: CompiledSpec, message: AnyMessage) -> Tier:
+    if not isinstance(message, CompiledMessage):
+        return own_tier(compiled, message)
     return max((piece.tier for piece in message.pieces if isinstance(piece, Hole)), default=Tier.FIXED)
 
 
-def placeholder_tier(compiled: CompiledSpec, placeholder: Placeholder) -> Tier:
-    name = placeholder.placeholder
-    return compiled.inputs[name].tier if name in compiled.inputs else Tier.FIXED
+def own_tier(compiled: CompiledSpec, message: Placeholder | ToolTurn) -> Tier:
+    variable = compiled.inputs.get(message.placeholder) if isinstance(message, Placeholder) else None
+    return variable.tier if variable else Tier.FIXED
 
 
 def outline(compiled: CompiledSpec, model: Model) -> list[Segment]:
     segments: list[Segment] = []
     tier, follows_history, late = Tier.FIXED, False, _late_system(compiled, model)
     for index, message in in_wire_order(compiled, model):
-        if isinstance(message, Placeholder):
-            own = placeholder_tier(compiled, message)
+        if not isinstance(message, CompiledMessage):
+            own = own_tier(compiled, message)
             tier, is_history = max(tier, own), own == Tier.HISTORY
             segments.append(
                 Segment(index, message, tier, is_history=is_history, follows_history=follows_history)

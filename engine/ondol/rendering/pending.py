@@ -71,7 +71,7 @@ def block_digest(role: object, block: Json) -> bytes:
 
 @dataclass(slots=True)
 class SlowMessage:
-    """A placeholder's message within the fixed text or a slow variable's prefix."""
+    """A whole message, such as a placeholder's, within the fixed text or a slow variable's prefix."""
 
     message: Json
     hashed_as: bytes

@@ -1,14 +1,16 @@
-"""A placeholder's value: messages that the caller sends."""
+"""Whole messages, which hold no template: those that a caller sends for a placeholder, and tool turns."""
 
 from typing import Any
 
 import orjson
 
+from ondol.dialects.base import Dialect
 from ondol.dialects.fields import without_markers
 from ondol.errors import RenderError
 from ondol.jsontext import Json
 from ondol.rendering.pending import PendingRequest, SlowMessage
 from ondol.rendering.variables import Warnings, encoded
+from ondol.spec import ToolTurn
 
 _PLAIN_ROLES = ("user", "assistant")
 _SYSTEM_ROLES = ("system", "developer")
@@ -37,6 +39,12 @@ def slow_messages(name: str, value: Any, pending: PendingRequest, warnings: Warn
         )
         for own, message in zip(given, messages, strict=True)
     ]
+
+
+def tool_messages(dialect: Dialect, index: int, turn: ToolTurn) -> list[Json]:
+    """`index` is the turn's among the messages. An id is nine letters and digits, as Mistral demands."""
+    calls = {f"call{index:03}{number:02}": call for number, call in enumerate(turn.tool_calls)}
+    return dialect.messages.write_tool_calls(calls)
 
 
 def _is_plain(message: Json) -> bool:

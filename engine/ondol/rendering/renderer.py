@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from ondol.catalog.model import Model, nearest_ttl
-from ondol.compiler import CompiledSpec, Input
+from ondol.compiler import CompiledMessage, CompiledSpec, Input
 from ondol.conversation import Conversation, Difference
 from ondol.dialects import DIALECTS
 from ondol.dialects.turns import Native, PackedTurns, Turn
@@ -260,7 +260,10 @@ class Renderer:
         for segment in self.outline:
             if segment.tier < Tier.REQUEST:
                 message = segment.message
-                names |= {message.placeholder} if isinstance(message, Placeholder) else message.reads
+                if isinstance(message, Placeholder):
+                    names.add(message.placeholder)
+                elif isinstance(message, CompiledMessage):
+                    names |= message.reads
         return {
             name: each
             for name, each in self.compiled.inputs.items()

@@ -22,7 +22,8 @@ from ondol.compiler.tree import find_all, literal_text
 from ondol.dialects import DIALECTS
 from ondol.errors import Position
 from ondol.rendering.outline import Segment, outline
-from ondol.spec import Placeholder
+from ondol.rendering.placeholders import tool_messages
+from ondol.spec import Placeholder, ToolTurn
 from ondol.tiers import Tier
 
 
@@ -92,6 +93,8 @@ def _cached(compiled: CompiledSpec, other: CompiledSpec, model: Model) -> Iterat
             return
         if isinstance(message, Placeholder):
             yield _Cached(segment, [stand_ins.of_name(message.placeholder)])
+        elif isinstance(message, ToolTurn):
+            yield _Cached(segment, [repr(tool_messages(DIALECTS[model.dialect], segment.index, message))])
         else:
             pieces = segment.pieces
             yield _Cached(

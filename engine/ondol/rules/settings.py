@@ -47,6 +47,8 @@ def jinja_in_setting(survey: Survey) -> Iterator[Finding]:
             f"tools.{number}.parameters": tool.parameters,
         }
     fields |= {"provider_tools": spec.provider_tools, "response_schema": spec.response_schema}
+    fields["response_schema_description"] = spec.response_schema_description
+    fields |= {f"messages.{index}": turn.model_dump() for index, turn in spec.tool_turns.items()}
     tags = ((attr, tag) for attr, value in fields.items() if value and (tag := _first_tag(value)))
     for attr, tag in islice(tags, _MOST_SHOWN):
         advice = "Put the value in a message"
@@ -54,7 +56,7 @@ def jinja_in_setting(survey: Survey) -> Iterator[Finding]:
             advice += ", which keeps the tools cached, or pass the finished tool in the render's `tools`"
         yield Finding(
             code="jinja_in_setting",
-            message=f"Only messages are templates, so the model gets `{tag}` as it stands. {advice}.",
+            message=f"Only a message's text is a template, so the model gets `{tag}` as it stands. {advice}.",
             attr=attr,
         )
 

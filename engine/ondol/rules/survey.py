@@ -10,13 +10,13 @@ from ondol.compiler import CompiledMessage, CompiledSpec, Hole, Text
 from ondol.compiler.sources import Span
 from ondol.errors import Position
 from ondol.rendering import Renderer
-from ondol.rendering.outline import Segment, placeholder_tier
+from ondol.rendering.outline import Segment, own_tier
 from ondol.rendering.pending import TOOLS, TextCell
 from ondol.rules.carried import CarriedText
 from ondol.rules.file_tokens import file_tokens, value_tokens
 from ondol.rules.report import Layout, LayoutBreakpoint, LayoutSpan, RuleSettings, SpanKind
 from ondol.sandbox.printing import to_text
-from ondol.spec import Placeholder
+from ondol.spec import Placeholder, ToolTurn
 from ondol.tiers import Breakpoint, Tier
 from ondol.tokens import count_each, count_tokens
 
@@ -25,7 +25,7 @@ _MOST_SPANS = 10_000
 
 @dataclass(slots=True)
 class Item:
-    """One piece of a message, or a placeholder."""
+    """One piece of a message, a placeholder, or a tool turn."""
 
     segment: Segment
     piece: Text | Hole | None
@@ -152,9 +152,14 @@ class Survey:
         for segment in self.renderer.outline:
             message = segment.message
             if isinstance(message, Placeholder):
-                name, tier = message.placeholder, placeholder_tier(self.compiled, message)
+                name, tier = message.placeholder, own_tier(self.compiled, message)
                 items.append(Item(segment, None, tier, name if tier > Tier.FIXED else None))
                 texts[len(items) - 1] = to_text(self.compiled.constants.get(name))
+            elif isinstance(message, ToolTurn):
+                texts[len(items)] = to_text(
+                    [call.model_dump(exclude_defaults=True) for call in message.tool_calls]
+                )
+                items.append(Item(segment, None))
             for piece in segment.pieces:
                 assert isinstance(message, CompiledMessage)
                 if isinstance(piece, Text) and piece.attachment:
@@ -182,7 +187,7 @@ class Survey:
         tools = [
             tool.model_dump(include={"name", "description", "parameters"}) | tool.extra for tool in loaded
         ]
-        parts = [*tools, *spec.provider_tools, spec.response_schema]
+        parts = [*tools, *spec.provider_tools, spec.response_schema, spec.response_schema_labels]
         return sum(count_tokens(orjson.dumps(part).decode()) for part in parts if part)
 
     def _find_prefixes(self) -> list[tuple[Breakpoint, list[Item]]]:

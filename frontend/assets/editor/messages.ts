@@ -7,6 +7,8 @@ import { Prompt } from "./prompt";
 import { breakpointElement, startsOf } from "./shading";
 import type { Fields, Kind, Marks } from "./types";
 
+const TOOL_CALLS = JSON.stringify([{ name: "tool_1", arguments: { query: "…" }, result: "…" }], null, 2);
+
 class Card {
   readonly element: HTMLElement;
   readonly prompt: Prompt | undefined;
@@ -16,8 +18,8 @@ class Card {
     readonly fields: Fields,
     onChange: () => void,
   ) {
-    const isText = !("placeholder" in fields);
-    this.element = clone(isText ? "#message" : "#placeholder");
+    const isText = "content" in fields;
+    this.element = clone(isText ? "#message" : "placeholder" in fields ? "#placeholder" : "#tool-calls");
     bind(this.element, fields, onChange);
     if (isText) this.prompt = new Prompt(find(".code", this.element), String(fields.content), "Message text", onChange);
   }
@@ -32,7 +34,8 @@ class Card {
     const body = find(".placeholder", this.element);
     this.kind = marks.regions[0]?.kind;
     body.className = `placeholder shade ${this.kind ?? ""}`;
-    body.replaceChildren(find("label", body), ...marks.breakpoints.map((point) => breakpointElement(point, "below")));
+    for (const line of body.querySelectorAll(".breakpoint")) line.remove();
+    body.append(...marks.breakpoints.map((point) => breakpointElement(point, "below")));
   }
 
   startsOf(kind: Kind): number[] {
@@ -42,7 +45,7 @@ class Card {
   goTo(offset: number): void {
     if (this.prompt) return this.prompt.goTo(offset);
     this.element.scrollIntoView({ block: "center" });
-    find("input", this.element).focus();
+    find("input, .cm-content", this.element).focus();
   }
 }
 
@@ -58,6 +61,7 @@ export class Messages {
     const indexOf = (button: Element) => this.cards.findIndex((card) => card.element.contains(button));
     on("click", "[data-add=message]", () => this.add(this.cards.length, { role: "user", content: "" }));
     on("click", "[data-add=history]", () => this.addHistory());
+    on("click", "[data-add=tool-calls]", () => this.add(this.beforeQuestion(), { tool_calls: TOOL_CALLS }));
     on("click", ".message [data-move]", (button) => this.move(indexOf(button), Number(button.dataset.move)));
     on("click", ".message [data-remove]", (button) => undoable("Removed the message.", () => this.remove(indexOf(button))));
   }
@@ -97,11 +101,14 @@ export class Messages {
     this.onChange();
   }
 
-  /** A conversation so far belongs before the newest question. */
   private addHistory(): void {
-    const count = this.cards.filter((card) => !card.prompt).length;
-    const index = this.cards.length - (this.cards.length > 1 && this.cards.at(-1)?.fields.role === "user" ? 1 : 0);
-    this.add(index, { placeholder: count ? `history_${count + 1}` : "history" });
+    const count = this.cards.filter((card) => "placeholder" in card.fields).length;
+    this.add(this.beforeQuestion(), { placeholder: count ? `history_${count + 1}` : "history" });
+  }
+
+  /** Examples and the conversation so far belong before the newest question. */
+  private beforeQuestion(): number {
+    return this.cards.length - (this.cards.length > 1 && this.cards.at(-1)?.fields.role === "user" ? 1 : 0);
   }
 
   private move(index: number, by: number): void {

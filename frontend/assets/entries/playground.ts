@@ -3,7 +3,7 @@ import { bind } from "../editor/fields";
 import { Latest } from "../editor/latest";
 import { showFailure } from "../editor/notices";
 import { showHtml } from "../editor/page";
-import { find } from "../lib/dom";
+import { find, on } from "../lib/dom";
 import { sendJson } from "../lib/http";
 import { values, watchInputs } from "../playground/inputs";
 import { chooseSubject, type Subject } from "../playground/subject";
@@ -30,7 +30,8 @@ function show({ notes, prompt = "", path = "", request = "", ...code }: Preview)
 
 async function open(subject: Subject): Promise<void> {
   const { html, model } = await sendJson<{ html: string; model: string }>("inputs/", subject);
-  const trial = () => ({ ...subject, values: values() });
+  const tools = () => document.querySelector<HTMLTextAreaElement>("#tools")?.value;
+  const trial = () => ({ ...subject, values: values(), tools: tools() });
   const shownFor = { model };
   const preview = new Latest<Preview>(
     () => sendJson("preview/", { ...trial(), model: shownFor.model === model ? null : shownFor.model }),
@@ -39,6 +40,7 @@ async function open(subject: Subject): Promise<void> {
   );
   showHtml(find("#fields"), html);
   bind(find("#preview"), shownFor, () => preview.request());
+  on("input", "#tools", () => preview.request());
   if (html) await watchInputs(() => preview.request());
   preview.request(0);
   if (document.querySelector("#run")) offerTrials(trial);

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ondol.dialects.events import failure_in, tool_call_text
+from ondol.jsontext import Json
 from templates_app.connections.provider import StreamEvent
 from templates_app.errors import Conflict
 from templates_app.library.targets import LabelTarget, connection_for, version_target
@@ -41,18 +42,28 @@ class PlaygroundResult:
 
 
 def try_version(
-    actor: Actor, name: str, number: int, variables: Mapping[str, Any], connection: str | None = None
+    actor: Actor,
+    name: str,
+    number: int,
+    variables: Mapping[str, Any],
+    connection: str | None = None,
+    tools: list[str | Json] | None = None,
 ) -> Generator[str | PlaygroundResult, None, None]:
     """The answer's text and tool calls piece by piece, then the result. A refusal raises at once."""
     actor.require(Permission.RUN)
     served = find(actor, name, number=number)
     chosen = connection_for(version_target(served.version), connection)
-    run = Run(served, chosen, variables, purpose=Purpose.PLAYGROUND)
+    run = Run(served, chosen, variables, purpose=Purpose.PLAYGROUND, tools=tools)
     return _text_then_result(run, run.stream())
 
 
 def try_draft(
-    actor: Actor, name: str, spec: object, variables: Mapping[str, Any], connection: str | None = None
+    actor: Actor,
+    name: str,
+    spec: object,
+    variables: Mapping[str, Any],
+    connection: str | None = None,
+    tools: list[str | Json] | None = None,
 ) -> Generator[str | PlaygroundResult, None, None]:
     """As `try_version`. The cost is booked on the template's newest version."""
     actor.require(Permission.RUN)
@@ -60,7 +71,13 @@ def try_draft(
     if newest is None:
         raise Conflict("no_version", "Save a first version, on which a draft's cost can be booked.")
     chosen = connection_for(LabelTarget(newest), connection, release.model.name)
-    run = Run(Served(newest, None, release, draft=renderer), chosen, variables, purpose=Purpose.PLAYGROUND)
+    run = Run(
+        Served(newest, None, release, draft=renderer),
+        chosen,
+        variables,
+        purpose=Purpose.PLAYGROUND,
+        tools=tools,
+    )
     return _text_then_result(run, run.stream())
 
 

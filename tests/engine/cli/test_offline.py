@@ -124,6 +124,13 @@ def test_render_prints_the_request_of_a_file():
     assert "`post`" in ondol("render", path, code=2).output
 
 
+def test_render_takes_a_calls_tools():
+    path = str(write("agent", "Go", "tools: [{name: find}, {name: refund}]\n"))
+    request = json.loads(ondol("render", path, "--tools", '[{"name": "zoom"}, "find"]').stdout)
+    assert [tool["name"] for tool in request["tools"]] == ["find", "zoom"]
+    assert "no tool `fnd`" in ondol("render", path, "--tools", '["fnd"]', code=2).output
+
+
 def test_help_loads_nothing_heavy():
     code = (
         "import sys, ondol.cli; print({'pydantic', 'jinja2', 'httpx2', 'rich', 'django'} & set(sys.modules))"

@@ -116,11 +116,7 @@ def test_a_request_keeps_its_parts_and_names_what_it_loses():
     body = {"model": "gpt-4o", "messages": [{"role": "user", "name": "kim", "content": blocks}], "user": "7"}
     imported = Imported("a.json", body | {"response_format": {"json_schema": schema}, "tools": tools})
     assert imported.spec["messages"] == [{"role": "user", "content": "Part one.\n\nPart two."}]
-    assert imported.spec["response_schema"] == {
-        "type": "object",
-        "title": "ticket",
-        "description": "A ticket.",
-    }
+    assert imported.request()["response_format"]["json_schema"] == schema | {"strict": False}
     assert imported.spec["tools"] == [{"name": "find", "defer_loading": True}]
     assert all(f"left out: `{name}`." in imported.notes for name in ("name", "colour", "user"))
 

@@ -86,7 +86,7 @@ def test_any_langfuse_variable_can_be_filled(name, now):
         ("@@@langfusePrompt:name=gone|version=1@@@", "not in the export"),
         ("@@@langfusePrompt:name=a|version=2@@@", "include each other"),
         ("{{a-b}} {{a b}}", "would both be `a_b`"),
-        ([{"role": "tool", "content": "x"}], "no `tool` message"),
+        ([{"role": "tool", "content": "x"}], "follows no call"),
     ],
 )
 def test_a_version_that_cannot_come_in_says_why_and_spares_the_others(prompt, cause):

@@ -23,6 +23,7 @@ DEFERRED = REFUND | {"defer_loading": True}
 LATER_FIELDS = [
     {"config": {"2": 1.0, "1": {"no": "no", "text": "{{ a }}\n"}}},
     {"provider_tools": [PROVIDER_TOOLS["anthropic"]]},
+    {"response_schema_name": "ticket"},
     {"tools": [FIND, DEFERRED]},
     {"tools": [FIND | {"extra": {"input_examples": [{"b": 1, "a": 2}]}}]},
 ]
@@ -133,7 +134,10 @@ def test_a_choice_by_name_keeps_the_cache_where_the_provider_can(dialect, names)
 
 def test_a_search_cannot_find_a_deferred_tool_that_was_not_chosen():
     renderer = renderer_with("openai", tools=[FIND, DEFERRED], provider_tools=[PROVIDER_TOOLS["openai"]])
-    assert [tool.get("name") for tool in chosen(renderer, ["find"]).request["tools"]] == ["find", None]
+    assert [tool.get("name") for tool in chosen(renderer, ["refund"]).request["tools"]] == ["refund", None]
+    # OpenAI refuses a search with nothing to find.
+    assert [tool.get("name") for tool in chosen(renderer, ["find"]).request["tools"]] == ["find"]
+    assert "tools" not in chosen(renderer, []).request
 
 
 def test_a_definition_that_the_caller_alters_later_is_not_remembered_altered():
@@ -193,3 +197,13 @@ def test_example_turns_with_a_tool_call_are_fixed_text(dialect):
     assert_valid(dialect, live.path, live.request)
     assert live.breakpoints == warm.breakpoints and "Done" in str(warm.request)
     assert renderer.fixed_fingerprint != renderer_with(dialect, tools=[FIND]).fixed_fingerprint
+
+
+@pytest.mark.parametrize("dialect", MODELS)
+def test_a_schemas_name_and_description_reach_every_model_and_the_fingerprint(dialect):
+    schema = {"response_schema": {"type": "object", "description": "Inner words."}}
+    labels = {"response_schema_name": "ticket", "response_schema_description": "Outer words."}
+    bare, named = (renderer_with(dialect, **schema, **more).render({"q": "?"}) for more in ({}, labels))
+    assert_valid(dialect, named.path, named.request)
+    assert all(text in str(named.request) for text in ("'ticket'", "Outer words.", "Inner words."))
+    assert (bare.breakpoints == named.breakpoints) == (dialect in ("gemini", "compatible"))

@@ -6,7 +6,7 @@ from ondol.dialects.messages.base import MessageFormat, is_blank, with_blocks, w
 from ondol.dialects.messages.files import file_block
 from ondol.dialects.turns import Turn
 from ondol.jsontext import Json
-from ondol.spec import Role
+from ondol.spec import Role, ToolCall
 
 _THINKING = frozenset({"thinking", "redacted_thinking"})
 
@@ -39,6 +39,16 @@ class AnthropicMessages(MessageFormat):
     def write_text(self, model: Model, role: Role, text: str) -> Json:
         has_blocks = model.markers or role == "system"
         return {"role": role, "content": [{"type": "text", "text": text}] if has_blocks else text}
+
+    def write_tool_calls(self, calls: dict[str, ToolCall]) -> list[Json]:
+        said: list[Json] = []
+        results = []
+        for call_id, call in calls.items():
+            said += [] if is_blank(call.text) else [{"type": "text", "text": call.text}]
+            said.append({"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments})
+            content = {} if is_blank(call.result_text) else {"content": call.result_text}
+            results.append({"type": "tool_result", "tool_use_id": call_id, **content})
+        return [{"role": "assistant", "content": said}, {"role": "user", "content": results}]
 
     def adopt(self, message: Json) -> Json | None:
         content = message.get("content")

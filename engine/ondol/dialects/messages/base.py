@@ -8,7 +8,7 @@ from ondol.dialects.fields import MARKERS, without_markers
 from ondol.dialects.turns import Turn
 from ondol.errors import RenderError
 from ondol.jsontext import Json
-from ondol.spec import Role
+from ondol.spec import Role, ToolCall
 
 TEXT_TYPES = ("text", "input_text", "output_text")
 _NEEDS_A_LOOK = MARKERS | {"source", "output", "tool_references", "caller", "parsed_output"}
@@ -30,6 +30,10 @@ class MessageFormat(ABC):
     @abstractmethod
     def write_text(self, model: Model, role: Role, text: str) -> Json:
         """What `write` makes of one unmarked block. A long history calls this for each of its turns."""
+
+    @abstractmethod
+    def write_tool_calls(self, calls: dict[str, ToolCall]) -> list[Json]:
+        """The messages in which the assistant makes these calls and gets their results. The keys are ids."""
 
     @abstractmethod
     def adopt(self, message: Json) -> Json | None:

@@ -10,7 +10,7 @@ from ondol.dialects.messages.files import file_block, refusal
 from ondol.dialects.turns import Turn
 from ondol.dialects.usage import dig
 from ondol.jsontext import Json
-from ondol.spec import Role
+from ondol.spec import Role, ToolCall
 
 TOOL_BLOCKS = frozenset({"toolUse", "toolResult"})
 
@@ -34,6 +34,18 @@ class BedrockMessages(MessageFormat):
 
     def write_text(self, model: Model, role: Role, text: str) -> Json:
         return {"role": role, "content": [{"text": text}]}
+
+    def write_tool_calls(self, calls: dict[str, ToolCall]) -> list[Json]:
+        said: list[Json] = []
+        results = []
+        for call_id, call in calls.items():
+            use = {"toolUseId": call_id, "name": call.name, "input": call.arguments}
+            said += [{"text": call.text}, {"toolUse": use}]
+            results.append({"toolResult": {"toolUseId": call_id, "content": [{"text": call.result_text}]}})
+        return [
+            {"role": "assistant", "content": _cleaned(said)},
+            {"role": "user", "content": _cleaned(results)},
+        ]
 
     def adopt(self, message: Json) -> Json | None:
         if message.get("role") not in ("user", "assistant", "system"):

@@ -5,9 +5,11 @@ from ondol.dialects.messages.base import MessageFormat, is_blank, with_blocks
 from ondol.dialects.messages.files import file_block
 from ondol.dialects.turns import Turn
 from ondol.jsontext import Json
-from ondol.spec import Role
+from ondol.spec import Role, ToolCall
 
 _ROLES = ("user", "model", None, "system")
+_NOT_THE_MODELS_OWN = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
+"""Gemini wants a signature on a turn's first call, and takes `skip_thought_signature_validator` for one."""
 
 
 class GeminiMessages(MessageFormat):
@@ -21,6 +23,17 @@ class GeminiMessages(MessageFormat):
 
     def write_text(self, model: Model, role: Role, text: str) -> Json:
         return {"role": "model" if role == "assistant" else role, "parts": [{"text": text}]}
+
+    def write_tool_calls(self, calls: dict[str, ToolCall]) -> list[Json]:
+        """Without ids, which Vertex can refuse. Results are matched by their order."""
+        said: list[Json] = []
+        results: list[Json] = []
+        for call in calls.values():
+            signature = {} if results else {"thoughtSignature": _NOT_THE_MODELS_OWN}
+            said += [] if is_blank(call.text) else [{"text": call.text}]
+            said.append({"functionCall": {"name": call.name, "args": call.arguments}, **signature})
+            results.append({"functionResponse": {"name": call.name, "response": {"output": call.result}}})
+        return [{"role": "model", "parts": said}, {"role": "user", "parts": results}]
 
     def adopt(self, message: Json) -> Json | None:
         if (role := message.get("role")) not in _ROLES:

@@ -6,7 +6,7 @@ from ondol.dialects.messages.base import MessageFormat, is_blank, with_blocks, w
 from ondol.dialects.messages.files import file_block
 from ondol.dialects.turns import Turn
 from ondol.jsontext import Json
-from ondol.spec import Role
+from ondol.spec import Role, ToolCall
 
 _NEEDS_A_LOOK = MARKERS | {"status", "caller", "parsed_arguments"}
 _ROLES = {"system": "developer", "user": "user", "assistant": "assistant"}
@@ -28,6 +28,16 @@ class ResponsesItems(MessageFormat):
         has_parts = model.markers and role != "assistant"  # Assistant turns refuse `input_text` parts.
         content = [{"type": "input_text", "text": text}] if has_parts else text
         return {"role": _ROLES[role], "content": content}
+
+    def write_tool_calls(self, calls: dict[str, ToolCall]) -> list[Json]:
+        said: list[Json] = []
+        results = []
+        for call_id, call in calls.items():
+            function = {"name": call.name, "arguments": call.arguments_text}
+            said += [] if is_blank(call.text) else [{"role": "assistant", "content": call.text}]
+            said.append({"type": "function_call", "call_id": call_id, **function})
+            results.append({"type": "function_call_output", "call_id": call_id, "output": call.result_text})
+        return said + results
 
     def adopt(self, message: Json) -> Json | None:
         if not _NEEDS_A_LOOK.isdisjoint(message):

@@ -6,7 +6,7 @@ from ondol.dialects.messages.base import MessageFormat, is_blank, with_marker
 from ondol.dialects.messages.openai import content_parts, marker
 from ondol.dialects.turns import Turn
 from ondol.jsontext import Json
-from ondol.spec import Role
+from ondol.spec import Role, ToolCall
 
 _RESULTS = ("tool", "function")
 _ROLES = ("assistant", *_RESULTS, "user", "system", "developer")
@@ -35,6 +35,15 @@ class CompatibleMessages(MessageFormat):
 
     def write_text(self, model: Model, role: Role, text: str) -> Json:
         return {"role": role, "content": [{"type": "text", "text": text}] if model.markers else text}
+
+    def write_tool_calls(self, calls: dict[str, ToolCall]) -> list[Json]:
+        made, results = [], []
+        for call_id, call in calls.items():
+            function = {"name": call.name, "arguments": call.arguments_text}
+            made.append({"id": call_id, "type": "function", "function": function})
+            results.append({"role": "tool", "tool_call_id": call_id, "content": call.result_text})
+        text = "\n\n".join(call.text for call in calls.values() if not is_blank(call.text))
+        return [{"role": "assistant", "content": text or None, "tool_calls": made}, *results]
 
     def adopt(self, message: Json) -> Json | None:
         role, content, calls = message.get("role"), message.get("content"), message.get("tool_calls")

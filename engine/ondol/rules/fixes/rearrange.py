@@ -12,11 +12,13 @@ from jinja2 import nodes
 
 from ondol.compiler import CompiledMessage
 from ondol.compiler.names import STATE, names_in
+from ondol.compiler.stages import AnyMessage
 from ondol.compiler.tree import find_all, literal_text
 from ondol.jsontext import Json
 from ondol.rules.fixes.cuts import Cuts
 from ondol.rules.fixes.units import Unit, Units
 from ondol.sandbox.environment import STATEFUL_GLOBALS
+from ondol.spec import ToolTurn
 from ondol.tiers import Tier
 
 
@@ -213,7 +215,7 @@ def _destination(units: Units, texts: list[Unit]) -> _Destination:
     anchor, messages = units.anchor, units.survey.compiled.messages
     assert anchor
     last = next((unit for unit in reversed(units.after_anchor) if unit.is_history), anchor)
-    all_roles = [getattr(message, "role", None) for message in messages]
+    all_roles = [_role(message) for message in messages]
     question = _open_question(all_roles, last.index)
     is_example = question is not None and "assistant" in all_roles[last.index : question]
     # An example that has its answer takes in no text from other messages.
@@ -232,8 +234,12 @@ def _destination(units: Units, texts: list[Unit]) -> _Destination:
         )
     if question is not None:
         return _Destination(question, 0)
-    ends_with_prefill = all_roles[-1] == "assistant"
+    ends_with_prefill = getattr(messages[-1], "role", None) == "assistant"
     return _Destination(max(len(messages) - ends_with_prefill, last.index + 1), None)
+
+
+def _role(message: AnyMessage) -> str | None:
+    return "assistant" if isinstance(message, ToolTurn) else getattr(message, "role", None)
 
 
 def _open_question(roles: list[str | None], after: int) -> int | None:
@@ -262,7 +268,7 @@ def _rewritten(
             slots[index] = [_message(role, before), *placeholders, _message(role, text, after)]
         else:
             slots[index] = [_message(role, before, text, after)]
-    return [each for slot in slots for each in slot if "placeholder" in each or each["content"].strip()]
+    return [each for slot in slots for each in slot if "content" not in each or each["content"].strip()]
 
 
 def _edited(message: Json, index: int, cuts: Cuts) -> Json:

@@ -26,6 +26,6 @@ def _refused_turns(request: Request) -> Iterator[Refusal]:
     elif spoken and roles[spoken[-1]] == "assistant":
         reason = "refuses a request that ends with the assistant."
         yield from request.refusing("assistant_last", f"messages.{spoken[-1]}", reason)
-    if spoken and roles[spoken[0]] == "assistant":
+    if spoken and (roles[spoken[0]] == "assistant" or spoken[0] in request.spec.tool_turns):
         reason = "refuses a conversation that starts with the assistant."
         yield from request.refusing("assistant_first", f"messages.{spoken[0]}", reason)

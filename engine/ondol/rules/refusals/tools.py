@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ondol.dialects import DIALECTS
+from ondol.dialects.openai import idle_searches
 from ondol.rules.refusals.request import Refusal, Request
 from ondol.spec import split_model
 
@@ -12,6 +13,7 @@ _TOOL_EXAMPLES = {"gemini": '{"googleSearch": {}}', "bedrock": '{"systemTool": {
 
 def refused_tools(request: Request) -> Iterator[Refusal]:
     spec, dialect = request.spec, request.model.dialect
+    yield from _refused_tool_turns(request)
     if not (spec.tools or spec.provider_tools):
         return
     yield from _refused_choice(request)
@@ -30,6 +32,26 @@ def refused_tools(request: Request) -> Iterator[Refusal]:
             yield from request.refusing("strict_tools", f"tools.{number}.strict", reason)
         if dialect == "gemini" and not (tool.name[0].isalpha() or tool.name[0] == "_"):
             yield Refusal(f"tools.{number}.name", "On Gemini, a tool's name starts with a letter or `_`.")
+
+
+def _refused_tool_turns(request: Request) -> Iterator[Refusal]:
+    spec, dialect = request.spec, request.model.dialect
+    for index, turn in spec.tool_turns.items():
+        attr = f"messages.{index}"
+        if dialect == "bedrock" and not (spec.tools or spec.provider_tools):
+            yield Refusal(attr, "Bedrock takes tool calls only beside the tools themselves. Add those.")
+            return
+        names = {
+            *(tool.name for tool in spec.tools),
+            *(str(tool.get("name")) for tool in spec.provider_tools),
+        }
+        if unknown := next((call.name for call in turn.tool_calls if call.name not in names), None):
+            reason = f"This example calls `{unknown}`, which is none of the version's tools."
+            yield Refusal(attr, reason, certain=False)
+        spoken = (each for each in reversed(spec.messages[:index]) if getattr(each, "role", None) != "system")
+        if dialect == "gemini" and getattr(next(spoken, None), "role", None) == "assistant":
+            reason = "Gemini wants a call right after a user's turn. Move the message above into its `text`."
+            yield Refusal(attr, reason, certain=False)
 
 
 def _refused_choice(request: Request) -> Iterator[Refusal]:
@@ -58,6 +80,8 @@ def _refused_provider_tools(request: Request) -> Iterator[Refusal]:
         elif has_type != (dialect not in _TOOL_EXAMPLES):
             form = f"is written like `{_TOOL_EXAMPLES[dialect]}`" if has_type else "has a `type`"
             yield Refusal(attr, f"On `{dialect}`, a provider's tool {form}. Functions go in `tools`.")
+        elif dialect == "openai" and tool in idle_searches(request.spec):
+            yield Refusal(attr, "A tool search needs a tool to find. Set `defer_loading` on one.")
         elif dialect == "openai-chat" and tool["type"] not in ("function", "custom"):
             yield Refusal(attr, f"Chat has no `{tool['type']}` tool. Use `openai:{request.model.id}`.")
 

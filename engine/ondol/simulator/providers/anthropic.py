@@ -186,6 +186,8 @@ def _check_block(block: Json) -> None:
 
 
 def _check_tool(tool: Json) -> None:
+    if tool.get("defer_loading") and tool.get("cache_control"):
+        raise Refusal("A tool cannot have both defer_loading and cache_control.")
     if tool.get("type") in (None, "custom"):
         schema = required(tool, "input_schema", dict)
         one_of(schema.get("type"), "tools.custom.input_schema.type", ("object",))
@@ -202,6 +204,8 @@ def _read(exchange: Exchange) -> tuple[Prompt, Traits, Thinking]:
     if not turns:
         raise Refusal("messages: at least one message is required")
     output, tools = body.get("output_config") or {}, body.get("tools") or []
+    if tools and all(tool.get("defer_loading") for tool in tools):
+        raise Refusal("At least one tool must not be deferred.")
     system = parts_of(body.get("system") or None)
     thinking = Thinking(body.get("thinking"), _betas(exchange), traits)
     claude.check_effort(traits, output.get("effort"))

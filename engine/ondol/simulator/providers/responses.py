@@ -157,6 +157,9 @@ def _question(body: Json, conversation: Conversation) -> Question:
         t["type"] != "tool_search" for t in listed
     ):
         raise Refusal("A deferred tool needs a tool_search tool.", param="tools.defer_loading")
+    has_search = {"type": "tool_search"} in listed
+    if has_search and not any(each.get("defer_loading") for t in listed for each in (t, *t.get("tools", ()))):
+        raise Refusal("A tool_search tool needs a deferred tool.", param="tools.tool_search")
     tools, forced = callable_tools(parameters_by_name(functions), body.get("tool_choice"))
     schema = ((body.get("text") or {}).get("format") or {}).get("schema")
     schemas.check_types(schema)

@@ -147,7 +147,7 @@ function textsOf(root: Value): string[] {
   return texts.filter((text) => typeof text === "string");
 }
 
-const titleOf = (message: Value, at: number) => `Message ${at + 1} · ${field(message, "role") ?? "placeholder"}`;
+const titleOf = (message: Value, at: number) => `Message ${at + 1} · ${field(message, "role") ?? (field(message, "placeholder") ? "placeholder" : "tool calls")}`;
 
 function readable(value: Maybe): string | undefined {
   const text = field(value, "role") ? field(value, "content") : value;
