@@ -30,6 +30,10 @@ class Team(Shape):
     stranded_tokens = serializers.IntegerField()
     cacheable_tokens = serializers.IntegerField()
     simulated = serializers.BooleanField(help_text="Whether its traffic comes from the simulated provider.")
+    actor = serializers.SerializerMethodField(help_text="What this key's changes are recorded as.")
+
+    def get_actor(self, team: object) -> str:
+        return str(self.context["actor"].name)
 
 
 class ModelOverride(Shape):
@@ -56,12 +60,13 @@ class TeamDetail(ApiView):
     @extend_schema(operation_id="get_team", tags=TAGS, responses=Team)
     def get(self, request: Request) -> Response:
         """The team that the key belongs to."""
-        return Response(Team(teams.get_team(self.actor)).data)
+        return Response(Team(teams.get_team(self.actor), context={"actor": self.actor}).data)
 
     @extend_schema(operation_id="update_team", tags=TAGS, request=TeamChange, responses=Team)
     def patch(self, request: Request) -> Response:
         """The rule's new numbers apply to versions saved from now on."""
-        return Response(Team(teams.update_settings(self.actor, **self.body(TeamChange))).data)
+        changed = teams.update_settings(self.actor, **self.body(TeamChange))
+        return Response(Team(changed, context={"actor": self.actor}).data)
 
 
 class OverrideList(ApiView):

@@ -105,7 +105,7 @@ class _Push:
             why = f", for the partial {', '.join(changed)}"
         elif newest:
             if force := self._options.force:  # As in CI, whose lock file knows nothing of its earlier pushes.
-                base = self._remote.last_pushed(kind, name, newest, base)
+                base = self._remote.last_in_common(kind, name, newest, base, local)
             elif self._folder.unmerged(path, base):
                 raise FileError(f"Merge {base and base.merge} into it, and then delete that file.")
             if base and local == base.digest:

@@ -48,13 +48,22 @@ class Remote:
         }
         """None for one that has no version yet."""
 
-    def last_pushed(self, kind: Kind, name: str, newest: Newest, base: Base | None) -> Base | None:
-        """The last version since `base` that an API key saved, or else `base`. People saved any after it."""
+    def last_in_common(
+        self, kind: Kind, name: str, newest: Newest, base: Base | None, local: str
+    ) -> Base | None:
+        """What a lock file that was never committed would say: the version that the file comes from.
+
+        That is the last one since `base` that this key saved, or that has the file's digest, `local`.
+        """
         for number in range(newest.number, base.version if base else 0, -1):
             version = newest if number == newest.number else self._version(kind, name, number)
-            if version and version.author.endswith(" (API key)"):
+            if version and (version.base.digest == local or version.author == self._actor):
                 return version.base
         return base
+
+    @cached_property
+    def _actor(self) -> str | None:
+        return self._api.call("GET", "team").get("actor")
 
     def _version(self, kind: Kind, name: str, number: int) -> Newest | None:
         try:

@@ -128,9 +128,10 @@ def test_without_a_lock_file_nothing_is_overwritten_unless_forced():
     assert counts() == (2, 1)
 
 
-def test_force_saves_edits_and_reverts_but_no_unedited_file_over_a_persons_edit(admin):
+@pytest.mark.parametrize("other", ["ada", "laptop (API key)"])
+def test_force_saves_edits_and_reverts_but_no_unedited_file_over_anothers_edit(admin, other):
     lock = Path("prompts/ondol.lock")
-    committed, person = lock.read_bytes(), replace(admin.actor, name="ada")
+    committed, person = lock.read_bytes(), replace(admin.actor, name=other)
 
     def push_in_ci():
         lock.write_bytes(committed)
@@ -146,6 +147,18 @@ def test_force_saves_edits_and_reverts_but_no_unedited_file_over_a_persons_edit(
     erasure.erase_version(admin.actor, "topics", 6)
     assert "0 saved" in push_in_ci()
     assert counts() == (7, 4)
+
+
+def test_force_with_a_new_key_leaves_an_edit_made_since_the_old_keys_push(admin, editor, monkeypatch):
+    lock = Path("prompts/ondol.lock")
+    committed = lock.read_bytes()
+    edit(TOPICS, "First", "Second")
+    ondol("push", "--force")
+    versions.save_version(admin.actor, "topics", spec_of("Theirs"))
+    lock.write_bytes(committed)
+    monkeypatch.setenv("ONDOL_API_KEY", editor.key)
+    assert "behind" in ondol("push", "--force").output
+    assert counts() == (3, 1)
 
 
 def test_pull_updates_an_unedited_file_and_keeps_comments_and_unreadable_edits(admin):
