@@ -9,7 +9,7 @@ look-alikes, such as the writes that follow each promotion.
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from statistics import fmean
 
@@ -198,20 +198,33 @@ class Checks(RecentCalls):
 
     def _cold(self) -> Alert | None:
         """Cold starts that keep coming, judged over a week so that nights and weekends do not count alone."""
-        if self.window.count(COLD) <= WINDOW / 2 or self._writes_many_values():
+        is_cold_now = self.window.count(COLD) > WINDOW / 2
+        if not is_cold_now or self._writes_many_values():
             return None
         since_ms = max(self.watch.settled_ms + 1, self.last_ms - LONG_VIEW_MS)
-        groups = self.groups(since_ms)
-        requests = sum(group.sums.requests for group in groups)
-        starts = sum(group.sums.requests for group in groups if group.outcome in COLD_STARTS)
-        young = self.last_ms - min(one.first_ms or 0 for one in self.own) < HOUR and requests < BASELINE
-        if young or requests < WINDOW or starts < FEWEST_COLD_STARTS or not _mostly_cold(groups):
+        week = self.groups(since_ms)
+        if not (self._shows_a_pattern(week) and _mostly_cold(week)) or self._met_a_quiet_spell(
+            week, since_ms
+        ):
             return None
+        loses_money = sum(group.sums.cost_usd - group.sums.uncached_usd for group in week) > 0
+        return self._alert(_kind_of_misses(loses_money), Measure.WARM_SHARE, since_ms)
+
+    def _shows_a_pattern(self, week: list[CallGroup]) -> bool:
+        """Whether there are enough calls, cold starts and time to tell a habit from a version's opening."""
+        requests = _requests(week)
+        age_ms = self.last_ms - min(one.first_ms or 0 for one in self.own)
+        is_past_its_opening = age_ms >= HOUR or requests >= BASELINE
+        starts = _requests(group for group in week if group.outcome in COLD_STARTS)
+        return is_past_its_opening and requests >= WINDOW and starts >= FEWEST_COLD_STARTS
+
+    def _met_a_quiet_spell(self, week: list[CallGroup], since_ms: int) -> bool:
+        """Whether the version has had few calls, and the template's week on this model was warm on the whole.
+
+        A version that is promoted on Friday evening has seen only the weekend.
+        """
         on_this_model = [one for one in self.lineage.series.values() if one.model == self.series.model]
-        if requests < ENOUGH_FOR_COLD and not _mostly_cold(self.groups(since_ms, on_this_model)):
-            return None
-        loses = sum(group.sums.cost_usd - group.sums.uncached_usd for group in groups) > 0
-        return self._alert(_kind_of_misses(loses), Measure.WARM_SHARE, since_ms)
+        return _requests(week) < ENOUGH_FOR_COLD and not _mostly_cold(self.groups(since_ms, on_this_model))
 
     def _compared(self, measure: Measure) -> Iterator[tuple[Baseline, list[float], list[float]]]:
         now = self.window.values(measure)
@@ -292,11 +305,16 @@ def _share_recovered(alert: Alert, values: list[float]) -> float:
     return (fmean(values) - alert.observed) / (alert.expected - alert.observed)
 
 
+def _requests(groups: Iterable[CallGroup]) -> int:
+    return sum(group.sums.requests for group in groups)
+
+
 def _new_values(groups: list[CallGroup]) -> int:
-    return sum(group.sums.requests for group in groups if group.outcome in NEW_VALUES)
+    return _requests(group for group in groups if group.outcome in NEW_VALUES)
 
 
 def _mostly_cold(groups: list[CallGroup]) -> bool:
+    """Whether avoidable cold starts of marked calls missed over half of all the prefixes' tokens."""
     marked = COLD - {Outcome.COLD_MISS}
     missed = sum(group.missed_tokens for group in groups if group.outcome in marked and group.avoidable_cause)
     return missed * 2 > sum(group.prefix_tokens for group in groups)

@@ -16,6 +16,7 @@ calls: one new value of a variable is a new tenant, while a new one in each call
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from ondol.catalog.model import Model, ttl_seconds
 from ondol.conversation import Difference, Part
@@ -67,6 +68,44 @@ def asked_ttl(series: Series, model: Model) -> str | None:
     return series.ttl if series.ttl in model.ttls else next(iter(model.ttls), None)
 
 
+class _CachedLength(NamedTuple):
+    """How much of a call the provider cached, which shows whether the marker stood where we put it.
+
+    Say that a prefix of 5,000 tokens is followed by a post of 200. With its marker, each call caches 5,000
+    and leaves 200. Without, a provider that places its own caches 5,200, and another number in the next call.
+    A very short post looks the same in one call, but there the cached length never changes.
+    """
+
+    cached: int
+    uncached: int
+    took_the_tail: bool
+    """Whether text follows the last marker, and yet next to nothing was left uncached."""
+
+    @classmethod
+    def of(cls, call: Call, series: Series, marks: Sequence[Breakpoint]) -> "_CachedLength":
+        cached = (call.usage.cache_read_tokens or 0) + (call.usage.cache_write_tokens or 0)
+        uncached = call.usage.input_tokens - cached
+        is_whole = uncached <= CLOSING_TOKENS and call.purpose is Purpose.LIVE
+        return cls(cached, uncached, is_whole and _has_tail(call, series, marks))
+
+    def overruns(self, prefix_tokens: int | None) -> bool:
+        """Whether it is more than the prefix, whose length earlier calls may have shown."""
+        if prefix_tokens is None:
+            return self.took_the_tail and self.uncached <= 0
+        if self.took_the_tail:
+            return self.cached != prefix_tokens
+        return self.cached > prefix_tokens * 1.02 + CLOSING_TOKENS
+
+    def note_on(self, prefix: Timeline | None, series: Series, written: int) -> None:
+        """Notes the prefix's length. A count that may hold a tail shows only how long it is at most."""
+        if prefix:
+            prefix.tokens = (
+                min(self.cached, prefix.tokens or self.cached) if self.took_the_tail else self.cached
+            )
+        if not self.took_the_tail or (self.uncached and not written):
+            series.shown_tokens = self.cached
+
+
 class Classifier:
     """Takes one batch of calls in the order of their starts, and updates the timelines and series."""
 
@@ -105,8 +144,7 @@ class Classifier:
         """For a provider that caches without markers, or that reports no writes."""
         # A few tokens, such as a chat template's opening, are read on any call.
         if read and read * 2 >= min(series.fixed_tokens, call.usage.input_tokens):
-            self._note_use(call, points, None)
-            return Outcome.HIT
+            return self._hit(call, points)
         states = self._note_use(call, points, call.at_ms + int(call.latency_ms or 0))
         return (
             Outcome.MISS
@@ -135,37 +173,32 @@ class Classifier:
     ) -> Outcome:
         """For a model that takes markers, when the call read or wrote. `marks` are the marked breakpoints."""
         written = call.usage.cache_write_tokens or 0
-        cached = read + written
         if not marks:
             return Outcome.OVERRUN if written else Outcome.HIT
         if call.usage.summed:  # Its counts show no prefix's length, nor which of its turns wrote.
-            if not read:
-                return self._why_written(call, marks, 0, False)
-            self._note_use(call, marks, None)
-            return Outcome.HIT
-        last = self.timelines.get(marks[-1].fingerprint)
-        tail = call.usage.input_tokens - cached
-        whole_prompt = (
-            _has_tail(call, series, marks) and tail <= CLOSING_TOKENS and call.purpose is Purpose.LIVE
-        )
-        known_tokens = last.tokens if last else None
-        if written and call.purpose is Purpose.LIVE and _overran(cached, known_tokens, whole_prompt, tail):
+            return self._hit(call, marks) if read else self._why_written(call, marks, 0, False)
+
+        length = _CachedLength.of(call, series, marks)
+        prefix = self.timelines.get(marks[-1].fingerprint)
+        if written and call.purpose is Purpose.LIVE and length.overruns(prefix.tokens if prefix else None):
             return Outcome.OVERRUN
-        if last:
-            last.tokens = min(cached, last.tokens or cached) if whole_prompt else cached
-        if not whole_prompt or (tail and not written):
-            series.shown_tokens = cached
+        length.note_on(prefix, series, written)
         if not written:
-            self._note_use(call, marks, None)
-            return Outcome.HIT
-        # Fixed text that is too short has no entry of its own to read.
-        fixed_caches = series.fixed_tokens >= (model.min_tokens or 0) * ESTIMATE_ERROR
-        is_too_short = series.fixed_tokens * ESTIMATE_ERROR < (model.min_tokens or 0)
-        if is_too_short and not read and [mark.tier for mark in marks[:2]] == [Tier.FIXED, Tier.HISTORY]:
+            return self._hit(call, marks)
+
+        # Fixed text below the model's minimum has no entry of its own, so a first turn finds nothing to read.
+        minimum = model.min_tokens or 0
+        is_surely_short = series.fixed_tokens * ESTIMATE_ERROR < minimum
+        is_surely_long = series.fixed_tokens >= minimum * ESTIMATE_ERROR
+        if is_surely_short and not read and [mark.tier for mark in marks[:2]] == [Tier.FIXED, Tier.HISTORY]:
             self._note_use(call, marks, None)
             return Outcome.NEW_TURN
-        outcome = self._why_written(call, marks, read, fixed_caches)
-        return Outcome.OVERRUN if outcome is Outcome.REWRITE and whole_prompt else outcome
+        outcome = self._why_written(call, marks, read, fixed_caches=is_surely_long)
+        return Outcome.OVERRUN if outcome is Outcome.REWRITE and length.took_the_tail else outcome
+
+    def _hit(self, call: Call, points: Sequence[Breakpoint]) -> Outcome:
+        self._note_use(call, points, None)
+        return Outcome.HIT
 
     def _why_written(self, call: Call, marks: Sequence[Breakpoint], read: int, fixed_caches: bool) -> Outcome:
         if read and len(marks) > 1:
@@ -250,13 +283,6 @@ def _has_tail(call: Call, series: Series, marks: Sequence[Breakpoint]) -> bool:
     if marks[-1].tier < Tier.HISTORY:
         return series.has_tail
     return call.conversation is not None and not call.conversation.is_marked_to_end
-
-
-def _overran(cached: int, prefix_tokens: int | None, whole_prompt: bool, tail: int) -> bool:
-    """Whether the provider cached more than the prefix, whose length is the same in every call."""
-    if prefix_tokens is None:
-        return whole_prompt and tail <= 0
-    return cached != prefix_tokens if whole_prompt else cached > prefix_tokens * 1.02 + CLOSING_TOKENS
 
 
 def _note_call(series: Series, call: Call) -> None:
