@@ -13,6 +13,7 @@ So it chooses `1h`. With too few calls, or too small a saving, it keeps the poli
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from ondol.economics.replay import ReplayResult, Traffic, replay
 from ondol.economics.reuse import Reuse
 
 ENOUGH_REQUESTS = 10
+ANY_SIZE = 1000
+"""Without pings, the size of a prefix does not change which policy is cheapest."""
 WORTH_A_CHANGE = 0.005
 """The share of the current cost that another policy must save."""
 AS_LONG_AS_LATER = "a later breakpoint needs that long, and an earlier one cannot have less"
@@ -54,6 +57,21 @@ def choose(traffic: Traffic, tariff: Tariff, current: Policy | None = None) -> C
     best = cheapest(outcomes.values())
     chosen = best if _worth_a_change(outcomes[held].cost_usd, best.cost_usd, tariff) else outcomes[held]
     return Choice(chosen.policy, explain(traffic, tariff, chosen, outcomes[tariff.default]))
+
+
+def choose_at_least(
+    shortest_s: int, traffic: Traffic, tariff: Tariff, current: Policy | None = None
+) -> Choice:
+    """No breakpoint may have a shorter TTL than a later one."""
+    choice = choose(traffic, tariff, current)
+    long_enough = tuple(each for each in tariff.lifetimes if each.seconds >= shortest_s)
+    if not (shortest_s and long_enough):
+        return choice
+    by_itself = {choice.policy.ttl, choose(traffic, tariff).policy.ttl}
+    if by_itself <= {each.ttl for each in long_enough}:
+        return choice
+    policy = choose(traffic, replace(tariff, lifetimes=long_enough, optional=False), current).policy
+    return Choice.of(policy, AS_LONG_AS_LATER)
 
 
 def choose_for_history(reuse: Reuse, tariff: Tariff, current: Policy | None = None) -> Choice | None:

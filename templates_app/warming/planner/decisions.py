@@ -5,7 +5,7 @@ and the prices, and rules out pings where an obstacle stands in their way.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -15,10 +15,11 @@ from django.utils import timezone
 from ondol.catalog import Model, Rates
 from ondol.catalog.model import nearest_ttl, ttl_seconds
 from ondol.economics.planner import (
-    AS_LONG_AS_LATER,
+    ANY_SIZE,
     Choice,
     cheapest,
     choose,
+    choose_at_least,
     choose_for_history,
     choose_implicit_caching,
 )
@@ -40,8 +41,6 @@ from templates_app.warming.planner.history import CallHistory
 from templates_app.warming.sending.prefixes import kept_values
 from templates_app.warming.sending.sizes import estimated_tokens
 
-# Without pings, the size of a prefix does not change which policy is cheapest.
-ANY_SIZE = 1000
 # So many of the last calls show how well Gemini's implicit caching serves a conversation.
 IMPLICIT_CALLS = 200
 
@@ -188,7 +187,7 @@ class Decider:
             choice = Choice.of(tariff.default, why)
         else:
             current = self.before.get((tier, fingerprint)) or self.before.get((tier, ""))
-            choice = _choose_at_least(shortest_s, traffic, tariff, current)
+            choice = choose_at_least(shortest_s, traffic, tariff, current)
         if self.model.markers or choice.policy.ttl != AUTOMATIC:
             self.choices[tier, fingerprint] = choice
 
@@ -311,16 +310,3 @@ class Decider:
         if obstacle:
             return Choice.of(Policy(AUTOMATIC), obstacle)
         return self._chosen(prefix)
-
-
-def _choose_at_least(shortest_s: int, traffic: Traffic, tariff: Tariff, current: Policy | None) -> Choice:
-    """No breakpoint may have a shorter TTL than a later one."""
-    choice = choose(traffic, tariff, current)
-    long_enough = tuple(each for each in tariff.lifetimes if each.seconds >= shortest_s)
-    if not (shortest_s and long_enough):
-        return choice
-    by_itself = {choice.policy.ttl, choose(traffic, tariff).policy.ttl}
-    if by_itself <= {each.ttl for each in long_enough}:
-        return choice
-    policy = choose(traffic, replace(tariff, lifetimes=long_enough, optional=False), current).policy
-    return Choice.of(policy, AS_LONG_AS_LATER)
