@@ -18,6 +18,18 @@ class Kind(models.TextChoices):
     BELOW_BREAK_EVEN = "below_break_even", "Caching costs more than it saves"
     COST_JUMP = "cost_jump", "Cost per request jumped"
     WARMING_STOPPED = "warming_stopped", "Warming has stopped"
+    CANARY_ENDED = "canary_ended", "The guard ended its canary"
+
+
+# `watch` neither opens nor closes these, and one may be open beside an alert about the version's calls.
+NOT_ABOUT_CALLS = (Kind.WARMING_STOPPED, Kind.CANARY_ENDED)
+
+
+class CostCause(models.TextChoices):
+    """Why a canary costs more, where no miss is to blame."""
+
+    LONGER_ANSWERS = "longer_answers", "The answers are longer"
+    LONGER_PROMPT = "longer_prompt", "The prompt is longer"
 
 
 class Measure(models.TextChoices):
@@ -44,7 +56,9 @@ class Resolution(models.TextChoices):
     UNNEEDED = "unneeded", "It has no keep-alives planned any more"
 
 
-CAUSES: dict[str, str] = {str(cause): title for cause, title in [*TITLES.items(), *Obstacle.choices]}
+CAUSES: dict[str, str] = {
+    str(cause): title for cause, title in [*TITLES.items(), *Obstacle.choices, *CostCause.choices]
+}
 """Each code's title."""
 
 
@@ -71,7 +85,7 @@ class Alert(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["version", "model"],
-                condition=models.Q(closed_at=None) & ~models.Q(kind=Kind.WARMING_STOPPED),
+                condition=models.Q(closed_at=None) & ~models.Q(kind__in=NOT_ABOUT_CALLS),
                 name="one_open_alert",
             )
         ]

@@ -19,7 +19,7 @@ from django.utils import timezone
 
 from templates_app.alerts import delivery
 from templates_app.alerts.checks import LONG_VIEW_MS, MIN_CALLS, Checks
-from templates_app.alerts.models import Alert, Kind, Resolution, Watch
+from templates_app.alerts.models import NOT_ABOUT_CALLS, Alert, Kind, Resolution, Watch
 from templates_app.teams.models import Team
 from templates_app.usage.grouping import grouped
 from templates_app.usage.models import Series
@@ -84,7 +84,7 @@ def close(alert: Alert, resolution: Resolution, now: datetime) -> None:
     """Closing twice is harmless. The calls so far count towards no later alert."""
     pair = {"version": alert.version_id, "model": alert.model}
     with transaction.atomic():
-        if alert.kind != Kind.WARMING_STOPPED:
+        if alert.kind not in NOT_ABOUT_CALLS:
             last_ms = Series.objects.filter(**pair).aggregate(last=Max("last_ms"))["last"]
             # One call that is dated ahead must not hide those that come until then.
             Watch.objects.filter(**pair).update(settled_ms=min(last_ms or 0, to_ms(now)))
@@ -97,8 +97,7 @@ def close(alert: Alert, resolution: Resolution, now: datetime) -> None:
 
 
 def _call_alerts() -> QuerySet[Alert]:
-    """The alerts about calls. The others are left to `warming_stopped`."""
-    return Alert.objects.exclude(kind=Kind.WARMING_STOPPED)
+    return Alert.objects.exclude(kind__in=NOT_ABOUT_CALLS)
 
 
 def _due(scope: Q, now_ms: int) -> dict[int, list[VersionAndModel]]:

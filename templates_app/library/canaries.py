@@ -15,6 +15,7 @@ from templates_app.teams import audit
 from templates_app.teams.access import Actor
 
 MOST_STEPS = 10
+MOST_STEP_MINUTES = 7 * 24 * 60
 MOST_EXTRA_COST_PERCENT = 100_000
 
 Kind = LabelMove.Kind
@@ -27,6 +28,7 @@ class CanarySettings(TypedDict, total=False):
     guard: bool
     extra_cost_percent: float
     steps: list[float]
+    step_minutes: float
 
 
 def settled(running: Canary | None, given: CanarySettings) -> CanarySettings:
@@ -51,6 +53,9 @@ def settled(running: Canary | None, given: CanarySettings) -> CanarySettings:
     if not 0 <= settings["extra_cost_percent"] <= MOST_EXTRA_COST_PERCENT:
         detail = f"The extra cost is a percent from 0 to {MOST_EXTRA_COST_PERCENT:,}."
         raise Invalid("invalid", detail, attr="extra_cost_percent")
+    if not 0 <= settings["step_minutes"] <= MOST_STEP_MINUTES:
+        detail = f"A step lasts from 0 to {MOST_STEP_MINUTES:,} minutes, which is a week."
+        raise Invalid("invalid", detail, attr="step_minutes")
     return settings
 
 
@@ -60,7 +65,13 @@ def settings_of(canary: Canary) -> CanarySettings:
         guard=canary.guard,
         extra_cost_percent=canary.extra_cost_percent,
         steps=canary.steps,
+        step_minutes=canary.step_minutes,
     )
+
+
+def terms_of(canary: Canary) -> tuple[object, ...]:
+    """Equal for two readings of a canary only if nothing was changed in between, even away and back."""
+    return settings_of(canary), canary.share_changed_at
 
 
 def start(actor: Actor, label: Label, target: LabelTarget, **settings: Unpack[CanarySettings]) -> Canary:
@@ -80,7 +91,7 @@ def start(actor: Actor, label: Label, target: LabelTarget, **settings: Unpack[Ca
 
 def change(actor: Actor, canary: Canary, **settings: Unpack[CanarySettings]) -> None:
     """Raises `Conflict` if the canary has ended or changed since it was read."""
-    _check_unchanged(canary)
+    check_unchanged(canary)
     before = settings_of(canary)
     if before | settings == before:
         return
@@ -94,7 +105,7 @@ def change(actor: Actor, canary: Canary, **settings: Unpack[CanarySettings]) -> 
 
 def end(actor: Actor, canary: Canary, cause: str, reason: str = "", saved_usd: float | None = None) -> None:
     """Raises `Conflict` if the canary has ended or changed since it was read."""
-    _check_unchanged(canary)
+    check_unchanged(canary)
     canary.state = Canary.State.COMPLETED if cause == Canary.Cause.PROMOTED else Canary.State.ENDED
     canary.ended_by, canary.ended_at = actor.name, timezone.now()
     canary.cause, canary.reason, canary.saved_usd = cause, reason, saved_usd
@@ -113,8 +124,16 @@ def describe(canary: Canary, kind: str) -> str:
     subject = f"version {canary.version.number} at {canary.percent:g}%"
     if kind != Kind.CANARY_END:
         return f"{subject} beside version {canary.stable.number}{terms_in_words(settings_of(canary))}."
-    saved = "" if canary.saved_usd is None else f"Ending it saves about ${canary.saved_usd:,.2f}."
-    return " ".join(filter(None, [f"{subject}.", canary.reason, saved]))
+    return " ".join(filter(None, [f"{subject}.", canary.reason, saving_in_words(canary)]))
+
+
+def saving_in_words(canary: Canary) -> str:
+    if canary.saved_usd is None:
+        return ""
+    amount = f"about ${canary.saved_usd:,.2f}" if canary.saved_usd >= 0.01 else "less than a cent"
+    return (
+        f"That saves {amount} a day: its extra cost on each of the label's requests, at last week's traffic."
+    )
 
 
 def terms_in_words(settings: CanarySettings) -> str:
@@ -134,10 +153,10 @@ def _check_percent(percent: float, attr: str) -> None:
         raise Invalid("invalid", detail, attr=attr)
 
 
-def _check_unchanged(canary: Canary) -> None:
+def check_unchanged(canary: Canary) -> None:
     lock(canary.template)
     stored = Canary.objects.filter(pk=canary.pk, state=Canary.State.RUNNING).first()
-    if stored is None or settings_of(stored) != settings_of(canary):
+    if stored is None or terms_of(stored) != terms_of(canary):
         detail = (
             f"The canary of `{canary.label}` has changed meanwhile, so nothing was done. Look at it again."
         )

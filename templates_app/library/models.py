@@ -175,6 +175,7 @@ class Canary(models.Model):
     guard = models.BooleanField(default=True)
     extra_cost_percent = models.FloatField(default=0, help_text="How much dearer a request is allowed to be.")
     steps = models.JSONField(default=list, help_text="Rising percents, taken in turn while it is healthy.")
+    step_minutes = models.FloatField(default=10, help_text="The least time that a step lasts.")
     started_by = models.TextField(blank=True)
     started_at = models.DateTimeField(default=timezone.now)
     share_changed_at = models.DateTimeField(default=timezone.now)
@@ -183,7 +184,7 @@ class Canary(models.Model):
     ended_at = models.DateTimeField(null=True)
     cause = models.CharField(max_length=40, blank=True)
     reason = models.TextField(blank=True, help_text="The cause, in sentences.")
-    saved_usd = models.FloatField(null=True, help_text="The guard's estimate of what ending it saved.")
+    saved_usd = models.FloatField(null=True, help_text="The guard's estimate of what ending it saves a day.")
 
     @property
     def next_step(self) -> float | None:

@@ -138,6 +138,7 @@ class Event(models.Model):
     pause_s = models.IntegerField(null=True, help_text="Since the conversation's previous render.")
     purpose = models.SmallIntegerField()
     outcome = models.SmallIntegerField()
+    draw = models.SmallIntegerField(null=True, help_text="What chose its side, if its label had a canary.")
     at_least = models.BooleanField(help_text="The cost leaves out a charge that cannot be known.")
     billed_only = models.BooleanField(help_text="The cost was stated, and no list price is known.")
     key = models.BinaryField(primary_key=True, help_text="See `event_keys`.")

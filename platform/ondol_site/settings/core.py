@@ -42,6 +42,7 @@ INSTALLED_APPS = [
     "templates_app.alerts",
     "templates_app.warming",
     "templates_app.serving",
+    "templates_app.guard",
     "templates_app.evaluation",
 ]
 

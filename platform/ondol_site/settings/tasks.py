@@ -8,6 +8,8 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
     # In seconds from beat's start. None has an `expires`, which one clock would set and another read.
     "heartbeat": {"task": "ondol_site.tasks.heartbeat", "schedule": 10},
     "alert": {"task": "templates_app.alerts.tasks.check_alerts", "schedule": 5},
+    "guard": {"task": "templates_app.guard.tasks.guard_canaries", "schedule": 1},
+    "close the guard's alerts": {"task": "templates_app.guard.tasks.close_alerts", "schedule": 60},
     "expire": {"task": "templates_app.usage.tasks.expire_events", "schedule": 60},
     "price": {"task": "templates_app.usage.tasks.reprice_events", "schedule": 10},
     "warm": {"task": "templates_app.warming.tasks.enqueue_due", "schedule": 3},

@@ -43,8 +43,11 @@ class Setups:
     def is_full(self) -> bool:
         return len(self.text) >= MOST_CHARACTERS
 
+    def all(self) -> list[Setup]:
+        return list(map(_parsed, self._lines))
+
     def served_models(self) -> set[str]:
-        return {_parsed(line).served_model for line in self._lines}
+        return {setup.served_model for setup in self.all()}
 
     def note_model(self, served_model: str) -> None:
         """One that took a part in a call, such as an advisor: its price bears on the series too."""

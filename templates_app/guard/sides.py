@@ -1,0 +1,135 @@
+"""Reads the calls of a canary's two sides, since its share was last set. The work has a bound."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from operator import attrgetter
+
+from django.db.models import Q
+
+from ondol.catalog.model import ttl_seconds
+from ondol.compiler import Input
+from ondol.rules.declarations import looks_faster_than
+from ondol.tiers import Tier
+from templates_app.guard.cold_starts import SeriesCache, SideCall, SideCalls
+from templates_app.guard.contrast import Contrast, contrast
+from templates_app.library.compiled_versions import compiled_for
+from templates_app.library.models import Canary, Version
+from templates_app.usage import rollups
+from templates_app.usage.intake.setups import Setup, Setups
+from templates_app.usage.models import UNCOUNTED, Event, Purpose, Series
+from templates_app.usage.reports.causes import CallGroup, call_groups
+from templates_app.usage.reports.lineage import Lineage
+from templates_app.usage.times import to_ms
+
+DRAWS = 10_000
+MOST_CANARY_CALLS = 5000
+MOST_STABLE_CALLS = 15_000
+# To find the stable calls of the same time, all the label's are passed over. A tiny canary looks back less.
+MOST_LABEL_CALLS = 200_000
+# More of the stable side's draws than so many times the canary's add nothing.
+MOST_STABLE_DRAWS = 9
+
+_COLUMNS = (*SideCall._fields[:-2], "rarely_fingerprint", "session_fingerprint", "setup")
+
+
+class Sides:
+    def __init__(self, canary: Canary) -> None:
+        self.canary = canary
+        self.since_ms = to_ms(canary.share_changed_at)
+        every = Series.objects.filter(template=canary.template_id)
+        self.lineage = Lineage(list(every), canary.template.team.catalog)
+        self.labelled = [one for one in self.lineage.series.values() if one.label == canary.label]
+        self.own, self.stable = (
+            [one for one in self.labelled if one.version_id == pk and (one.last_ms or 0) >= self.since_ms]
+            for pk in (canary.version_id, canary.stable_id)
+        )
+
+    @cached_property
+    def own_groups(self) -> list[CallGroup]:
+        return self.groups(self.own, self.since_ms)
+
+    @cached_property
+    def stable_groups(self) -> list[CallGroup]:
+        return self.groups(self.stable, self.since_ms)
+
+    def groups(self, series: Sequence[Series], since_ms: int) -> list[CallGroup]:
+        until_ms = max((one.last_ms or 0 for one in series), default=0) + 1
+        cells = rollups.read([one.pk for one in series], [since_ms, until_ms])
+        return [group for group in call_groups(cells, self.lineage) if group.is_requests]
+
+    def contrast(self) -> Contrast:
+        width = round(self.canary.percent / 100 * DRAWS)
+        most = min(MOST_CANARY_CALLS, MOST_LABEL_CALLS * width // DRAWS)
+        own = self._read(self.own, self.stable, most, self.since_ms)
+        since_ms = own.calls[0].at_ms if own.has_earlier_calls else self.since_ms
+        drawn = [call for call in own.calls if call.draw is not None]
+        if len(drawn) * 2 >= len(own.calls):
+            # The others come from clients that know no canaries, or from conversations that began earlier.
+            calls = drawn
+            until = min(width * (1 + min(MOST_STABLE_CALLS // max(len(calls), 1), MOST_STABLE_DRAWS)), DRAWS)
+            only = Q(draw__gte=width, draw__lt=until)
+            stable = self._read(self.stable, self.own, MOST_STABLE_CALLS, since_ms, only)
+        else:
+            calls, until = _without_draws(own.calls), DRAWS
+            stable = self._read(self.stable, self.own, MOST_STABLE_CALLS, since_ms)
+            stable = replace(stable, calls=_without_draws(stable.calls))
+        new = self._new_variables()
+        is_suspected = any(looks_faster_than(variable.tier, variable) for variable in new)
+        own = replace(own, calls=calls, has_new_variables=bool(new), is_suspected=is_suspected)
+        samples = max(sum(group.sums.requests for group in self.own_groups) / most, 1)
+        return contrast(own, stable, width / until, 1 + self.canary.extra_cost_percent / 100, samples)
+
+    def _read(
+        self, series: list[Series], others: list[Series], most: int, since_ms: int, only: Q | None = None
+    ) -> SideCalls:
+        """The newest calls. `others` are the series of the other side."""
+        events = Event.objects.filter(only or Q(), at_ms__gte=since_ms, purpose=Purpose.LIVE)
+        events = events.exclude(outcome__in=UNCOUNTED).order_by("-at_ms")
+        caches = {one.pk: SeriesCache(one, not self.lineage.model(one).markers) for one in series}
+        calls = []
+        for one in series:
+            rows = list(events.filter(series=one).values_list(*_COLUMNS)[:most])
+            is_planned = one.ttl == "auto" and not caches[one.pk].is_automatic
+            cut_back = _cut_back(one, {row[-1] for row in rows}, others) if is_planned else set()
+            calls += [
+                SideCall._make((*counts, bytes(session or rarely or b""), setup in cut_back))
+                for *counts, rarely, session, setup in reversed(rows)
+            ]
+        calls.sort(key=attrgetter("at_ms"))
+        return SideCalls(calls[-most:], caches, self.since_ms, has_earlier_calls=len(calls) >= most)
+
+    def _new_variables(self) -> list[Input]:
+        """The slow variables that end a prefix of the canary, and none of the stable side."""
+        known = {(each.name, each.tier) for each in _slow_variables(self.canary.stable, self.stable)}
+        own = _slow_variables(self.canary.version, self.own)
+        return [each for each in own if (each.name, each.tier) not in known]
+
+
+def _slow_variables(version: Version, series: list[Series]) -> list[Input]:
+    last_tier = max((one.last_tier or Tier.FIXED for one in series), default=Tier.FIXED)
+    if last_tier == Tier.FIXED:
+        return []
+    inputs = compiled_for(version).inputs.values()
+    return [each for each in inputs if Tier.FIXED < each.tier <= min(last_tier, Tier.SESSION)]
+
+
+def _cut_back(series: Series, used: set[str], others: list[Series]) -> set[str]:
+    """The setups with an unmarked breakpoint, or whose history lives less long than on the other side."""
+    longest = max((_history_s(setup) for other in others for setup in Setups(other.setups).all()), default=0)
+    setups = Setups(series.setups)
+    return {
+        name
+        for name in used
+        if any(point.ttl is None for point in setups.unpack(name).breakpoints or ())
+        or 0 < _history_s(setups.unpack(name)) < longest
+    }
+
+
+def _history_s(setup: Setup) -> int:
+    last = (setup.breakpoints or ())[-1:]
+    return next((ttl_seconds(point.ttl) for point in last if point.ttl and point.tier >= Tier.HISTORY), 0)
+
+
+def _without_draws(calls: Sequence[SideCall]) -> list[SideCall]:
+    return [call._replace(draw=None) for call in calls]
