@@ -6,6 +6,7 @@ from typing import Any
 from ondol.catalog import Catalog
 from ondol.errors import SpecError
 from ondol.importers.models import model_for
+from ondol.importers.nested_settings import snake_case
 from ondol.importers.translate import PROVIDER_KEY, left_out, listed, mapping_in
 from ondol.jsontext import Json
 from ondol.rules.refusals import refusals
@@ -45,7 +46,9 @@ _GEMINI_GENERATION = {
     "frequency_penalty": "frequencyPenalty",
     "thinking_config": "thinkingConfig",
     "response_modalities": "responseModalities",
+    "response_mime_type": "responseMimeType",
 }
+_CONVERSE_EXTRAS = ("additionalModelRequestFields", "guardrailConfig", "performanceConfig", "serviceTier")
 _TOOL_FIELDS = ("name", "description", "parameters", "strict", "defer_loading")
 _TOOL_EXTRAS = ("input_examples", "allowed_callers", "eager_input_streaming")
 _MAY_BE_SECRET = re.compile(
@@ -112,7 +115,7 @@ def _settings(model: str, given: Json, notes: list[str]) -> tuple[Json, Json]:
     others: Json = {}
     dialect = model.partition(":")[0]
     for original, value in given.items():
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", original).lower()
+        name = snake_case(original)
         if value is None:
             continue
         if name in _PARAMS:
@@ -141,6 +144,10 @@ def _settings(model: str, given: Json, notes: list[str]) -> tuple[Json, Json]:
             extra.setdefault("generationConfig", {})[_GEMINI_GENERATION[name]] = value
         elif dialect == "gemini" and name == "safety_settings":
             extra["safetySettings"] = value
+        elif dialect == "bedrock" and original in _CONVERSE_EXTRAS:
+            extra |= {original: value} if value else {}
+        elif dialect == "bedrock" and name in ("thinking", "top_k"):  # Claude's own, as InvokeModel has them.
+            extra["additionalModelRequestFields"] = mapping_in(extra, _CONVERSE_EXTRAS[0]) | {name: value}
         elif name in _EXTRAS.get(dialect, ()):
             extra[name] = value
         else:
@@ -164,7 +171,11 @@ def _tools(given: list[Any], notes: list[str]) -> Json:
     tools, provider_tools = [], []
     for each in given:
         kind = each.get("type") if isinstance(each, dict) else "unknown"
-        if kind in (None, "function", "custom") and "format" not in each and "custom" not in each:
+        is_own = (
+            kind is None and len(each) == 1 and isinstance(next(iter(each.values())), dict)
+        )  # As Gemini's.
+        is_function = kind in (None, "function", "custom") and (not is_own or "function" in each)
+        if is_function and "format" not in each and "custom" not in each:
             tools.append(_function(each | mapping_in(each, "function"), notes))
         elif isinstance(each, dict) and kind != "mcp" and _is_harmless({**each, "type": "", "name": ""}):
             provider_tools.append({name: value for name, value in each.items() if name not in _ONDOLS_OWN})

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ondol.audit.logged import LoggedRequest
-from ondol.audit.logs.entries import Unreadable
+from ondol.audit.logs.entries import MALFORMED, SHAPE_ERRORS, Entry, Unreadable
 from ondol.audit.logs.files import LogFile, Source, files_in
 from ondol.audit.logs.formats import Formats
-from ondol.audit.logs.records import records_in
+from ondol.audit.logs.formats.bedrock import BODY_FILE
+from ondol.audit.logs.records import Numbered, records_in
 from ondol.audit.logs.requests import request_of
 
 FIRST_LINES = 3
 
-_PROGRESS_EVERY = 64
-_MALFORMED = "The request does not have the shape that its API takes."
+_PROGRESS_EVERY, _PROGRESS_BYTES = 64, 500_000
 
 
 @dataclass(slots=True)
@@ -39,12 +39,17 @@ class Log:
         progress: Callable[[int], None] | None = None,
     ) -> None:
         """`model` is for requests that name none. Raises `FileError` for a source that cannot be opened."""
-        self._files, self._model = files_in(sources), model
+        files, self._model = files_in(sources), model
+        self._files = [file for file in files if not BODY_FILE.search(file.name)] or files
+        self._bodies = {
+            found[0].removesuffix(".gz"): file for file in files if (found := BODY_FILE.search(file.name))
+        }
         self.size = sum(file.size for file in self._files)
         """In bytes, as the files are stored."""
         self.progress = progress
         """Is given the number of bytes read since its last call. In each pass, they add up to `size`."""
         self._unread: dict[str, Unread] = {}
+        self._formats = Formats(self._all_records, self._body_at)
 
     @property
     def unread(self) -> list[Unread]:
@@ -52,35 +57,57 @@ class Log:
         return sorted(self._unread.values(), key=lambda each: -each.count)
 
     def __iter__(self) -> Iterator[LoggedRequest]:
-        self._unread, formats = {}, Formats()
+        self._unread = {}
+        list(self._formats.telemetry.finish())  # A pass may have been left early.
         for file in self._files:
-            for line, record in self._records(file):
-                try:
-                    if isinstance(record, Unreadable):
-                        raise record
-                    for entry in formats.entries_in(record):
-                        yield request_of(entry, self._model)
-                except Unreadable as error:
-                    self._count(str(error), file, line)
-                except (LookupError, TypeError, AttributeError, ValueError):
-                    self._count(_MALFORMED, file, line)
+            for line, record in self._records(file, self.progress):
+                for entry in self._formats.entries_in(record):
+                    if request := self._request(entry, f"{file.name}:{line}"):
+                        yield request
+        for entry in self._formats.telemetry.finish():
+            if request := self._request(entry, self._files[-1].name):
+                yield request
 
-    def _records(self, file: LogFile) -> Iterator[tuple[int, object]]:
-        done = 0
-        with file.open() as stored:
-            for number, numbered in enumerate(records_in(stored)):
-                if self.progress and not number % _PROGRESS_EVERY:
-                    done, before = min(stored.tell(), file.size), done
-                    self.progress(done - before)
-                yield numbered
-        if self.progress:
-            self.progress(file.size - done)
-
-    def _count(self, reason: str, file: LogFile, line: int) -> None:
+    def _request(self, entry: Entry | Unreadable, place: str) -> LoggedRequest | None:
+        try:
+            if isinstance(entry, Entry):
+                return request_of(entry, self._model)
+            reason = str(entry)
+        except Unreadable as error:
+            reason = str(error)
+        except SHAPE_ERRORS:
+            reason = MALFORMED
         unread = self._unread.setdefault(reason, Unread(reason))
         unread.count += 1
-        if (
-            len(unread.first_lines) < FIRST_LINES
-            and (place := f"{file.name}:{line}") not in unread.first_lines
-        ):
+        if len(unread.first_lines) < FIRST_LINES and place not in unread.first_lines:
             unread.first_lines.append(place)
+        return None
+
+    def _all_records(self) -> Iterator[object]:
+        """In the middle of a pass, to whose progress it adds nothing."""
+        for file in self._files:
+            yield from (record for _, record in self._records(file, self._no_progress))
+
+    def _body_at(self, path: str) -> object:
+        file = self._bodies.get(path.rpartition("/")[2].removesuffix(".gz"))
+        body = file and next((record for _, record in self._records(file, self._no_progress)), None)
+        if isinstance(body, Unreadable):
+            raise body
+        return body
+
+    def _no_progress(self, _: int) -> None:
+        if self.progress:
+            self.progress(0)
+
+    @staticmethod
+    def _records(file: LogFile, progress: Callable[[int], None] | None) -> Iterator[Numbered]:
+        done = 0
+        with file.open() as stored:
+            for number, (line, record) in enumerate(records_in(stored)):
+                if progress and (not number % _PROGRESS_EVERY or stored.tell() - done > _PROGRESS_BYTES):
+                    done, before = stored.tell(), done
+                    progress(done - before)
+                if record is not None:
+                    yield line, record
+        if progress:
+            progress(file.size - done)

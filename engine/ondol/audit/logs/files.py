@@ -1,10 +1,10 @@
 """The files of a log, each of which can be read more than once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from io import SEEK_END, BytesIO
+from contextlib import AbstractContextManager, contextmanager
+from io import SEEK_END, BufferedReader, BytesIO, RawIOBase
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from ondol.files.text import FileError
 
@@ -12,6 +12,7 @@ Source = str | Path | IO[bytes]
 
 MOST_PIPED_BYTES = 200_000_000
 
+_BUFFER_BYTES = 65_536
 _SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".log", ".csv", ".gz"})
 
 
@@ -55,7 +56,17 @@ def _at(path: Path) -> LogFile:
     with path.open("rb") as file:
         if not file.seekable():
             return _already_open(file)
-        return LogFile(str(path), file.seek(0, SEEK_END), lambda: path.open("rb"))
+        size = file.seek(0, SEEK_END)
+
+    @contextmanager
+    def opened() -> Iterator[IO[bytes]]:
+        try:
+            with path.open("rb", buffering=0) as file:
+                yield BufferedReader(_View(file, size), _BUFFER_BYTES)
+        except OSError as error:
+            raise FileError(f"{path} cannot be read: {error.strerror}.") from None
+
+    return LogFile(str(path), size, opened)
 
 
 def _already_open(file: IO[bytes]) -> LogFile:
@@ -67,9 +78,35 @@ def _already_open(file: IO[bytes]) -> LogFile:
                 f"A piped log is held in memory, up to {MOST_PIPED_BYTES // 10**6} MB. "
                 "Name its file instead, or pipe it through gzip."
             )
+    size = file.seek(0, SEEK_END)
+    return LogFile(name, size, lambda: BufferedReader(_View(file, size), _BUFFER_BYTES))
 
-    def rewound() -> AbstractContextManager[IO[bytes]]:
-        file.seek(0)
-        return nullcontext(file)
 
-    return LogFile(name, file.seek(0, SEEK_END), rewound)
+class _View(RawIOBase):
+    """A file's first `size` bytes, with a position of its own, and never closing the file.
+
+    So every pass reads the same, though an application is still writing the log.
+    """
+
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        self._file, self._size, self._at = file, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = (0, self._at, self._size)[whence] + offset
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._at)
+        data = self._file.read(min(len(buffer), self._size - self._at))
+        buffer[: len(data)] = data
+        self._at += len(data)
+        return len(data)
