@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from frontend.templatetags.figures import dollars
+from frontend.templatetags.figures import dollars, is_cost_estimated, is_saving_estimated
 from frontend.templatetags.formats import DASH, at_least, milliseconds, number, percent, usd
 from templates_app.alerts.checks import MIN_CALLS
 from templates_app.usage.reports.figures import Figures
@@ -40,6 +40,10 @@ def _per_request(total: float | None, figures: Figures) -> float | None:
     return total / figures.requests if total is not None and figures.requests else None
 
 
+def _follows_ceiling(figures: Figures) -> bool:
+    return figures.ceiling_estimated
+
+
 class _Measure(NamedTuple):
     title: str
     read: Callable[[Figures], float | None]
@@ -47,18 +51,26 @@ class _Measure(NamedTuple):
     change: Callable[[float, float], str] | None = None
     better: int = 0
     """1 where more is better, and -1 where less is."""
-    follows_ceiling: bool = False
+    is_estimated: Callable[[Figures], bool] = lambda figures: False
     is_cost: bool = False
 
 
 _MEASURES = (
     _Measure("Requests", lambda f: f.requests, number),
     _Measure("Hit rate", lambda f: f.token_hit_rate, percent, _points, 1),
-    _Measure("Ceiling", lambda f: f.ceiling, percent, _points, follows_ceiling=True),
-    _Measure("Break-even", lambda f: f.break_even, percent, _points, follows_ceiling=True),
+    _Measure("Ceiling", lambda f: f.ceiling, percent, _points, is_estimated=_follows_ceiling),
+    _Measure("Break-even", lambda f: f.break_even, percent, _points, is_estimated=_follows_ceiling),
     _Measure("Requests that hit", lambda f: f.request_hit_rate, percent, _points, 1),
     _Measure("Input tokens per request", lambda f: _per_request(f.input_tokens, f), number, _factor),
-    _Measure("Cost per request", lambda f: f.cost_per_request_usd, usd, _factor, -1, is_cost=True),
+    _Measure(
+        "Cost per request",
+        lambda f: f.cost_per_request_usd,
+        usd,
+        _factor,
+        -1,
+        is_cost_estimated,
+        is_cost=True,
+    ),
     _Measure(
         "Cost per request with no cache",
         lambda f: _per_request(f.uncached_cost_usd, f),
@@ -66,8 +78,15 @@ _MEASURES = (
         _factor,
         is_cost=True,
     ),
-    _Measure("Net saving", lambda f: f.net_saving_usd if f.requests else None, dollars),
-    _Measure("Wasted", lambda f: f.wasted_usd if _counted(f) else None, dollars, follows_ceiling=True),
+    _Measure(
+        "Net saving",
+        lambda f: f.net_saving_usd if f.requests else None,
+        dollars,
+        is_estimated=is_saving_estimated,
+    ),
+    _Measure(
+        "Wasted", lambda f: f.wasted_usd if _counted(f) else None, dollars, is_estimated=_follows_ceiling
+    ),
     _Measure("Latency of a hit", lambda f: f.hit_latency_ms, milliseconds, _factor),
     _Measure("Latency of a miss", lambda f: f.miss_latency_ms, milliseconds, _factor),
 )
@@ -113,9 +132,9 @@ def verdict_on(old_name: str, old: Figures, new_name: str, new: Figures) -> Head
 
 def _written(measure: _Measure, figures: Figures) -> str:
     value = measure.read(figures)
-    estimated = measure.follows_ceiling and figures.ceiling_estimated and value
-    written = at_least(measure.write(value), measure.is_cost and figures.cost_at_least)
-    return f"{written}{' est.' if estimated else ''}"
+    if value and measure.is_estimated(figures):
+        return f"{measure.write(value)} est."
+    return at_least(measure.write(value), measure.is_cost and figures.cost_at_least)
 
 
 def _counted(figures: Figures) -> int:

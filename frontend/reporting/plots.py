@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from frontend.reporting.groups import StatsGroup
 from frontend.reporting.ranges import Range, calls_span
+from frontend.templatetags.figures import is_cost_estimated
 from frontend.templatetags.formats import number, percent, usd
 from ondol.jsontext import Json
 from templates_app.alerts.alerts import list_alerts
@@ -138,11 +139,16 @@ def _series(
     name: str, colour: str, look: str, figures: Sequence[Figures | None], figure: str, write: Write
 ) -> Json:
     series = _values(name, colour, look, [getattr(one, figure) if one else None for one in figures], write)
-    if figure in ("ceiling", "break_even"):
-        for index, one in enumerate(figures):
-            if one and one.ceiling_estimated and series["texts"][index]:
-                series["texts"][index] += " (estimated)"
+    for index, one in enumerate(figures):
+        if one and series["texts"][index] and _is_estimated(one, figure):
+            series["texts"][index] += " (estimated)"
     return series
+
+
+def _is_estimated(figures: Figures, figure: str) -> bool:
+    if figure in ("ceiling", "break_even"):
+        return figures.ceiling_estimated
+    return figure in ("cost_usd", "cost_per_request_usd") and is_cost_estimated(figures)
 
 
 def _values(name: str, colour: str, look: str, values: Sequence[float | None], write: Write) -> Json:

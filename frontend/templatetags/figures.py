@@ -34,9 +34,16 @@ def verdict(figures: Figures) -> str:
 
 
 @register.filter
+def is_cost_estimated(figures: Figures) -> bool:
+    """A call with no cache counts is priced as uncached, and may have cost less."""
+    return bool(figures.unreported_requests and figures.priced_cost_usd)
+
+
+@register.filter
 def is_saving_estimated(figures: Figures) -> bool:
-    """A charge that cannot be known may be on either side of it."""
-    return bool(figures.net_saving_usd) and (figures.cost_at_least or figures.warm_cost_at_least)
+    """Such a call may have saved something, and a charge that cannot be known may be on either side."""
+    has_unknown_charges = figures.net_saving_usd and (figures.cost_at_least or figures.warm_cost_at_least)
+    return figures.net_saving_usd is not None and bool(is_cost_estimated(figures) or has_unknown_charges)
 
 
 @register.filter

@@ -93,6 +93,21 @@ def test_what_is_unknown_is_a_dash_and_an_estimate_says_so(admin, topics):
     assert (row["requests"], row["token_hit_rate"], row["cost_usd"]) == ("2", "", "")
 
 
+def test_a_cost_without_cache_counts_is_an_estimate_wherever_it_shows(admin, topics):
+    publish(admin, "topics", spec_of())
+    calls(admin, 30, HIT)
+    calls(admin, 30, {"prompt_tokens": 6000, "completion_tokens": 5}, version=2, model="openai-chat:gpt-4o")
+    html = html_of(admin, STATS)
+    rows = {row[0][:2]: row[-4:-1] for row in table(html, "groups")}
+    assert ["est." in cell for cell in rows["v2"] + rows["v1"]] == [True] * 3 + [False] * 3
+    assert "(estimated)" in "".join(
+        text for each in plots_of(html)["each"]["series"] for text in each["texts"]
+    )
+    ((*_, cost, saving),) = table(html_of(admin, OVERVIEW), "ranking")
+    assert cost.endswith("est.") and saving.endswith("est.")
+    assert rows["v2"][0] in text_of(html_of(admin, STATS + "compare/?old=1&new=2"))
+
+
 def test_renders_without_reports_are_pointed_out(admin, topics):
     assert "No usage reported yet" in html_of(admin, STATS)
     for _ in range(20):

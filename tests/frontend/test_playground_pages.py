@@ -2,6 +2,7 @@ import pytest
 
 from templates_app.library import templates
 from tests.support.library import LONG, publish, spec_of
+from tests.support.runs import chat_spec, chunk, ready, streams
 
 PLAYGROUND = "/t/acme/templates/topics/playground/"
 
@@ -42,3 +43,14 @@ def test_another_models_request_is_shown_without_the_settings_that_it_refuses(ed
         shown = editor.pages.post(PLAYGROUND + "preview/", trial, "application/json").json()
         assert '"max_tokens": 77' in shown["request"] and "temperature" not in shown["request"]
         assert "Shown without <code>params.temperature</code>." in shown["notes"]
+
+
+@pytest.mark.parametrize("cached", [None, 0])
+def test_a_cost_without_cache_counts_is_called_an_estimate(admin, endpoint, cached):
+    usage = {"prompt_tokens": 900, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": cached}}
+    ready(admin, endpoint.url, chat_spec("openai-chat:gpt-4o"))
+    streams(endpoint, chunk("Pets"), {"choices": [], "usage": usage})
+    trial = {"version": 1, "values": {"post": '"Hello"'}}
+    shown = b"".join(admin.pages.post(PLAYGROUND + "run/", trial, "application/json").streaming_content)
+    assert b"$0.0023" in shown
+    assert (b">est.<" in shown) == (cached is None)

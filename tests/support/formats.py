@@ -21,6 +21,11 @@ _SPAN = {
     "gen_ai.usage.cache_creation.input_tokens": 500,
 }
 
+_OTLP = [
+    {"key": key, "value": {"intValue": str(value)} if isinstance(value, int) else {"stringValue": value}}
+    for key, value in _SPAN.items()
+]
+
 FRAMEWORKS = {
     "LangChain": LANGCHAIN,
     "LangChain by TTL": _TOTALS | {"input_token_details": {"cache_read": 9000, "cache_creation": 0} | _HOUR},
@@ -42,6 +47,9 @@ FRAMEWORKS = {
     },
     "OpenTelemetry": _SPAN,
     "OpenTelemetry's span": {"name": "chat", "attributes": _SPAN},
+    "OTLP's span": {"name": "chat", "spanId": "eee19b7ec3c1b174", "attributes": _OTLP},
+    "OTLP's attributes": _OTLP,
+    "OTLP with numbers": [{"key": key, "value": {"int_value": value}} for key, value in _SPAN.items()],
     "OpenTelemetry with Claude's count": _SPAN | {"gen_ai.usage.input_tokens": 500},
 }
 

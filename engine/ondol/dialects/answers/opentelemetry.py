@@ -1,8 +1,10 @@
 """OpenTelemetry's `gen_ai` attributes, alone or in their span. The others can hold the prompt."""
 
+from typing import Any
+
 from ondol.dialects import usage as read
 from ondol.dialects.answers.base import AnswerFormat, either
-from ondol.dialects.usage import Reply, Usage, any_count, string
+from ondol.dialects.usage import Reply, Usage, any_count, objects, string
 from ondol.jsontext import Json
 
 PREFIX = "gen_ai.usage."
@@ -32,10 +34,17 @@ class OpenTelemetryFormat(AnswerFormat):
     read_fields = frozenset({"attributes", "gen_ai.response.id", "gen_ai.response.model", *_TIERS})
 
     def is_response(self, raw: Json) -> bool:
-        return not self.usage_fields.isdisjoint(read.as_object(raw.get("attributes")) or raw)
+        return not self.usage_fields.isdisjoint(_attributes(raw))
+
+    def is_event(self, event: Json) -> bool:
+        """OTLP's list of attributes, given alone, arrives as a stream's list of events does."""
+        return isinstance(event.get("key"), str) and "value" in event
+
+    def fold(self, events: list[Json]) -> Json:
+        return {"attributes": events}
 
     def reply(self, response: Json) -> Reply:
-        attributes = read.as_object(response.get("attributes")) or response
+        attributes = _attributes(response)
         return Reply(
             id=string(attributes.get("gen_ai.response.id")),
             served_model=string(attributes.get("gen_ai.response.model")),
@@ -52,3 +61,25 @@ class OpenTelemetryFormat(AnswerFormat):
         if (cached or 0) + (written or 0) > prompt:
             return read.cache_excluded(prompt, cached, written, {}, output)
         return read.cache_included(prompt, cached or 0 if written else cached, written, {}, output)
+
+
+def _attributes(span: Json) -> Json:
+    """An SDK has them by name. OTLP's JSON lists them, as in `{"key": "a", "value": {"intValue": "5"}}`."""
+    given = span.get("attributes")
+    if not isinstance(given, list):
+        return read.as_object(given) or span
+    return {each["key"]: _value(each.get("value")) for each in objects(given) if string(each.get("key"))}
+
+
+def _value(typed: Any) -> Any:
+    """Protobuf's JSON writes a 64-bit integer as text, and allows each field under two names."""
+    match typed:
+        case {"intValue": str(digits)} | {"int_value": str(digits)} if _is_integer(digits):
+            return int(digits)
+        case dict():
+            return next((value for value in typed.values() if value is not None), None)
+    return typed
+
+
+def _is_integer(text: str) -> bool:
+    return text.isdecimal() and len(text) < 20
