@@ -6,29 +6,57 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api.base import ApiView, Body, Number, Shape, described_by
+from api.base import ApiView, Body, Number, Shape, ShortList, described_by
 from api.warming import WarmResultShape
 from ondol.jsontext import Json
 from ondol.release import StoredFinding
 from templates_app.library import labels
-from templates_app.library.models import Label, LabelMove, LabelRequest
+from templates_app.library.canaries import MOST_STEPS
+from templates_app.library.models import Canary, Label, LabelMove, LabelRequest
 from templates_app.serving import approvals, promote
 
 
-class _NamesConnection(Shape):
+class NamesConnection(Shape):
     connection = serializers.SerializerMethodField()
 
     @cached_property
     def _names(self) -> dict[int, str]:
         return promote.connection_names(self.context["actor"])
 
-    def get_connection(self, row: Label | LabelRequest) -> str | None:
+    def get_connection(self, row: Label | LabelRequest | Canary) -> str | None:
         return self._names.get(row.connection_id) if row.connection_id else None
 
 
-class LabelShape(_NamesConnection):
+class RunningCanary(Shape):
+    version = serializers.IntegerField(source="version.number")
+    percent = serializers.FloatField()
+
+
+class CanaryTerms(Body):
+    """A running canary keeps those that are left out."""
+
+    percent = serializers.FloatField(required=False, help_text="Of the renders, from 0.01 to 100.")
+    guard = serializers.BooleanField(
+        required=False, help_text="End it if its hit rate or its cost is worse. On by default."
+    )
+    extra_cost_percent = serializers.FloatField(
+        required=False, help_text="How much dearer a request may be, as with a better model. 0 by default."
+    )
+    steps = ShortList(
+        child=serializers.FloatField(),
+        max_length=MOST_STEPS,
+        required=False,
+        help_text="Rising percents that it takes by itself while it is healthy, such as 5, 25 and 100.",
+    )
+    step_minutes = serializers.FloatField(
+        required=False, help_text="The least time on a step. 10 by default."
+    )
+
+
+class LabelShape(NamesConnection):
     name = serializers.CharField()
     version = serializers.IntegerField(source="version.number")
+    canary = RunningCanary(allow_null=True)
     protected = serializers.BooleanField()
     moved_by = serializers.CharField()
     moved_at = serializers.DateTimeField()
@@ -40,20 +68,39 @@ class MovedLabel(LabelShape):
     warnings = serializers.ListField(child=described_by(StoredFinding))
 
 
+class CanaryEvent(Shape):
+    id = serializers.IntegerField(source="canary.pk")
+    version = serializers.IntegerField(source="canary.version.number")
+    percent = serializers.FloatField()
+    cause = serializers.CharField(source="canary.cause", required=False, help_text="At its end.")
+    reason = serializers.CharField(source="canary.reason", required=False)
+    saved_usd = serializers.FloatField(source="canary.saved_usd", required=False, allow_null=True)
+
+    def get_attribute(self, instance: LabelMove) -> LabelMove | None:
+        return instance if instance.canary else None
+
+    def to_representation(self, instance: LabelMove) -> Json:
+        shown = super().to_representation(instance)
+        is_end = instance.kind == LabelMove.Kind.CANARY_END
+        return shown if is_end else {name: shown[name] for name in ("id", "version", "percent")}
+
+
 class Move(Shape):
     label = serializers.CharField()  # type: ignore[assignment]
     kind = serializers.ChoiceField(LabelMove.Kind.values)
     version = serializers.IntegerField(source="version.number", allow_null=True)
     previous_version = serializers.IntegerField(source="previous.number", allow_null=True)
+    canary = CanaryEvent(source="*", allow_null=True, help_text="Only where `kind` begins with `canary_`.")
     moved_by = serializers.CharField()
     moved_at = serializers.DateTimeField()
 
 
-class LabelRequestShape(_NamesConnection):
+class LabelRequestShape(NamesConnection):
     id = serializers.IntegerField()
     template = serializers.CharField()
     label = serializers.CharField()  # type: ignore[assignment]
     version = serializers.IntegerField(source="version.number")
+    canary = CanaryTerms(allow_null=True, help_text="Null for a move of the whole label.")
     force = serializers.BooleanField()
     note = serializers.CharField()
     requested_by = serializers.CharField()
@@ -94,7 +141,7 @@ class Promotion(_Destination, Approval, Rollback):
     pass
 
 
-class NewLabelRequest(_Destination, Rollback):
+class NewLabelRequest(_Destination, Rollback, CanaryTerms):
     note = serializers.CharField(required=False, allow_blank=True)
 
 
@@ -112,8 +159,8 @@ class RequestFilter(Shape):
 
 
 @extend_schema(tags=["labels"])
-class _View(ApiView):
-    def show(self, shape: type[Shape], row: Label | LabelRequest) -> Json:
+class LabelsView(ApiView):
+    def show(self, shape: type[Shape], row: Label | LabelRequest | Canary) -> Json:
         return dict(shape(row, context={"actor": self.actor}).data)
 
     def moved(self, moved: promote.Moved) -> Response:
@@ -125,13 +172,13 @@ class _View(ApiView):
         return Response(self.show(LabelShape, moved.label) | outcome)
 
 
-class Labels(_View):
+class Labels(LabelsView):
     @extend_schema(operation_id="list_labels", responses=LabelShape(many=True))
     def get(self, request: Request, name: str) -> Response:
         return self.page(labels.list_labels(self.actor, name), LabelShape)
 
 
-class OneLabel(_View):
+class OneLabel(LabelsView):
     @extend_schema(operation_id="get_label", responses=LabelShape)
     def get(self, request: Request, name: str, label: str) -> Response:
         return Response(self.show(LabelShape, labels.get_label(self.actor, name, label)))
@@ -158,30 +205,33 @@ class OneLabel(_View):
         return Response(status=204)
 
 
-class RollBack(_View):
+class RollBack(LabelsView):
     @extend_schema(operation_id="roll_back_label", request=Rollback, responses=MovedLabel)
     def post(self, request: Request, name: str, label: str) -> Response:
-        """Undo the label's last move, waiting for no warm. Each call goes one further back."""
+        """Undo the label's last move, waiting for no warm. Each call goes one further back.
+
+        While a canary runs, this ends it and leaves the label where it is.
+        """
         return self.moved(promote.roll_back(self.actor, name, label, **self.body(Rollback)))
 
 
-class LabelMoves(_View):
+class LabelMoves(LabelsView):
     @extend_schema(operation_id="list_label_moves", responses=Move(many=True))
     def get(self, request: Request, name: str, label: str) -> Response:
         return self.page(labels.label_history(self.actor, name, label), Move)
 
 
-class RequestMove(_View):
+class RequestMove(LabelsView):
     @extend_schema(
         operation_id="request_label_move", request=NewLabelRequest, responses={201: LabelRequestShape}
     )
     def post(self, request: Request, name: str, label: str) -> Response:
-        """Ask an admin to move a protected label."""
+        """Ask an admin to move a protected label or, with a `percent`, to give it a canary."""
         made = approvals.request_move(self.actor, name, label, **self.body(NewLabelRequest))
         return Response(self.show(LabelRequestShape, made), 201)
 
 
-class Requests(_View):
+class Requests(LabelsView):
     @extend_schema(
         operation_id="list_label_requests", parameters=[RequestFilter], responses=LabelRequestShape(many=True)
     )
@@ -189,19 +239,19 @@ class Requests(_View):
         return self.page(approvals.list_requests(self.actor, **self.query(RequestFilter)), LabelRequestShape)
 
 
-class OneRequest(_View):
+class OneRequest(LabelsView):
     @extend_schema(operation_id="get_label_request", responses=LabelRequestShape)
     def get(self, request: Request, id: int) -> Response:
         return Response(self.show(LabelRequestShape, approvals.get_request(self.actor, id)))
 
 
-class Approve(_View):
+class Approve(LabelsView):
     @extend_schema(operation_id="approve_label_request", request=Approval, responses=MovedLabel)
     def post(self, request: Request, id: int) -> Response:
         return self.moved(approvals.approve(self.actor, id, **self.body(Approval)))
 
 
-class Decline(_View):
+class Decline(LabelsView):
     @extend_schema(operation_id="decline_label_request", request=Refusal, responses=LabelRequestShape)
     def post(self, request: Request, id: int) -> Response:
         """An admin declines any request, and an editor can withdraw their own."""

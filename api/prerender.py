@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from api.base import ApiView
 from api.render import BundleChoice, unless_held
 from ondol.prerender import Prerender, prerender
+from ondol.split import DRAWS, Split
 from templates_app.serving import releases
 from templates_app.serving.releases import Served
 
@@ -20,11 +21,20 @@ class PrerenderCall(BaseModel):
     label: str | None = None
     version: int | None = None
     model: str | None = None
+    draw: int | None = Field(
+        None, ge=0, lt=DRAWS, description="Chooses a canary's side, else the stable one."
+    )
+
+
+class CanaryPrerender(BaseModel):
+    split: Split
+    prerender: Prerender | None
 
 
 class PrerenderAnswer(BaseModel):
     etag: str = Field(description="The same for all prerenders of one state of one version.")
     prerender: Prerender | None = Field(description="Null where only the server can render.")
+    canary: CanaryPrerender | None = Field(None, description="The label's other side. A POST leaves it out.")
 
 
 class PrerenderView(ApiView):
@@ -39,7 +49,7 @@ class PrerenderView(ApiView):
     def get(self, request: Request, name: str) -> HttpResponse:
         """A render with a hole for each variable. 304 while its ETag stands."""
         served = releases.find_bundle(self.actor, name, **self.query(BundleChoice))
-        return unless_held(request, served.etag, lambda: _answer(served, {}))
+        return unless_held(request, served.etag, lambda: _both_sides(served).model_dump_json())
 
     @extend_schema(
         operation_id="prerender_with_texts", tags=["render"], request=PrerenderCall, responses=PrerenderAnswer
@@ -48,12 +58,19 @@ class PrerenderView(ApiView):
         """The same, with the texts that shape the request in place. Nothing is stored."""
         call = self.parsed(PrerenderCall)
         served = releases.find(self.actor, name, call.label, call.version, call.model)
-        return HttpResponse(_answer(served, call.texts), "application/json")
+        answer = PrerenderAnswer(etag=served.etag, prerender=_prerender(served.side(call.draw), call.texts))
+        return HttpResponse(answer.model_dump_json(), "application/json")
 
 
-def _answer(served: Served, texts: dict[str, str]) -> str:
-    made = prerender(served.release, served.renderer, texts)
-    return PrerenderAnswer(etag=served.etag, prerender=made).model_dump_json()
+def _both_sides(served: Served) -> PrerenderAnswer:
+    answer = PrerenderAnswer(etag=served.etag, prerender=_prerender(served, {}))
+    if canary := served.canary:
+        answer.canary = CanaryPrerender(split=canary.split, prerender=_prerender(canary.served, {}))
+    return answer
+
+
+def _prerender(served: Served, texts: dict[str, str]) -> Prerender | None:
+    return prerender(served.release, served.renderer, texts)
 
 
 urlpatterns = [path("templates/<str:name>/prerender", PrerenderView.as_view(), name="prerender")]

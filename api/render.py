@@ -15,7 +15,8 @@ from api.base import ApiView, Number, Shape
 from api.codec import json_response
 from ondol import formats
 from ondol.jsontext import Decoded
-from ondol.release import Bundle
+from ondol.release import LabelBundle
+from ondol.split import DRAWS
 from templates_app.serving import old_clients, releases
 from templates_app.serving.render import render
 
@@ -30,6 +31,13 @@ class RenderCall(BaseModel):
     model: str | None = Field(None, description="Render for this `dialect:id` in place of the spec's.")
     continues: str | None = Field(
         None, description="The previous turn's `render_id`. The conversation stays on its version and model."
+    )
+    sticky_key: str | int | None = Field(
+        None,
+        description="Such as a user's id. It keeps its renders on one side of a canary, and is not stored.",
+    )
+    draw: int | None = Field(
+        None, ge=0, lt=DRAWS, description="From a client that has chosen a canary's side. 0 is the canary's."
     )
     tools: list[str | dict[str, Any]] | None = Field(
         None, description="This call's functions: names of the version's, and definitions of your own."
@@ -108,6 +116,8 @@ class Render(ApiView):
                 call.path,
                 call.plain,
                 call.tools,
+                call.sticky_key,
+                call.draw,
             )
         )
 
@@ -128,14 +138,14 @@ class Fetch(ApiView):
                 description="The newest `format` that the client reads.",
             ),
         ],
-        responses={200: Bundle, 304: None},
+        responses={200: LabelBundle, 304: None},
     )
     def get(self, request: Request, name: str) -> HttpResponse:
         """All that the Python client needs to render by itself. 304 while its ETag stands."""
         served = releases.find_bundle(self.actor, name, **self.query(BundleChoice))
         known = request.headers.get(formats.HEADER, "")
         old_clients.note_fetch(served, int(known) if known.isdecimal() and len(known) < 5 else formats.FIRST)
-        return unless_held(request, served.etag, lambda: served.bundle().model_dump_json())
+        return unless_held(request, served.etag, lambda: served.label_bundle().model_dump_json())
 
 
 def unless_held(request: Request, etag: str, write_json: Callable[[], str]) -> HttpResponse:

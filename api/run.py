@@ -92,6 +92,8 @@ class RunTemplate(ApiView):
             call.connection,
             call.continues,
             call.tools,
+            call.sticky_key,
+            call.draw,
         )
         if not call.stream:
             return json_response(ready.answer())

@@ -13,6 +13,7 @@ urlpatterns = [
     path("v1/", include("api.library")),
     path("v1/", include("api.versions")),
     path("v1/", include("api.labels")),
+    path("v1/", include("api.canaries")),
     path("v1/", include("api.partials")),
     path("v1/", include("api.transfer")),
     path("v1/", include("api.connections")),

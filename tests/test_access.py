@@ -16,6 +16,7 @@ from templates_app.connections.connections import create_connection
 from templates_app.library import labels, partials, templates
 from templates_app.library.versions import save_version
 from templates_app.serving import approvals
+from templates_app.serving.canaries import end_canary, put_canary
 from templates_app.serving.promote import move_label
 from templates_app.teams import first_admin, invitations, keys, overrides, teams
 from templates_app.warming.sending.schedules import create_schedule
@@ -201,6 +202,15 @@ ROWS = [
     api(EDITOR, "POST templates/topics/labels/production/rollback"),
     api(VIEWER, "GET templates/topics/labels/production/history"),
     api(EDITOR, "POST templates/topics/labels/guarded/requests", {"version": 4}),
+    api(EDITOR, "POST templates/topics/labels/guarded/requests", {"version": 4, "percent": 5}),
+    # `trial` has a canary
+    api(EDITOR, "PUT templates/topics/labels/trial/canary", {"version": 2, "percent": 25}),
+    api(ADMIN, "PUT templates/topics/labels/guarded/canary", {"version": 2, "percent": 5, "warm": False}),
+    api(VIEWER, "GET templates/topics/labels/trial/canary"),
+    api(VIEWER, "GET templates/topics/labels/trial/canaries"),
+    api(VIEWER, "GET templates/topics/labels/trial/history"),
+    api(EDITOR, "DELETE templates/topics/labels/trial/canary"),
+    api(EDITOR, "POST templates/topics/labels/trial/canary/complete", {"warm": False}),
     api(VIEWER, "GET label-requests"),
     api(VIEWER, "GET label-requests/{label_request}"),
     api(ADMIN, "POST label-requests/{label_request}/approve", {"warm": False}),
@@ -301,6 +311,10 @@ def world(admin, simulator, brief_demo):
     move_label(actor, "topics", "guarded", 1, warm=False)
     labels.protect_label(actor, "topics", "guarded", True)
     publish(admin, "topics", spec_of("{% include 'style' %}" + LONG + "{{ post }}", variables=variables))
+    move_label(actor, "topics", "trial", 1, warm=False)
+    put_canary(actor, "topics", "trial", 2, warm=False, percent=5)
+    end_canary(actor, "topics", "trial", reason=MARKUP)
+    put_canary(actor, "topics", "trial", 2, warm=False, percent=10)
     save_version(actor, "topics", spec_of("{{ post }}" + LONG + MARKUP), message=MARKUP)
     version = save_version(actor, "topics", spec_of(LONG + "Post: {{ post }}"))
     alert = Alert.objects.create(

@@ -37,6 +37,8 @@ def source() -> str:
 
 def _type(schema: Schema, indent: str) -> str:
     match schema:
+        case {"prefixItems": items}:
+            return f"[{', '.join(_type(each, indent) for each in items)}]"
         case {"$ref": reference}:
             return reference.rpartition("/")[2]
         case {"allOf": [only]}:

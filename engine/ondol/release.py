@@ -25,6 +25,7 @@ from ondol.render_id import RenderFacts, make_render_id, peek_render_id, read_re
 from ondol.rendering import Rendered, Renderer
 from ondol.rendering.marking import marker_for, model_name_of
 from ondol.spec import Spec
+from ondol.split import Split
 from ondol.tiers import Breakpoint, PrefixText, Tier
 
 DEFAULT_LABEL = "production"
@@ -124,6 +125,7 @@ class Release(_Data):
         previous: RenderFacts | None = None,
         catalog: Catalog = _STOCK,
         alter: bool = True,
+        draw: int | None = None,
     ) -> Json | None:
         """The answer to a render, with `body` marked as its request. None if `text` is not in `body`.
 
@@ -147,13 +149,17 @@ class Release(_Data):
         request, points, conversation, seen = marked
         path = path or DIALECTS[model.dialect].path(model)
         config = renderer.compiled.spec.config
-        return self._answer(previous, name, path, request, [], points, [], config, conversation, seen)
+        return self._answer(previous, draw, name, path, request, [], points, [], config, conversation, seen)
 
-    def describe(self, rendered: Rendered, previous: RenderFacts | None = None) -> Json:
+    def describe(
+        self, rendered: Rendered, previous: RenderFacts | None = None, draw: int | None = None
+    ) -> Json:
+        """`draw` is what chose this side of a canary."""
         # An older server could not read a render id that tells of a conversation.
         conversation = rendered.conversation if self.format >= formats.CONVERSATIONS else None
         return self._answer(
             previous,
+            draw,
             self.model.name,
             rendered.path,
             rendered.request,
@@ -168,6 +174,7 @@ class Release(_Data):
     def _answer(
         self,
         previous: RenderFacts | None,
+        draw: int | None,
         model: str,
         path: str,
         request: Json,
@@ -178,16 +185,18 @@ class Release(_Data):
         conversation: Conversation | None,
         marking: Marking | None = None,
     ) -> Json:
-        # A conversation counts under the label that it began with, wherever that has moved since.
-        label = previous.label if previous and previous.version == self.version else self.label
-        template, version = self.template, self.version
+        template, version, label = self.template, self.version, self.label
+        if previous and previous.version == version:
+            # A conversation counts under the label that it began with, wherever that has moved since.
+            label, draw = previous.label, previous.draw
+        render_id = make_render_id(
+            self.team_key, template, version, label, model, points, conversation, marking
+        )
         markers = 0
         for point in points:
             markers += point.ttl is not None
         return {
-            "render_id": make_render_id(
-                self.team_key, template, version, label, model, points, conversation, marking
-            ),
+            "render_id": render_id if draw is None else f"{render_id}~{draw}",
             "template": template,
             "version": version,
             "model": model,
@@ -270,3 +279,14 @@ class Bundle(Release):
     def render(self, variables: Mapping[str, Any], continues: str | None = None) -> Json:
         previous = read_continues(self.team_key, self.template, continues) if continues else None
         return self.answer(self.renderer, variables, previous)
+
+
+class CanaryBundle(_Data):
+    split: Split
+    bundle: Bundle
+
+
+class LabelBundle(Bundle):
+    """A client that knows no canaries reads it as a `Bundle`, and so serves the stable version."""
+
+    canary: CanaryBundle | None = None

@@ -2,6 +2,7 @@
 
 In URL-safe base64 it is a seal, the format number, and a JSON list of facts. The first format has no number.
 A client that fills a prerender has no key. It adds `.time.nonce` to the prerender's id.
+While a label has a canary, `~` and the render's draw (see `split.py`) come last.
 """
 
 import hashlib
@@ -25,12 +26,14 @@ from ondol.tiers import Breakpoint, Tier
 
 _SEAL_BYTES = 9
 _FILLED = re.compile(r"([^.]+)\.([0-9]{13})\.[0-9a-z]{1,32}")
+_DRAWN = re.compile(r"([^~]+)~([0-9]{1,4})")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 # A nonce need only be unique. Not the module's own generator, which a program may seed, nor a system call.
 _nonces = Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_nonces.seed)
+random_fraction = _nonces.random
 
 
 class RenderFacts(NamedTuple):
@@ -42,6 +45,7 @@ class RenderFacts(NamedTuple):
     breakpoints: tuple[Breakpoint, ...]
     conversation: Conversation | None = None
     marking: Marking | None = None
+    draw: int | None = None
 
 
 def make_render_id(
@@ -84,6 +88,8 @@ def peek_render_id(render_id: str) -> RenderFacts:
 
 
 def _read(team_key: bytes | None, render_id: str) -> RenderFacts:
+    if "~" in render_id and (drawn := _DRAWN.fullmatch(render_id)):
+        return RenderFacts._make((*_read(team_key, drawn[1])[:-1], int(drawn[2])))
     if "." in render_id and (filled := _FILLED.fullmatch(render_id)):
         return _read(team_key, filled[1])._replace(at_ms=int(filled[2]))
     try:

@@ -12,7 +12,7 @@ from templates_app.errors import Clash, Conflict, Forbidden, NotFound
 from templates_app.library import canaries
 from templates_app.library.models import Canary, Label, LabelMove, LabelRequest, Template, Version
 from templates_app.library.names import check_label
-from templates_app.library.targets import canary_of
+from templates_app.library.targets import canary_of, targets_of
 from templates_app.library.templates import get_template, labels_with_versions, lock
 from templates_app.library.verdicts import errors_of
 from templates_app.library.versions import comparison, version_of
@@ -84,7 +84,9 @@ def check_may_move(actor: Actor, label: Label | None) -> None:
 def check_fit(snapshot: LabelSnapshot, version: Version, force: bool) -> None:
     """Refuses a version that does not render, or that would fail for the label's present callers."""
     enforce(errors_of(version))
-    if snapshot.label and not force and (names := comparison(snapshot.label.version, version).newly_required):
+    if force or not snapshot.label or any(each.version == version for each in targets_of(snapshot.label)):
+        return
+    if names := comparison(snapshot.label.version, version).newly_required:
         raise Clash(
             "newly_required_variables",
             f"Version {version.number} needs {', '.join(f'`{name}`' for name in names)}, which callers of "

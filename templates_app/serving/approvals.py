@@ -1,4 +1,7 @@
-"""Moves of a protected label, which an editor requests and an admin approves or declines."""
+"""Moves and canaries of a protected label, which an editor requests and an admin approves or declines."""
+
+from functools import partial
+from typing import Unpack
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -6,11 +9,13 @@ from django.utils import timezone
 
 from templates_app.errors import Conflict, first_or_404
 from templates_app.library import labels
+from templates_app.library.canaries import CanarySettings
 from templates_app.library.models import Label, LabelRequest, Version
 from templates_app.library.names import clean_note
 from templates_app.library.targets import LabelTarget
 from templates_app.library.templates import get_template, refuse_if_archived
 from templates_app.library.versions import version_of
+from templates_app.serving.canaries import check_canary, set_canary
 from templates_app.serving.promote import Moved, promote, proposed_target
 from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
@@ -27,14 +32,19 @@ def request_move(
     force: bool = False,
     note: str = "",
     expected: int | None = None,
+    **canary: Unpack[CanarySettings],
 ) -> LabelRequest:
-    """Refuses now what the approval would refuse. Any move of the label ends its waiting requests."""
+    """Refuses now what the approval would refuse. Any move of the label ends its waiting requests.
+
+    With any of a canary's settings, it asks for that canary and for no move.
+    """
     snapshot = labels.snapshot_label(actor, name, label, Permission.PROMOTE, expected)
     _check_protected(snapshot.existing())
     refuse_if_archived(snapshot.template)
     version = version_of(snapshot.template, number)
     labels.check_fit(snapshot, version, force)
     target = proposed_target(snapshot, version, connection)
+    settings = check_canary(snapshot, target, canary) if canary else None
     with transaction.atomic():
         _check_protected(labels.unmoved(snapshot) or snapshot.existing())
         requests = snapshot.template.label_requests
@@ -44,11 +54,13 @@ def request_move(
             label=label,
             version=version,
             connection_id=target.connection_id,
+            canary=settings,
             force=force,
             note=clean_note(note, "note"),
             requested_by=actor.name,
         )
-        _record(actor, request, "requested", f"{label}: version {number}", request.note)
+        share = f" as a {settings['percent']:g}% canary" if settings else ""
+        _record(actor, request, "requested", f"{label}: version {number}{share}", request.note)
     return request
 
 
@@ -75,9 +87,12 @@ def approve(actor: Actor, request_id: int, warm: bool = True) -> Moved:
     snapshot = labels.snapshot_label(actor, request.template.name, request.label)
     version = version_of(snapshot.template, request.version.number)
     target = LabelTarget(version, request.connection_id)
-    return promote(
-        actor, snapshot, target, warm, request.force, lambda: _decide(actor, request, State.APPROVED)
-    )
+    decide = partial(_decide, actor, request, State.APPROVED)
+    if request.canary is None:
+        return promote(actor, snapshot, target, warm, request.force, decide)
+    done = set_canary(actor, snapshot, target, request.canary, warm, request.force, decide)
+    label = labels.get_label(actor, request.template.name, request.label)
+    return Moved(label, label.version, done.warm)
 
 
 def decline(actor: Actor, request_id: int, reason: str = "") -> LabelRequest:

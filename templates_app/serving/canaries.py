@@ -18,6 +18,8 @@ from templates_app.library.versions import version_of
 from templates_app.serving.promote import Moved, promote, proposed_target, switching_to
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.lease import changing
+from templates_app.usage.reports.periods import Period
+from templates_app.usage.reports.stats import TemplateStats, UsageRow
 from templates_app.warming.results import WarmResult
 
 
@@ -26,6 +28,14 @@ class CanarySet:
     canary: Canary
     warm: WarmResult | None
     """None where no warm-up was asked for, or the canary was running already."""
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    version: Version
+    percent: float
+    usage: UsageRow
+    """Of its calls under the label, while the canary ran."""
 
 
 def put_canary(
@@ -61,7 +71,7 @@ def set_canary(
     """`alongside` runs in the change's own transaction: an approval stores its decision there."""
     settings = check_canary(snapshot, target, given)
     is_running = running_as(snapshot, target) is not None
-    with switching_to(actor, snapshot, target, warm and not is_running, force or is_running) as warmed:
+    with switching_to(actor, snapshot, target, warm and not is_running, force) as warmed:
         alongside()
         label = labels.movable(actor, snapshot, target.version) or snapshot.existing()
         canary = canary_of(label)
@@ -94,6 +104,15 @@ def get_canary(actor: Actor, name: str, label: str) -> Canary:
     return _running(labels.snapshot_label(actor, name, label))
 
 
+def sides_of(actor: Actor, canary: Canary) -> tuple[Side, Side]:
+    """The stable one, and the canary."""
+    stats = TemplateStats(actor, canary.template, Period.of(canary.started_at, canary.ended_at))
+    return (
+        Side(canary.stable, round(100 - canary.percent, 2), stats.row_of(canary.stable.number, canary.label)),
+        Side(canary.version, canary.percent, stats.row_of(canary.version.number, canary.label)),
+    )
+
+
 def list_canaries(actor: Actor, name: str, label: str = "") -> QuerySet[Canary]:
     """Running and past ones, newest first, of one label or of all."""
     found = get_template(actor, name).canaries.select_related("version", "stable").order_by("-id")
@@ -120,8 +139,7 @@ def complete_canary(
     snapshot = labels.snapshot_label(actor, name, label, Permission.PROMOTE)
     canary = _running(snapshot, expected)
     labels.check_may_move(actor, snapshot.label)
-    # Whether callers send the variables that it needs was settled when it started.
-    return promote(actor, snapshot, canary_target(canary), warm, force=True)
+    return promote(actor, snapshot, canary_target(canary), warm, force=False)
 
 
 def _running(snapshot: LabelSnapshot, expected: int | None = None) -> Canary:

@@ -7,29 +7,35 @@ import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from django.db.models import Q
 
 from ondol import formats
 from ondol.catalog import Model
-from ondol.release import DEFAULT_LABEL, Bundle, Release, StoredFinding, blocking
+from ondol.release import DEFAULT_LABEL, Bundle, CanaryBundle, LabelBundle, Release, StoredFinding, blocking
 from ondol.rendering import Renderer
 from ondol.rules.settings import retirement_notice, unknown_notice
 from ondol.spec import Spec
+from ondol.split import Split
 from templates_app.concurrency.caches import BoundedDict, resettable
 from templates_app.concurrency.team_cache import ENTRIES_PER_TEAM
 from templates_app.errors import OUTAGES, Invalid, NotFound, Unavailable
 from templates_app.library import compiled_versions, labels, verdicts, versions
 from templates_app.library.models import Label, Version
-from templates_app.library.targets import LabelTarget, target_rows, targets_of
+from templates_app.library.targets import LabelTarget, targets_of
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.lease import leased
 from templates_app.teams.models import Team
 from templates_app.text import storable
 from templates_app.warming.explicit_caches import holding
 from templates_app.warming.models import EXPLICIT_CACHES, ttls_for
+
+
+class ServedCanary(NamedTuple):
+    split: Split
+    served: "Served"
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,16 @@ class Served:
     release: Release
     draft: Renderer | None = None
     """Renders a spec that is not saved yet, in place of `version`."""
+    canary: ServedCanary | None = None
+    """The other side, if this is the stable version of a label that has one."""
+
+    @property
+    def sides(self) -> list["Served"]:
+        return [self, self.canary.served] if self.canary else [self]
+
+    def side(self, draw: int | None) -> "Served":
+        canary = self.canary
+        return canary.served if canary and draw is not None and draw < canary.split.canary_draws else self
 
     @property
     def model_name(self) -> str:
@@ -59,6 +75,8 @@ class Served:
     def etag(self) -> str:
         """Changes whenever the bundle does."""
         state = f"{compiled_versions.identity(self.version)}{self.release.model_dump_json()}"
+        if self.canary:
+            state += f"{self.canary.split.canary_draws}{self.canary.served.etag}"
         return f'"{hashlib.blake2b(state.encode(), digest_size=16).hexdigest()}"'
 
     def bundle(self) -> Bundle:
@@ -69,6 +87,12 @@ class Served:
         )
         return Bundle(**dict(self.release) | {"format": needed}, spec=spec, partials=partials)
 
+    def label_bundle(self) -> Bundle:
+        if not self.canary:
+            return self.bundle()
+        canary = CanaryBundle(split=self.canary.split, bundle=self.canary.served.bundle())
+        return LabelBundle(**dict(self.bundle()), canary=canary)
+
 
 _DATABASE_ERRORS = (Unavailable, *OUTAGES)
 _last_served = resettable(BoundedDict[Served](ENTRIES_PER_TEAM))
@@ -77,6 +101,7 @@ _last_served = resettable(BoundedDict[Served](ENTRIES_PER_TEAM))
 def find(
     actor: Actor, name: str, label: str | None = None, number: int | None = None, model: str | None = None
 ) -> Served:
+    """Of a label with a canary, the stable side. `choosing.py` picks a render's side."""
     actor.require(Permission.FETCH)
     if number is None:
         label = DEFAULT_LABEL if label is None else label
@@ -116,26 +141,26 @@ def find_bundle(actor: Actor, name: str, **choice: Any) -> Served:
 
 def _topics(served: Served) -> list[str]:
     """Which changes drop it from the team cache: those to its template, and to any explicit cache."""
-    release = served.release
-    return [release.template, EXPLICIT_CACHES] if release.model.explicit_cache else [release.template]
+    has_caches = any(side.release.model.explicit_cache for side in served.sides)
+    return [served.release.template, EXPLICIT_CACHES] if has_caches else [served.release.template]
 
 
 def _keep_for_outage(key: Hashable, served: Served) -> Served:
-    """Keeps all that `find` falls back on. The copy names no explicit cache, which may be gone by then."""
+    """Keeps all that `find` falls back on. The copy has no explicit cache or canary: they may end."""
     release = served.release
     _labelled(served.version.template.team_id)
     _erased(served.version.template.team_id)
     kept = replace(served, release=Release(**dict(release) | {"caches": {}})) if release.caches else served
-    _last_served.put((release.team_key, key), kept)
+    _last_served.put((release.team_key, key), replace(kept, canary=None) if kept.canary else kept)
     return served
 
 
 def _labelled(team_id: int) -> dict[tuple[str, str], int]:
-    """Version ids by template and label."""
+    """The stable versions' ids, by template and label."""
 
     def load() -> dict[tuple[str, str], int]:
-        rows = target_rows(Label.objects.filter(template__team=team_id), "template__name", "name")
-        return {(template, label): version_id for version_id, _, template, label in rows}
+        rows = Label.objects.filter(template__team=team_id).values_list("template__name", "name", "version")
+        return {(template, label): version_id for template, label, version_id in rows}
 
     return leased(team_id, "labels", load, eager=True)
 
@@ -154,9 +179,22 @@ def _erased(team_id: int) -> set[int]:
 
 def _load(actor: Actor, name: str, label: str | None, number: int | None, model_name: str | None) -> Served:
     if label is None:
-        target = LabelTarget(versions.get_version(actor, name, number or 0, Permission.FETCH))
+        targets = [LabelTarget(versions.get_version(actor, name, number or 0, Permission.FETCH))]
     else:
-        target, *_ = targets_of(labels.get_label(actor, name, label, Permission.FETCH))
+        targets = targets_of(labels.get_label(actor, name, label, Permission.FETCH))
+    stable, *tried = (_served(actor, name, label, target, model_name) for target in targets)
+    if not tried:
+        return stable
+    canary, percent = tried[0], 100 * targets[1].share
+    split = Split.between(
+        stable.renderer, canary.renderer, percent, f"{name} {label} {canary.version.number}"
+    )
+    return replace(stable, canary=ServedCanary(split, canary))
+
+
+def _served(
+    actor: Actor, name: str, label: str | None, target: LabelTarget, model_name: str | None
+) -> Served:
     version = target.version
     # The actor's own copy may be older than the revision that this is cached under.
     team = version.template.team = leased(actor.team.pk, "team", lambda: Team.objects.get(pk=actor.team.pk))

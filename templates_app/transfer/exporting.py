@@ -145,7 +145,8 @@ def _templates(batch: list[Template], connections: dict[int, str], newest: bool)
 
 def _labels(batch: list[Template], connections: dict[int, str]) -> dict[int, list[Json]]:
     history: dict[tuple[int, str], list[Json]] = defaultdict(list)
-    moves = LabelMove.objects.filter(template__in=batch).order_by("id")
+    # A canary is a trial on this server's traffic, so it stays here.
+    moves = LabelMove.objects.filter(template__in=batch, canary=None).order_by("id")
     for template_id, name, *move in moves.values_list(
         "template_id", "label", "kind", "version__number", "moved_by", "moved_at"
     ):

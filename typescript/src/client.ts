@@ -8,6 +8,7 @@ import { Renders } from "./renders.js";
 import { Reports } from "./reports.js";
 import { process, throttled } from "./runtime.js";
 import type { RenderCall } from "./schema.js";
+import { drawOf, keyText } from "./split.js";
 
 export interface ClientOptions {
   /** By default, ONDOL_URL. */
@@ -36,6 +37,8 @@ export interface RenderOptions {
   continues?: Prompt | string;
   /** This call's functions: names of the version's, and definitions of your own. It renders on the server. */
   tools?: RenderCall["tools"];
+  /** Such as a user's id. It keeps its renders on one side of a canary, and is not stored. */
+  stickyKey?: string | number | bigint;
 }
 
 export interface RecordOptions {
@@ -97,17 +100,26 @@ export class Client {
       version: options.version ?? undefined,
       model: options.model ?? undefined,
     };
+    const stickyKey = keyText(options.stickyKey);
     let prompt: Prompt | undefined;
+    let draw: number | undefined;
     if (!options.continues && !options.tools) {
       // Only a promise is awaited, since each `await` costs as much as the rest of a local render.
       const found = this.#prerenders.get(name, choice);
       const held = found instanceof Promise ? await found : found;
-      const texts = held.filler?.print(variables);
-      const chosen = texts && this.#prerenders.fillerFor(held, held.filler!, texts);
+      let side = held.filler;
+      if (held.canary) {
+        draw = drawOf(held.canary.split, stickyKey, variables);
+        if (draw === undefined) side = null;
+        else if (draw < held.canary.split.canary_draws) side = held.canary.filler;
+      }
+      const texts = side?.print(variables);
+      const chosen = texts && this.#prerenders.fillerFor(held, side!, texts);
       const filler = chosen instanceof Promise ? await chosen : chosen;
       if (texts && filler) {
         const now = Date.now();
         prompt = filler.fill(texts, variables, now);
+        if (draw !== undefined) prompt.render_id += `~${draw}`;
         this.#reports.countRender(prompt.template, prompt.version, now);
       }
     }
@@ -117,6 +129,8 @@ export class Client {
         variables,
         plain: true,
         tools: options.tools,
+        sticky_key: stickyKey,
+        draw,
         continues: options.continues && renderIdOf(options.continues),
       };
       prompt = await this.#api.post<Prompt>(templatePath(name, "render"), call);

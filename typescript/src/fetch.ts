@@ -122,12 +122,14 @@ export class Instrument {
     const request = input instanceof Request ? input : undefined;
     if ((init?.method ?? request?.method)?.toUpperCase() !== "POST") return undefined;
     const text = await textOf(init?.body, request);
-    const render = text?.trimStart().startsWith("{") && this.renders.find(text);
-    if (!text || !render) return undefined;
+    const twins = text?.trimStart().startsWith("{") && this.renders.find(text);
+    if (!text || !twins) return undefined;
     const url = new URL(request?.url ?? String(input));
     const body = parseJson(text);
     if (!body || this.#otherPaths.has(url.pathname)) return undefined;
     const headers = new Headers(init?.headers ?? request?.headers);
+    // Where a canary changes the model and not the text, only the call's model tells the sides apart.
+    const render = twins.find((each) => each && goesTo(each.model, url, body)) ?? twins[0];
     return { render, url, headers, text, body, conversation: conversationKey(body) };
   }
 
@@ -221,6 +223,13 @@ export class Instrument {
       ? `${dialect}:${body.model}`
       : undefined;
   }
+}
+
+function goesTo(model: string, url: URL, body: Call["body"]): boolean {
+  const id = model.slice(model.indexOf(":") + 1);
+  if (typeof body.model === "string") return body.model === id;
+  const parts = [id, encodeURIComponent(id)].flatMap((each) => [`/${each}/`, `/${each}:`]);
+  return parts.some((part) => url.pathname.includes(part));
 }
 
 function destinationOf({ url, body }: Call): string {

@@ -152,7 +152,7 @@ function checkType({ name, type, required }: PrerenderVariable, value: unknown):
   );
 }
 
-function toText(value: unknown): string | undefined {
+export function toText(value: unknown): string | undefined {
   if (typeof value === "string") return value.isWellFormed() ? value : undefined;
   return value === null ? "" : toJson(value, 0);
 }

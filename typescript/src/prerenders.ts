@@ -4,7 +4,7 @@ import { type Api, templatePath } from "./api.js";
 import { ApiError, Unreachable, isOutage, reasonOf } from "./errors.js";
 import { Filler, type Shaping, type Texts, isBlank } from "./filling.js";
 import { type Warn, later } from "./runtime.js";
-import type { PrerenderAnswer, PrerenderCall } from "./schema.js";
+import type { PrerenderAnswer, PrerenderCall, Split } from "./schema.js";
 
 const HELD_CHARACTERS = 64_000_000;
 const REFRESHES_AT_ONCE = 8;
@@ -21,6 +21,15 @@ export interface Held {
   etag: string;
   /** Null where only the server can render. */
   filler: Filler | null;
+  /** The label's other side. */
+  canary?: { split: Split; filler: Filler | null };
+}
+
+/** What a prerender with some texts in place is made for. */
+interface Shape {
+  held: Held;
+  isCanary: boolean;
+  shaping: Shaping;
 }
 
 export class Prerenders {
@@ -43,36 +52,39 @@ export class Prerenders {
     return this.#held.get(key) ?? this.#once(key, () => this.#fetch(name, choice));
   }
 
-  /** The filler that is right for these texts, or null if the server has to render them. */
+  /** The filler that is right for these texts on `general`'s side, or null if the server has to render them. */
   fillerFor(held: Held, general: Filler, texts: Texts): Filler | null | Promise<Filler | null> {
     const shaping = general.shaping(texts);
     if (!shaping) return general;
-    const known = this.#knownShape(held, shaping);
+    const shape = { held, isCanary: general !== held.filler, shaping };
+    const known = this.#knownShape(shape);
     if (known !== undefined) return known;
 
     // For an outage: with only the blank texts in place, a prerender has the right blocks. All that it
     // lacks is the slow prefixes' fingerprints, and so their own lifetimes.
-    const blanks = shaping.filter(([, text]) => isBlank(text));
-    const spare = blanks.length > 0 ? this.#knownShape(held, blanks) : general;
+    const blanks = { ...shape, shaping: shaping.filter(([, text]) => isBlank(text)) };
+    const spare = blanks.shaping.length > 0 ? this.#knownShape(blanks) : general;
     if (spare && this.api.isAway) return spare;
-    if (spare === undefined) this.#fetchShape(held, blanks).catch(() => {});
-    return this.#fetchShape(held, shaping).catch((error) => {
+    if (spare === undefined) this.#fetchShape(blanks).catch(() => {});
+    return this.#fetchShape(shape).catch((error) => {
       if (spare && isOutage(error)) return spare;
       throw error;
     });
   }
 
-  #knownShape(held: Held, shaping: Shaping): Filler | null | undefined {
-    const key = shapeKey(held, shaping);
+  #knownShape(shape: Shape): Filler | null | undefined {
+    const key = shapeKey(shape);
     const known = this.#shaped.get(key);
     if (known && this.#shaped.delete(key)) this.#shaped.set(key, known);
     return known?.filler;
   }
 
-  #fetchShape(held: Held, shaping: Shaping): Promise<Filler | null> {
-    const key = shapeKey(held, shaping);
+  #fetchShape(shape: Shape): Promise<Filler | null> {
+    const { held, isCanary, shaping } = shape;
+    const key = shapeKey(shape);
     return this.#once(key, async () => {
       const call: PrerenderCall = { ...held.choice, texts: Object.fromEntries(shaping) };
+      if (isCanary) call.draw = 0;
       const answer = await this.api.post<PrerenderAnswer>(templatePath(held.name, "prerender"), call);
       const filler = fillerIn(answer);
       if (answer.etag !== held.etag) return null; // The label has just moved.
@@ -99,7 +111,11 @@ export class Prerenders {
     const path = `${templatePath(name, "prerender")}?${new URLSearchParams(given)}`;
     const answer = await this.api.get<PrerenderAnswer>(path, old?.etag);
     if (old && !answer) return old;
-    const held = { name, choice, filler: fillerIn(answer), etag: answer!.etag };
+    const held: Held = { name, choice, filler: fillerIn(answer), etag: answer!.etag };
+    if (answer!.canary) {
+      const { split, prerender } = answer!.canary;
+      held.canary = { split, filler: prerender && new Filler(prerender) };
+    }
     // What was cleared while its refresh was under way stays forgotten.
     if (this.#held.get(keyOf(name, choice)) === old) this.#held.set(keyOf(name, choice), held);
     this.#refreshLater();
@@ -162,8 +178,8 @@ function keyOf(name: string, { label, version, model }: Choice): string {
     : JSON.stringify([name, label, version, model]);
 }
 
-function shapeKey(held: Held, shaping: Shaping): string {
-  return held.etag + JSON.stringify(shaping);
+function shapeKey({ held, isCanary, shaping }: Shape): string {
+  return held.etag + isCanary + JSON.stringify(shaping);
 }
 
 function fillerIn(answer: PrerenderAnswer | undefined): Filler | null {

@@ -13,6 +13,9 @@ export interface Render extends Pick<Prompt, "render_id" | "template" | "version
   unused: number;
 }
 
+/** The newest render of a text, and before it that of a canary's other side, if it has the same text. */
+export type Twins = [Render, Render?];
+
 interface Group {
   /** The first text, as it stands in JSON. */
   escaped?: string;
@@ -21,6 +24,7 @@ interface Group {
 
 interface Entry {
   render: Render;
+  twin?: Render;
   laterTexts: string[];
   escaped?: string[];
   serial: number;
@@ -42,9 +46,11 @@ export class Renders {
     if (!group) this.#byFirstText.set(first, (group = { byLaterTexts: new Map() }));
     const key = prefix_text.length > 1 ? prefix_text.slice(1).join("\0") : "";
     const known = group.byLaterTexts.get(key);
-    const unused = known?.render.version === version ? known.render.unused + 1 : 1;
+    const own = known?.twin?.version === version ? known.twin : known?.render;
+    const unused = own?.version === version ? own.unused + 1 : 1;
     const render = { render_id, template, version, model, path, variables: { ...variables }, unused };
     if (known) {
+      if (known.render.version !== version) known.twin = known.render;
       known.render = render;
       known.serial = ++this.#serial;
     } else {
@@ -54,7 +60,7 @@ export class Renders {
   }
 
   /** The render of which `body` holds the most text, and of those the newest. */
-  find(body: string): Render | undefined {
+  find(body: string): Twins | undefined {
     let best: Entry | undefined;
     let bestScore = 0;
     for (const [first, group] of this.#byFirstText) {
@@ -69,8 +75,11 @@ export class Renders {
         }
       }
     }
-    if (best) best.serial = ++this.#serial;
-    return best?.render;
+    if (!best) return undefined;
+    best.serial = ++this.#serial;
+    const { render, twin } = best;
+    const areSides = twin?.template === render.template && [render, twin].every(hasDraw);
+    return areSides ? [render, twin] : [render];
   }
 
   clear(): void {
@@ -89,6 +98,10 @@ export class Renders {
       if (byLaterTexts.size === 0) this.#byFirstText.delete(first);
     }
   }
+}
+
+function hasDraw({ render_id }: Render): boolean {
+  return render_id.includes("~");
 }
 
 /** Frameworks may trim a text. */

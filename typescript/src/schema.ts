@@ -3,6 +3,8 @@
 export type RenderCall = {
   /** The previous turn's `render_id`. The conversation stays on its version and model. */
   continues?: string | null;
+  /** From a client that has chosen a canary's side. 0 is the canary's. */
+  draw?: number | null;
   /** `production`, unless a `version` is given. */
   label?: string | null;
   /** Render for this `dialect:id` in place of the spec's. */
@@ -13,6 +15,8 @@ export type RenderCall = {
   plain?: boolean;
   /** A body that a framework built around this render's text. It comes back marked. */
   request?: Record<string, unknown> | null;
+  /** Such as a user's id. It keeps its renders on one side of a canary, and is not stored. */
+  sticky_key?: string | number | null;
   /** This call's functions: names of the version's, and definitions of your own. */
   tools?: Array<string | Record<string, unknown>> | null;
   variables?: Record<string, unknown>;
@@ -43,6 +47,8 @@ export type RenderAnswer = {
 };
 
 export type PrerenderCall = {
+  /** Chooses a canary's side, else the stable one. */
+  draw?: number | null;
   label?: string | null;
   model?: string | null;
   /** What to put in place of these variables' holes. */
@@ -51,6 +57,8 @@ export type PrerenderCall = {
 };
 
 export type PrerenderAnswer = {
+  /** The label's other side. A POST leaves it out. */
+  canary?: CanaryPrerender | null;
   /** The same for all prerenders of one state of one version. */
   etag: string;
   /** Null where only the server can render. */
@@ -128,6 +136,11 @@ export type Prerender = {
   variables: Array<PrerenderVariable>;
 };
 
+export type CanaryPrerender = {
+  prerender: Prerender | null;
+  split: Split;
+};
+
 export type LocalRenders = {
   at: string;
   count: number;
@@ -154,4 +167,16 @@ export type ExpiringRequest = {
   /** Unix time. */
   expires_at: number;
   request: Record<string, unknown>;
+};
+
+export type Split = {
+  /** A render whose draw is below this takes the canary. */
+  canary_draws: number;
+  /** The placeholder whose first user turn is the first question. */
+  history: string | null;
+  /** The variables that stay the same through a conversation. */
+  lasting: Array<string>;
+  /** The variables that make up a question. */
+  question: Record<string, Array<[string, string]>>;
+  seed: number;
 };

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ondol import formats, limits
@@ -17,9 +18,11 @@ from ondol.client.http import Api, route
 from ondol.client.notices import THREAD_NAME, Notices
 from ondol.client.prompt import fresh_fields
 from ondol.errors import OndolError
+from ondol.jsontext import Json
 from ondol.release import Bundle
 from ondol.rendering import Renderer
 from ondol.sizes import bytes_held
+from ondol.split import Split
 
 HELD_BYTES = 192 * limits.MB
 LEAST_WEIGHT_BYTES = 96_000
@@ -43,6 +46,18 @@ class Head(BaseModel):
     format: int = formats.FIRST
 
 
+class _Canary(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    split: Split
+    bundle: Json
+    """It has a format of its own, which may be too new."""
+
+
+class _Fetched(Head):
+    canary: _Canary | None = None
+
+
 class Local(NamedTuple):
     bundle: Bundle
     renderer: Renderer
@@ -60,12 +75,14 @@ class Held:
     checked_at: float = 0.0
     is_superseded: bool = False
     """Whether it is only held for the conversations that began before its label moved."""
+    canary: "tuple[Split, Held] | None" = None
+    """The label's other side. It is fetched, stored and dropped with this one."""
 
     @classmethod
     def of(cls, body: bytes, etag: str = "") -> Self:
         with no_fork:
             try:
-                head = Head.model_validate_json(body)
+                head = _Fetched.model_validate_json(body)
             except ValidationError:
                 raise Unreachable("unreadable_bundle", "The answer is not one of Ondol's bundles.") from None
             local = None
@@ -73,12 +90,27 @@ class Held:
                 with suppress(ValidationError, OndolError, KeyError):
                     bundle = Bundle.model_validate_json(body)
                     local = Local(bundle, bundle.renderer, fresh_fields(bundle.renderer.compiled.spec))
-        return cls(head, local, etag, max(bytes_held(local), LEAST_WEIGHT_BYTES), time.time())
+        held = cls(head, local, etag, max(bytes_held(local), LEAST_WEIGHT_BYTES), time.time())
+        if canary := head.canary:
+            head.canary, held.canary = None, (canary.split, cls.of(orjson.dumps(canary.bundle)))
+            held.weight_bytes += held.canary[1].weight_bytes
+        return held
 
-    def serves(self, version: int, model: str) -> bool:
-        return (
-            self.head.version == version and self.local is not None and self.local.bundle.model.name == model
-        )
+    @property
+    def sides(self) -> "list[Held]":
+        return [self, self.canary[1]] if self.canary else [self]
+
+    @property
+    def last_used_at(self) -> float:
+        return max(side.used_at for side in self.sides)
+
+    def side_with(self, version: int) -> "Held | None":
+        if self.head.version == version:
+            return self
+        return self.canary[1].side_with(version) if self.canary else None
+
+    def serves(self, model: str) -> bool:
+        return self.local is not None and self.local.bundle.model.name == model
 
 
 class Bundles(Background):
@@ -164,9 +196,10 @@ class Bundles(Background):
                 "`%s` is too new for this client, so the server renders it. Upgrade `ondol`.", name
             )
         if held:
-            fresh.used_at, fresh.is_superseded = held.used_at, held.is_superseded
-            if held.head.version != fresh.head.version:
-                self._keep_for_conversations(held)
+            fresh.used_at, fresh.is_superseded = held.last_used_at, held.is_superseded
+            for side in held.sides:
+                if not fresh.side_with(side.head.version):
+                    self._keep_for_conversations(side)
         if self._folder:
             self._folder.write(choice, response.content)
         return self._keep(choice, fresh)
@@ -179,7 +212,7 @@ class Bundles(Background):
             if choice not in self.held:
                 if self._folder:
                     self._folder.write(choice, bundle.model_dump_json().encode())
-                self._keep(choice, replace(held, is_superseded=True))
+                self._keep(choice, replace(held, is_superseded=True, canary=None))
 
     def _heed(self, choice: Choice, error: ApiError) -> None:
         """What Ondol has taken back is forgotten, so that no later outage brings it back."""
@@ -198,7 +231,7 @@ class Bundles(Background):
             self.held[choice] = held
             excess = sum(each.weight_bytes for each in self.held.values()) - HELD_BYTES
             while excess > 0 and len(self.held) > 1:
-                stalest = min(self.held.keys() - {choice}, key=lambda other: self.held[other].used_at)
+                stalest = min(self.held.keys() - {choice}, key=lambda other: self.held[other].last_used_at)
                 excess -= self.held.pop(stalest).weight_bytes
         return held
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 import httpx2
 
-from ondol.client.bundles import Bundles, Choice, Head, Held, Local
+from ondol.client.bundles import Bundles, Choice, Head, Held
 from ondol.client.errors import SettingsError
 from ondol.client.folder import Folder
 from ondol.client.http import Api, AsyncApi, route
@@ -25,6 +25,7 @@ from ondol.errors import OndolError, RenderError
 from ondol.jsontext import Json, present
 from ondol.release import DEFAULT_LABEL, read_continues
 from ondol.render_id import peek_render_id
+from ondol.split import StickyKey, key_text
 from ondol.tool_selection import with_tools
 
 if TYPE_CHECKING:  # These are loaded on first use.
@@ -49,6 +50,7 @@ class _Options(TypedDict, total=False):
     label: str | None
     version: int | None
     connection: str | None
+    sticky_key: StickyKey | None
 
 
 class WarmOptions(_Options, total=False):
@@ -182,66 +184,95 @@ class _Shared:
         if previous.label and pinned not in self._bundles.held:
             with suppress(OndolError):  # The label may be gone, or the server away.
                 held = get((name, previous.label, None, model))
-                if held and held.serves(previous.version, model or previous.model):
-                    return held
+                side = held and held.side_with(previous.version)
+                if side and side.serves(model or previous.model):
+                    return side
         return get(pinned)
 
     def _prompt(
         self,
         choice: Choice,
         held: Held,
-        local: Local,
         variables: Variables,
         continues: str | None,
         tools: Tools,
-    ) -> Prompt:
-        bundle, renderer, fresh = local
+        sticky_key: StickyKey | None,
+    ) -> Prompt | httpx2.Request:
+        """The render, or the request for it where only the server can make it."""
+        if type(variables) is not dict:
+            variables = _as_dict(variables)
+        if sticky_key is not None and type(sticky_key) is not str:
+            sticky_key = key_text(sticky_key)
+        draw = None
+        if held.canary and continues is None:
+            split, canary = held.canary
+            if (draw := split.draw(sticky_key, variables)) < split.canary_draws:
+                held = canary
+        if held.local is None:
+            return self._render_request(held, choice, variables, continues, tools, sticky_key, draw)
+        bundle, renderer, fresh = held.local
         if tools is not None:
             renderer = with_tools(renderer, tools, bundle.team_key)
             fresh = fresh_fields(renderer.compiled.spec)
         previous = None if continues is None else read_continues(bundle.team_key, bundle.template, continues)
-        rendered = bundle.ready(
-            renderer, variables if type(variables) is dict else _as_dict(variables), previous
-        )
-        answer = bundle.describe(rendered, previous)
+        rendered = bundle.ready(renderer, variables, previous)
+        answer = bundle.describe(rendered, previous, draw)
         if fresh is not None:
             unshare(answer["request"], fresh)
         held.used_at = now = time.time()
         self._reports.count_render(bundle.template, bundle.version, now)
         prompt = Prompt.of(answer, renderer.model, rendered.conversation, rendered)
         if self._is_instrumented:
-            self._interceptor.index.add(choice, held, rendered.prefix_text)
+            self._interceptor.index.add(
+                choice, held, rendered.prefix_text, previous.draw if previous else draw
+            )
         else:  # Nothing of it is kept unless it turns out to be meant for a framework.
-            prompt._remember = lambda: self._interceptor.index.add(choice, held, rendered.prefix_text)
+            prompt._remember = lambda: self._interceptor.index.add(choice, held, rendered.prefix_text, draw)
             self._earlier_prompts.append(weakref.ref(prompt))
         return prompt
 
     def _render_request(
-        self, held: Held, choice: Choice, variables: Variables, continues: str | None, tools: Tools
+        self,
+        held: Held,
+        choice: Choice,
+        variables: Json,
+        continues: str | None,
+        tools: Tools,
+        sticky_key: StickyKey | None,
+        draw: int | None,
     ) -> httpx2.Request:
         name, label, version, model = choice
         held.used_at = time.time()
         body = present(
-            variables=_as_dict(variables),
+            variables=variables,
             label=label,
             version=version,
             model=model,
             continues=continues,
             tools=tools,
+            sticky_key=sticky_key,
+            draw=draw,
             plain=True,
         )
         return self._server.request("POST", route("templates", name, "render"), body)
 
-    def _warm_request(self, held: Held, variables: Variables, options: WarmOptions) -> httpx2.Request:
-        path = route("templates", held.head.template, "versions", held.head.version, "warm")
-        chosen = options | {"label": held.head.label, "version": None}
-        body = present(variables=_as_dict(variables) or None, **chosen)
-        return self._server.request("POST", path, body, timeout_s=PROVIDER_TIMEOUT_S)
+    def _warm_requests(self, held: Held, variables: Variables, options: WarmOptions) -> list[httpx2.Request]:
+        """One for each side of a canary that these values may be rendered on, the stable side's last."""
+        values, sides, sticky_key = _as_dict(variables), held.sides[::-1], _key_in(options)
+        if held.canary and sticky_key:
+            split, canary = held.canary
+            sides = [canary if split.draw(sticky_key, values) < split.canary_draws else held]
+        chosen = options | {"label": held.head.label, "version": None, "sticky_key": None}
+        body = present(variables=values or None, **chosen)
+        paths = (
+            route("templates", held.head.template, "versions", side.head.version, "warm") for side in sides
+        )
+        return [self._server.request("POST", path, body, timeout_s=PROVIDER_TIMEOUT_S) for path in paths]
 
     def _run_request(
         self, name: str, variables: Variables, stream: bool, options: RunOptions
     ) -> httpx2.Request:
-        chosen = options | {"continues": _render_id(options.get("continues"))}
+        chosen = options | {"continues": _render_id(options.get("continues")), "sticky_key": _key_in(options)}
         body = present(variables=_as_dict(variables), stream=stream, **chosen)
         return self._server.request(
             "POST", route("templates", name, "run"), body, timeout_s=PROVIDER_TIMEOUT_S
@@ -271,23 +302,26 @@ class Client(_Shared):
         model: str | None = None,
         continues: Prompt | str | None = None,
         tools: Tools = None,
+        sticky_key: StickyKey | None = None,
     ) -> Prompt:
         """The provider's request. Only the first call for a label or version waits for the server.
 
         `continues` is the previous turn's prompt or render id, whose version and model this one keeps.
         `tools` are this call's functions: names of the version's, and definitions of your own.
+        `sticky_key`, such as a user's id, keeps its renders on one side of a canary.
         """
         choice, continues = _choice(name, label, version, model), _render_id(continues)
         held = (continues is None and self._bundles.held.get(choice)) or self._held(choice, continues)
-        if held.local:
-            return self._prompt(choice, held, held.local, variables, continues, tools)
-        answer = self._api.send(self._render_request(held, choice, variables, continues, tools))
-        return Prompt.from_server(self._server.data(answer))
+        made = self._prompt(choice, held, variables, continues, tools, sticky_key)
+        return (
+            made if isinstance(made, Prompt) else Prompt.from_server(self._server.data(self._api.send(made)))
+        )
 
     def warm(self, name: str, variables: Variables = None, **options: Unpack[WarmOptions]) -> Json:
         """Have the server cache the prefix, as far as these slow `variables` reach."""
         held = self._held(_choice(name, options.get("label"), options.get("version"), None))
-        return self._server.data(self._api.send(self._warm_request(held, variables, options)))
+        requests = self._warm_requests(held, variables, options)
+        return [self._server.data(self._api.send(each)) for each in requests][-1]
 
     @overload
     def run(
@@ -341,17 +375,19 @@ class AsyncClient(_Shared):
         model: str | None = None,
         continues: Prompt | str | None = None,
         tools: Tools = None,
+        sticky_key: StickyKey | None = None,
     ) -> Prompt:
         choice, continues = _choice(name, label, version, model), _render_id(continues)
         held = await self._held(choice, continues)
-        if held.local:
-            return self._prompt(choice, held, held.local, variables, continues, tools)
-        answer = await self._async_api.send(self._render_request(held, choice, variables, continues, tools))
-        return Prompt.from_server(self._server.data(answer))
+        made = self._prompt(choice, held, variables, continues, tools, sticky_key)
+        if isinstance(made, Prompt):
+            return made
+        return Prompt.from_server(self._server.data(await self._async_api.send(made)))
 
     async def warm(self, name: str, variables: Variables = None, **options: Unpack[WarmOptions]) -> Json:
         held = await self._held(_choice(name, options.get("label"), options.get("version"), None))
-        return self._server.data(await self._async_api.send(self._warm_request(held, variables, options)))
+        requests = self._warm_requests(held, variables, options)
+        return [self._server.data(await self._async_api.send(each)) for each in requests][-1]
 
     @overload
     async def run(
@@ -404,6 +440,11 @@ def _render_id(render: object) -> str | None:
     if not isinstance(render, str | None):
         raise RenderError("invalid", "`continues` must be a prompt or its `render_id`.", attr="continues")
     return render
+
+
+def _key_in(options: _Options) -> str | None:
+    sticky_key = options.get("sticky_key")
+    return None if sticky_key is None else key_text(sticky_key)
 
 
 def _as_dict(variables: Variables) -> Json:

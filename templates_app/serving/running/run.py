@@ -22,7 +22,7 @@ from templates_app.connections.models import Connection
 from templates_app.connections.provider import ProviderError, StreamEvent
 from templates_app.errors import Conflict
 from templates_app.library.targets import connection_for
-from templates_app.serving.conversations import find_continued, target_continued
+from templates_app.serving.choosing import choose, target_continued
 from templates_app.serving.models import OpenRun
 from templates_app.serving.releases import Served
 from templates_app.serving.running import capacity, journal
@@ -53,13 +53,17 @@ def run(
     connection: str | None = None,
     continues: str | None = None,
     tools: list[str | Json] | None = None,
+    sticky_key: str | int | None = None,
+    draw: int | None = None,
 ) -> "Run":
     """Rendered and ready to send. `connection` is a name, in place of the label's."""
     actor.require(Permission.RUN)
     refuse_if_database_hangs(actor.team.pk)
-    served, previous = find_continued(actor, name, label, version, model, continues)
+    served, previous, draw = choose(
+        actor, name, variables, label, version, model, continues, sticky_key, draw
+    )
     chosen = connection_for(target_continued(served, previous), connection, served.model_name)
-    return Run(served, chosen, variables, previous, tools=tools)
+    return Run(served, chosen, variables, previous, tools=tools, draw=draw)
 
 
 class Run:
@@ -76,6 +80,7 @@ class Run:
         previous: RenderFacts | None = None,
         purpose: Purpose = Purpose.LIVE,
         tools: list[str | Json] | None = None,
+        draw: int | None = None,
     ) -> None:
         if not connection.allow_run:
             detail = f"`run` is off for the connection `{connection}`. An admin can allow it there."
@@ -89,7 +94,7 @@ class Run:
             raise Conflict("no_user_message", detail)
         rendered = served.release.rendered(renderer, variables, previous)
         self.request = RenderedRequest(served.version, renderer, rendered, connection)
-        self.facts = served.release.describe(rendered, previous)
+        self.facts = served.release.describe(rendered, previous, draw)
         del self.facts["path"], self.facts["request"]
         # A report with a render id counts as a request, which only a live call is.
         self._render_id = self.facts["render_id"] if purpose == Purpose.LIVE else None

@@ -81,6 +81,8 @@ class Call:
     conversation: Conversation | None = None
     marking: Marking | None = None
     """For a request that a framework built."""
+    draw: int | None = None
+    """What chose its side of a canary."""
     pause_s: int | None = None
     """Since the conversation's previous render."""
     purpose: Purpose = Purpose.LIVE
@@ -94,7 +96,7 @@ def read_event(team_key: bytes, event: object, received_ms: int) -> Call:
     """Raises `UsageError`."""
     report = _validated(event)
     if report.render_id:
-        at_ms, template, version, label, model, breakpoints, conversation, marking = read_render_id(
+        at_ms, template, version, label, model, breakpoints, conversation, marking, draw = read_render_id(
             team_key, report.render_id
         )
         origin = Origin(template, version, model, label or "")
@@ -106,7 +108,7 @@ def read_event(team_key: bytes, event: object, received_ms: int) -> Call:
     call = read_answer(origin, report.usage, to_ms(report.at) if report.at else at_ms, breakpoints)
     if report.render_id:
         call.render_id, call.rendered_ms, call.conversation = report.render_id, at_ms, conversation
-        call.marking = marking
+        call.marking, call.draw = marking, draw
         # No lifetime would have let a call read a history that has changed.
         if conversation and conversation.changed in (None, Part.NEW_TURNS):
             call.pause_s = conversation.pause_s

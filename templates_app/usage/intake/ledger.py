@@ -30,6 +30,7 @@ _COLUMNS = (
     "key",
     "number",
     "pause_s",
+    "draw",
     "details",
 )
 
@@ -135,7 +136,7 @@ def _write(team: Team, calls: Mapping[bytes, Call], series: Mapping[Origin, Seri
             own.id, call.at_ms, int(call.purpose), int(outcome), usage.input_tokens, usage.cache_read_tokens,
             usage.cache_write_tokens, usage.output_tokens, call.latency_ms, *price,
             *setups.pack(call.served_model, call.tier, call.breakpoints, call.purpose is Purpose.LIVE),
-            key, own.stored % 2**31, call.pause_s, details_of(usage),
+            key, own.stored % 2**31, call.pause_s, call.draw, details_of(usage),
         ))  # fmt: skip
 
     bulk.insert(Event, _COLUMNS, rows)

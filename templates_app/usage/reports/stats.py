@@ -90,6 +90,11 @@ class TemplateStats:
     def empty_row(self, key: Key) -> UsageRow:
         return UsageRow(key, [], self._lineage, 0)
 
+    def row_of(self, number: int, label: str) -> UsageRow:
+        """One version's calls under one label."""
+        own = [each for each in self._groups if (each.series.number, each.series.label) == (number, label)]
+        return UsageRow(number, own, self._lineage, None)
+
     def rows(self, group_by: str = "version") -> list[UsageRow]:
         """Only those with calls, warming or renders in the period, in the order of their keys."""
         key_of = _key_function(group_by)

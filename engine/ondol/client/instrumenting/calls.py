@@ -29,6 +29,7 @@ from ondol.dialects.messages.base import MessageFormat
 from ondol.dialects.usage import dig
 from ondol.errors import OndolError
 from ondol.jsontext import Json, loads
+from ondol.rendering.marking import model_name_of
 from ondol.rendering.marking.borders import NEARBY_MESSAGES
 
 REFUSALS = (400, 422)
@@ -72,7 +73,7 @@ class Call:
         self, interceptor: Interceptor, client: object, entry: Entry, body: Json, host: str, path: str
     ) -> None:
         self._interceptor, self._client, self._entry = interceptor, client, entry
-        self._body, self._path, self._address = body, path, host + path
+        self._body, self._path, self._address, self._draw = body, path, host + path, entry.draw
         self.content: bytes | None = None
         """What to send in place of the original body, if anything."""
         self._attempt, self._hides_usage = Attempt.MARKED, False
@@ -203,12 +204,12 @@ class Call:
 
     def _mark(self, body: Json, may_alter: bool) -> Json | None:
         source = self._entry.source
-        fresh = self._interceptor.bundles.held.get(source.choice)
-        if fresh and fresh.local and fresh.head.version == source.held.head.version:
+        held = self._interceptor.bundles.held.get(source.choice)
+        if (fresh := held and held.side_with(source.held.head.version)) and fresh.local:
             source.held, fresh.used_at = fresh, time.time()  # It has the planner's latest lifetimes.
         assert source.held.local
         bundle, renderer, _ = source.held.local
-        answer = bundle.mark(renderer, self._entry.text, body, self._path, alter=may_alter)
+        answer = bundle.mark(renderer, self._entry.text, body, self._path, alter=may_alter, draw=self._draw)
         if answer:
             self._render_id, self._model = answer["render_id"], answer["model"]
             self._at, self._began_s = datetime.now(UTC), time.perf_counter()
@@ -247,8 +248,30 @@ def intercept(
     if not matches:
         return None
     match, interceptor = max(matches, key=lambda pair: pair[0].rank)
-    call = Call(interceptor, interceptors[interceptor], match.entry, body, host, path)
+    call = Call(
+        interceptor,
+        interceptors[interceptor],
+        _for_model(interceptor, match.entry, body, path),
+        body,
+        host,
+        path,
+    )
     return call if call.prepare(not _is_signed(headers()), may_hide) else None
+
+
+def _for_model(interceptor: Interceptor, entry: Entry, body: Json, path: str) -> Entry:
+    """Where a canary changes the model and not the text, only the call's model tells the sides apart."""
+
+    def fits(each: Entry) -> bool:
+        assert each.source.held.local
+        model = each.source.held.local.bundle.model
+        return model_name_of(body, path, model) == model.name
+
+    held = interceptor.bundles.held.get(entry.source.choice)
+    if not (held and held.canary) or fits(entry):
+        return entry
+    sides = (each for each in entry.twins() if held.side_with(each.source.held.head.version))
+    return next(filter(fits, sides), entry)
 
 
 def warn(error: Exception) -> None:

@@ -45,6 +45,7 @@ if hasattr(os, "register_at_fork"):
 _serials = count(1)
 # Settles which version a call belongs to when two have the same text.
 _last_rendered: ContextVar[int] = ContextVar("last_rendered", default=0)
+_last_draw: ContextVar[int | None] = ContextVar("last_draw", default=None)
 _stripped = lru_cache(maxsize=64)(str.strip)
 
 
@@ -68,6 +69,18 @@ class Entry:
     serial: int = field(default_factory=_serials.__next__)
     rendered: int = 0
     """Higher for a later render."""
+    latest_draw: int | None = None
+
+    @property
+    def draw(self) -> int | None:
+        """What chose its side of a canary. Users share a text, so this context's render goes first."""
+        return _last_draw.get() if _last_rendered.get() == self.serial else self.latest_draw
+
+    def twins(self) -> list["Entry"]:
+        """The entries that have the same text, and were asked for in the same way."""
+        with _lock:
+            same = self.path[-1].ending.values()
+            return [each for each in same if each.source.choice == self.source.choice]
 
 
 class Match(NamedTuple):
@@ -121,7 +134,7 @@ class RenderIndex:
         self._openings: Counter[str] = Counter()
         self._needles: tuple[bytes, ...] | None = ()
 
-    def add(self, choice: Choice, held: Held, text: PrefixText) -> None:
+    def add(self, choice: Choice, held: Held, text: PrefixText, draw: int | None = None) -> None:
         if not (text and held.local):
             return
         bundle = held.local.bundle
@@ -135,13 +148,14 @@ class RenderIndex:
                 entry.pool.entries.move_to_end(entry)
             else:
                 entry = self._insert(source, text)
-            entry.rendered = next(_serials)
+            entry.rendered, entry.latest_draw = next(_serials), draw
             for entries in (*(node.passing for node in entry.path), entry.path[-1].ending):
                 entries.pop(entry.serial, None)
                 entries[entry.serial] = entry
             while entry.pool.weight_bytes > POOL_BYTES and len(entry.pool.entries) > 1:
                 self._remove(next(iter(entry.pool.entries)))
         _last_rendered.set(entry.serial)
+        _last_draw.set(draw)
 
     def may_be_in(self, body: bytes) -> bool:
         """Spares most bodies that hold no render from being parsed."""

@@ -1,0 +1,171 @@
+"""Which side of a canary a render takes. The server and the clients each work it out, and agree.
+
+A render gets a *draw* from 0 to 9999, and a 25% canary takes the draws below 2500. So a larger share only
+adds to those who are on the canary. The draw is a hash of the first of these that the render has:
+
+1. Its `sticky_key`.
+2. What stays the same through its conversation: the `session` variables, an agent's task, a chat's first
+   question.
+
+With neither, it is random. A render that `continues` another needs none: it keeps that one's version.
+
+The first question is a variable on the first turn. From then on it is in the history, inside the template's
+own words, which may differ between the sides. `<q>{{ question }}</q>` gives `<q>Hello</q>`, so whatever
+stands before `<q>` or after `</q>` is cut away, and `Hello` is hashed on every turn.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import dropwhile, takewhile
+from typing import Any
+from uuid import UUID
+from zlib import crc32
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ondol.compiler import Hole
+from ondol.errors import RenderError
+from ondol.jsontext import from_sdk, is_json_data
+from ondol.render_id import random_fraction
+from ondol.rendering import Renderer
+from ondol.rendering.outline import Segment
+from ondol.sandbox.printing import to_text
+from ondol.spec import Placeholder
+from ondol.tiers import Tier
+
+DRAWS = 10_000
+# A CRC of keys that count up has patterns. Multiplying by 2**32 over the golden ratio breaks them up.
+_MIXER = 2654435761
+
+StickyKey = str | int | UUID
+Surroundings = list[tuple[str, str]]
+"""The template's words before and after a variable, once for each side that has any."""
+
+
+class Split(BaseModel):
+    """How a label's renders are shared between its stable version and its canary."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    canary_draws: int = Field(description="A render whose draw is below this takes the canary.")
+    seed: int
+    lasting: list[str] = Field(description="The variables that stay the same through a conversation.")
+    history: str | None = Field(description="The placeholder whose first user turn is the first question.")
+    question: dict[str, Surroundings] = Field(description="The variables that make up a question.")
+
+    @classmethod
+    def between(cls, stable: Renderer, canary: Renderer, percent: float, name: str) -> "Split":
+        """Canaries with different `name`s fall to different users."""
+        inputs = stable.compiled.inputs
+        lasting = [variable for variable, each in inputs.items() if each.tier == Tier.SESSION]
+        history, question = None, {}
+        if talking := next((side for side in (stable, canary) if side.has_history), None):
+            asking = [_surroundings(_asking(side)) for side in (stable, canary)]
+            question = {
+                variable: sorted({side[variable] for side in asking}, key=_longest_first)
+                for variable in sorted(asking[0].keys() & asking[1].keys())
+            }
+            before = _surroundings(list(takewhile(lambda each: not each.is_history, talking.outline)))
+            task = [variable for variable in before if variable not in lasting]
+            if task and not _holes(_after_history(talking)):
+                lasting, question = lasting + task, {}
+            else:
+                history = _history_of(talking)
+        return cls(
+            canary_draws=round(percent * DRAWS / 100),
+            seed=crc32(name.encode()),
+            lasting=sorted(lasting),
+            history=history,
+            question=question,
+        )
+
+    def draw(self, sticky_key: str | None, variables: Mapping[str, Any]) -> int:
+        key = sticky_key or ((self.lasting or self.history) and self._conversation_key(variables))
+        if not key:
+            return int(random_fraction() * DRAWS)
+        return (crc32(key.encode(errors="replace"), self.seed) * _MIXER & 0xFFFFFFFF) * DRAWS >> 32
+
+    def _conversation_key(self, variables: Mapping[str, Any]) -> str:
+        parts = [_text(variables.get(name)) for name in self.lasting]
+        if self.history:
+            asked = _first_question(variables.get(self.history))
+            pieces = {
+                _cut(_text(variables.get(name)) if asked is None else asked, surroundings)
+                for name, surroundings in self.question.items()
+            }
+            parts += sorted(pieces) if pieces else [asked or ""]
+        return "".join(parts)
+
+
+def key_text(sticky_key: object) -> str:
+    """Checked even where no canary runs, so that starting one breaks no caller."""
+    if type(sticky_key) is bool or not isinstance(sticky_key, StickyKey):
+        detail = "`sticky_key` must be a string or an integer, such as a user's id."
+        raise RenderError("invalid", detail, attr="sticky_key")
+    return str(sticky_key)
+
+
+def _history_of(side: Renderer) -> str | None:
+    histories = (each.message for each in side.outline if each.is_history)
+    return next((each.placeholder for each in histories if isinstance(each, Placeholder)), None)
+
+
+def _after_history(side: Renderer) -> list[Segment]:
+    """What stands between the first history and the next, or the end."""
+    rest = list(dropwhile(lambda each: not each.is_history, side.outline))[1:]
+    return list(takewhile(lambda each: not each.is_history, rest))
+
+
+def _asking(side: Renderer) -> list[Segment]:
+    """The pieces of the user turn that a render adds to the history."""
+    spoken = [
+        each for each in (_after_history(side) if side.has_history else side.outline) if each.role == "user"
+    ]
+    return [each for each in spoken if each.index == spoken[0].index]
+
+
+def _holes(segments: list[Segment]) -> list[Hole]:
+    return [part for each in segments for part in each.parts if isinstance(part, Hole)]
+
+
+def _surroundings(segments: list[Segment]) -> dict[str, tuple[str, str]]:
+    """Of each variable in the user's turns that changes with the request or the session."""
+    parts = ["", *(part for each in segments if each.role == "user" for part in each.parts), ""]
+    found: dict[str, tuple[str, str]] = {}
+    for before, part, after in zip(parts, parts[1:], parts[2:], strict=False):
+        if isinstance(part, Hole) and part.tier >= Tier.SESSION:
+            words = (before if isinstance(before, str) else "", after if isinstance(after, str) else "")
+            found.setdefault(part.variable, words)
+    return found
+
+
+def _longest_first(words: tuple[str, str]) -> tuple[int, tuple[str, str]]:
+    return -len("".join(words)), words
+
+
+def _cut(text: str, surroundings: Surroundings) -> str:
+    for before, after in surroundings:
+        if before:
+            text = text.rpartition(before)[2]
+        if after:
+            text = text.partition(after)[0]
+    return text.strip()
+
+
+def _first_question(history: object) -> str | None:
+    """The text of its first user turn, in any dialect. The render refuses a malformed history."""
+    with suppress(TypeError, AttributeError):
+        for given in history if isinstance(history, list | tuple) else ():
+            message = given if isinstance(given, dict) else from_sdk(given)
+            if message.get("role") == "user":
+                content = message.get("content") or message.get("parts") or ""
+                if isinstance(content, str):
+                    return content
+                blocks = (block if isinstance(block, dict) else from_sdk(block) for block in content)
+                return "".join([block.get("text") or "" for block in blocks])
+    return None
+
+
+def _text(value: object) -> str:
+    """A file, or any other object of Python's, counts for nothing."""
+    return value if type(value) is str else to_text(value) if is_json_data(value) else ""
