@@ -1,0 +1,157 @@
+"""Lines up many texts, by what they have in common.
+
+An *anchor* is a piece that stands exactly once in every text. Values seldom do that by chance, even common
+words in them. So all texts can be cut at their anchors, and the pieces between compared among themselves.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from itertools import accumulate, pairwise
+
+from rapidfuzz.distance import LCSseq, Postfix, Prefix
+
+from ondol.audit.recovery.pattern import Column
+
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
+DATE = (
+    r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
+    rf"(?:\d{{4}}-\d\d-\d\d|{_MONTH} {_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}})(?:(?:T|,? (?:at )?){_TIME})?"
+)
+# Scripts with no spaces, or with particles joined to the value, are compared by the character.
+_LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
+_WORD = re.compile(rf"{DATE}|{_TIME}|{_LETTER}++(?:[-./@']{_LETTER}++)*+|\s|\S")
+"""A hole never starts or ends inside one, so that a clock or an id stays a whole value."""
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_PAST_A_WORD = 80
+_NO_DIGITS = str.maketrans("123456789", "000000000")
+
+Keyed = tuple[list[str], list[str]]
+"""A text in pieces, and for each piece the key by which it is compared. An empty key is no anchor."""
+
+
+def without_numbers(text: str) -> str:
+    """So that the first of several numbered items does not pass for an anchor."""
+    return text.translate(_NO_DIGITS)
+
+
+def lines_of(text: str) -> list[str]:
+    return _LINE.findall(text)
+
+
+def by_line(text: str) -> Keyed:
+    return lines_of(text), [line.rstrip() for line in lines_of(without_numbers(text))]
+
+
+def by_word(text: str) -> Keyed:
+    words = _WORD.findall(text)
+    return words, [word if word != " " and not word.isdigit() else "" for word in words]
+
+
+def by_phrase(text: str) -> Keyed:
+    """Each word with the two that follow it."""
+    words = _WORD.findall(text)
+    keys = zip(words, words[1:], words[2:], words[3:], words[4:], strict=False)
+    return words, [without_numbers("".join(key)) if key[0].isalpha() else "" for key in keys]
+
+
+def by_nth_word(text: str) -> Keyed:
+    """For punctuation that every text has equally often, as in `a | b | c`."""
+    words = _WORD.findall(text)
+    counts, seen = Counter(words), Counter[str]()
+    keys = []
+    for word in words:
+        seen[word] += 1
+        keys.append("" if word == " " or word.isalnum() else f"{word}{seen[word]}/{counts[word]}")
+    return words, keys
+
+
+def cut_at_anchors(column: Column, keyed: Callable[[str], Keyed]) -> list[Column]:
+    """One column for each anchor and each stretch between, without those that are empty throughout."""
+    places: dict[str, tuple[dict[str, int], list[str]]] = {}
+    anchors: list[str] = []
+    for text in sorted(set(column.values()), key=lambda each: (len(each), each)):
+        pieces, keys = keyed(text)
+        counts = Counter(keys)
+        anchors = [key for key in anchors or keys if key and counts[key] == 1]
+        if not anchors:
+            return [column]
+        places[text] = dict(zip(keys, range(len(keys)), strict=True)), pieces
+    anchors = _in_one_order(anchors, [index for index, _ in places.values()])
+    # Anchors that follow one another in every text need no cut between them.
+    rows = [[index[key] for key in anchors] for index, _ in places.values()]
+    joined = {
+        nth for nth in range(1, len(anchors)) if all(row[nth] == row[nth - 1] + 1 for row in rows)
+    } & _alike(rows, [pieces for _, pieces in places.values()])
+    cuts = {}
+    for (text, (_, pieces)), row in zip(places.items(), rows, strict=True):
+        starts = list(accumulate(map(len, pieces), initial=0))
+        cuts[text] = sorted(
+            [starts[at] for nth, at in enumerate(row) if nth not in joined]
+            + [starts[at + 1] for nth, at in enumerate(row) if nth + 1 not in joined]
+        )
+    return [each for each in cut(column, cuts) if any(each.values())]
+
+
+def _alike(rows: list[list[int]], pieces: list[list[str]]) -> set[int]:
+    """The anchors that are the same in every text, as is the one before."""
+    texts = ([each[at] for at in row] for row, each in zip(rows, pieces, strict=True))
+    same = {nth for nth, seen in enumerate(zip(*texts, strict=True)) if len(set(seen)) == 1}
+    return {nth for nth in same if nth - 1 in same}
+
+
+def _in_one_order(candidates: list[str], indexes: Iterable[dict[str, int]]) -> list[str]:
+    """One that stays only among others that moved is left out too: it is part of something shuffled."""
+    kept = candidates
+    for index in indexes:
+        order = sorted(kept, key=index.__getitem__)
+        if order != kept:
+            blocks = LCSseq.editops(kept, order).as_matching_blocks()
+            kept = [key for block in blocks for key in kept[block.a : block.a + block.size]]
+    stays = [False, *map(set(kept).__contains__, candidates), False]
+    alone = len(kept) < len(candidates)
+    return [
+        key
+        for at, key in enumerate(candidates, 1)
+        if stays[at] and (stays[at - 1] or stays[at + 1] or not alone)
+    ]
+
+
+def cut(column: Column, cuts: dict[str, list[int]]) -> list[Column]:
+    """`cuts` has equally many offsets for each text."""
+    rows = {text: [text[a:b] for a, b in pairwise([0, *at, len(text)])] for text, at in cuts.items()}
+    pieces = zip(*(rows[text] for text in column.values()), strict=True)
+    return [dict(zip(column, each, strict=True)) for each in pieces]
+
+
+def common_start(texts: Collection[str]) -> str:
+    first = min(texts)
+    length = Prefix.similarity(first, max(texts))
+    while (inside := _word_around(texts, length, 1)) is not None:
+        length = inside[0]
+    return first[:length]
+
+
+def common_end(texts: Collection[str]) -> str:
+    first = min(texts)
+    length = min(Postfix.similarity(first, text) for text in texts)
+    while (inside := _word_around(texts, length, -1)) is not None:
+        length = inside[1]
+    return first[len(first) - length :]
+
+
+def _word_around(texts: Collection[str], length: int, side: int) -> tuple[int, int] | None:
+    """If `length` characters from one side end inside a word, how far that word is from each side."""
+    for text in texts if length else ():
+        at = length if side > 0 else len(text) - length
+        if "\n" in text[at - 1 : at + 1]:
+            continue
+        start = max(text.rfind("\n", 0, at), at - _PAST_A_WORD, 0)
+        for word in _WORD.finditer(text, start, at + _PAST_A_WORD):
+            if word.end() > at:
+                if word.start() < at:
+                    return word.start(), len(text) - word.end()
+                break
+    return None

@@ -1,0 +1,89 @@
+"""What is recovered of one message: fixed text with holes, branches and loops. It is written out as Jinja."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from ondol.attachments import Kind
+from ondol.importers.translate import literal
+
+ENOUGH = 5
+"""Text that fewer conversations share may be a value that they have in common, so it is never fixed."""
+
+Column = dict[Hashable, str]
+"""What each sample has at one place. Inside a loop, each item is a sample."""
+
+
+@dataclass(eq=False)
+class Hole:
+    column: Column
+    file: Kind | None = None
+    name: str = ""
+
+
+@dataclass(eq=False)
+class Counter:
+    """The number of a loop's item."""
+
+    first: int
+
+
+@dataclass(eq=False)
+class Branch:
+    then: "Pattern"
+    otherwise: "Pattern"
+    column: Column
+    """Where it is taken, the text of `then`."""
+    skipped: frozenset[Hashable]
+    name: str = ""
+    has_flag: bool = True
+    """Otherwise `name` is that of a hole or a loop inside, and the branch is taken if that is not empty."""
+
+
+@dataclass(eq=False)
+class Loop:
+    body: "Pattern"
+    separator: str = ""
+    name: str = ""
+    item: str = field(default="item", init=False)
+
+    @property
+    def has_plain_items(self) -> bool:
+        """Whether an item is one value, and not an object."""
+        inside = [part for part in self.body if not isinstance(part, str | Counter)]
+        return len(inside) == 1 and isinstance(inside[0], Hole)
+
+
+Part = str | Hole | Counter | Branch | Loop
+Pattern = list[Part]
+
+
+def parts_of(pattern: Pattern, *, in_loops: bool = True) -> Iterator[Part]:
+    for part in pattern:
+        yield part
+        if isinstance(part, Branch):
+            yield from parts_of(part.then + part.otherwise, in_loops=in_loops)
+        elif isinstance(part, Loop) and in_loops:
+            yield from parts_of(part.body)
+
+
+def fixed_text(pattern: Pattern) -> str:
+    return "".join(part for part in parts_of(pattern) if isinstance(part, str))
+
+
+def to_jinja(pattern: Pattern, loop: Loop | None = None) -> str:
+    return "".join(_jinja(part, loop) for part in pattern)
+
+
+def _jinja(part: Part, loop: Loop | None) -> str:
+    if isinstance(part, str):
+        return literal(part).replace("\r", r"{{ '\r' }}")  # Jinja would read it as a plain new line.
+    if isinstance(part, Counter):
+        return "{{ loop.index }}" if part.first else "{{ loop.index0 }}"
+    value = part.name if loop is None else loop.item if loop.has_plain_items else f"{loop.item}.{part.name}"
+    if isinstance(part, Hole):
+        return f"{{{{ {value} | {part.file} }}}}" if part.file else f"{{{{ {value} }}}}"
+    if isinstance(part, Branch):
+        otherwise = f"{{% else %}}{to_jinja(part.otherwise, loop)}" if part.otherwise else ""
+        return f"{{% if {value} %}}{to_jinja(part.then, loop)}{otherwise}{{% endif %}}"
+    between = part.separator and f"{{% if not loop.last %}}{_jinja(part.separator, None)}{{% endif %}}"
+    return f"{{% for {part.item} in {value} %}}{to_jinja(part.body, part)}{between}{{% endfor %}}"

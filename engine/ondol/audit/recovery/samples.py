@@ -1,0 +1,56 @@
+"""A request that the first pass keeps, and which of those are steps of one conversation."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import orjson
+
+from ondol.audit.logged import LoggedMessage, LoggedRequest
+
+MOST_MESSAGES = 100
+"""Of a template's own, on each side of its history."""
+_BYTES_PER_JSON_BYTE = 5
+
+
+class Sample(NamedTuple):
+    request: LoggedRequest
+    size: int
+    """Roughly, its bytes in memory."""
+    conversation: int = 0
+
+    @classmethod
+    def of(cls, request: LoggedRequest) -> "Sample":
+        """Without what no template could have written."""
+        messages = [
+            LoggedMessage(each.role, "" if each.role == "tool" else each.text, {})
+            for each in request.messages
+        ]
+        size = sum(sys.getsizeof(each.text) + 200 for each in messages)
+        size += _BYTES_PER_JSON_BYTE * len(orjson.dumps([request.tools, request.settings]))
+        return cls(LoggedRequest(request.model, messages, request.tools, request.settings), size)
+
+
+def with_conversations(samples: Iterable[Sample]) -> list[Sample]:
+    """Thirty steps of one agent all hold its task, but that is no sign of fixed text.
+
+    Steps begin with the same user message, and no two have the same length. So the second request with one
+    first message and one length belongs to a second conversation, unless it is a repeat.
+    """
+    numbered = []
+    lengths = Counter[tuple[str, int]]()
+    conversations: dict[int, int] = {}
+    for sample in samples:
+        messages = sample.request.messages
+        whole = hash(tuple(message.text for message in messages))
+        if whole not in conversations:
+            opening = next((message.text for message in messages if message.role == "user"), "")
+            lengths[opening, len(messages)] += 1
+            conversations[whole] = hash((opening, lengths[opening, len(messages)]))
+        numbered.append(sample._replace(conversation=conversations[whole]))
+    return numbered
+
+
+def one_of_each_conversation(samples: Iterable[Sample]) -> list[Sample]:
+    return list({sample.conversation: sample for sample in samples}.values())

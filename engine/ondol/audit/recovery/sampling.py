@@ -1,0 +1,117 @@
+"""The first pass: keeps enough requests of each template, in bounded memory, however long the log is.
+
+An even sample of the whole log would miss a template that few requests use. So requests that belong to no
+known group are all kept, and grouped whenever they become many. From then on, each of those groups keeps
+only an even sample of its own.
+"""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from random import Random
+
+from ondol import limits
+from ondol.audit.logged import LoggedRequest
+from ondol.audit.recovery.features import phrases_of, shingles_of
+from ondol.audit.recovery.grouping import common, group
+from ondol.audit.recovery.index import Index
+from ondol.audit.recovery.samples import Sample, with_conversations
+
+MOST_GROUPS = 2_000
+FEWEST_KEPT, MOST_KEPT = 10, 100
+"""Of a group's requests. Between the two, memory decides."""
+_GROUPED_BYTES = 80 * limits.MB
+_UNGROUPED, _UNGROUPED_BYTES = 2_000, 32 * limits.MB
+
+
+@dataclass(eq=False)
+class Group:
+    samples: list[Sample]
+    core: set[str]
+    """The phrases that all of its samples hold."""
+    seen: int
+
+
+def sample_groups(requests: Iterable[LoggedRequest]) -> list[Group]:
+    sampler = _Sampler()
+    for request in requests:
+        sampler.add(request)
+    sampler.regroup()
+    return sampler.groups
+
+
+class _Sampler:
+    def __init__(self) -> None:
+        self.groups: list[Group] = []
+        self._index = Index[Group]({})
+        self._kept = MOST_KEPT
+        self._ungrouped: list[Sample] = []
+        self._ungrouped_bytes = 0
+        self._chance = 1.0
+        """That an ungrouped request is kept. It falls in a log with little that repeats."""
+        self._random = Random(0)
+
+    def add(self, request: LoggedRequest) -> None:
+        phrases = set(phrases_of(request))
+        for each in self._index.candidates(phrases):
+            if each.core and each.core <= phrases:
+                each.seen += 1
+                if len(each.samples) < self._kept:
+                    each.samples.append(Sample.of(request))
+                elif (at := self._random.randrange(each.seen)) < len(each.samples):
+                    each.samples[at] = Sample.of(request)
+                return
+        if self._random.random() < self._chance:
+            self._ungrouped.append(sample := Sample.of(request))
+            self._ungrouped_bytes += sample.size
+            if self._fullness() >= 1:
+                self.regroup()
+
+    def _fullness(self) -> float:
+        return max(len(self._ungrouped) / _UNGROUPED, self._ungrouped_bytes / _UNGROUPED_BYTES)
+
+    def regroup(self) -> None:
+        samples = with_conversations(
+            [*(one for each in self.groups for one in each.samples), *self._ungrouped]
+        )
+        groups, self._ungrouped = _grouped(samples)
+        groups = sorted(groups, key=lambda each: -each.seen)[:MOST_GROUPS]
+        self._kept = _GROUPED_BYTES // sum((each.samples[0].size for each in groups), 1)
+        self._kept = max(FEWEST_KEPT, min(MOST_KEPT, self._kept))
+        for each in groups:
+            each.samples = self._thinned(each.samples)
+        self.groups, self._index = groups, Index({each: each.core for each in groups})
+        self._ungrouped_bytes = sum(sample.size for sample in self._ungrouped)
+        if self._fullness() > 0.5:
+            self._ungrouped = self._random.sample(self._ungrouped, len(self._ungrouped) // 2)
+            self._ungrouped_bytes = sum(sample.size for sample in self._ungrouped)
+            self._chance /= 2
+
+    def _thinned(self, samples: list[Sample]) -> list[Sample]:
+        """One step of each conversation is kept before a second of any."""
+        if len(samples) <= self._kept:
+            return samples
+        samples = self._random.sample(samples, len(samples))
+        firsts = {sample.conversation: sample for sample in samples}
+        return sorted(samples, key=lambda each: firsts[each.conversation] is not each)[: self._kept]
+
+
+def _grouped(samples: list[Sample]) -> tuple[list[Group], list[Sample]]:
+    """The groups, and the samples that are in none.
+
+    What phrases leave is tried by its words. Last come the steps of too few conversations to recover any
+    text from, since those too can be measured and priced.
+    """
+    groups = []
+    for features_of, by_conversation in ((phrases_of, True), (shingles_of, True), (phrases_of, False)):
+        features = [list(map(sys.intern, features_of(each.request))) for each in samples]
+        conversations = [each.conversation if by_conversation else at for at, each in enumerate(samples)]
+        found = group(features, conversations)
+        for indexes in found:
+            members = [samples[at] for at in indexes]
+            groups.append(
+                Group(members, common([phrases_of(each.request) for each in members]) - {""}, len(members))
+            )
+        taken = {at for indexes in found for at in indexes}
+        samples = [each for at, each in enumerate(samples) if at not in taken]
+    return groups, samples

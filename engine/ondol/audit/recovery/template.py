@@ -1,0 +1,170 @@
+"""One group's template: which of its messages are the template's own, which are history, and its settings."""
+
+import re
+from collections import Counter as Tally
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from ondol.audit.logged import DOCUMENT, IMAGE, LoggedMessage, LoggedRequest
+from ondol.audit.recovery.inference import infer
+from ondol.audit.recovery.matching import Matcher
+from ondol.audit.recovery.naming import HISTORY, name_variables, words_of
+from ondol.audit.recovery.pattern import ENOUGH, Branch, Hole, Loop, Pattern, fixed_text, parts_of, to_jinja
+from ondol.audit.recovery.samples import MOST_MESSAGES, Sample, one_of_each_conversation
+from ondol.importers.translate import name_for
+from ondol.jsontext import Json
+
+_NO_SYSTEM = LoggedMessage("system", "", {})
+_MARKS = re.compile(f"([{IMAGE}{DOCUMENT}])")
+
+
+class _Message(NamedTuple):
+    at: int
+    """Its index in a request. Behind the history, that counts from the end."""
+    role: str
+    pattern: Pattern
+
+
+def _messages_of(request: LoggedRequest) -> list[LoggedMessage]:
+    """A system message that renders blank is not sent, so every request is read as having one."""
+    messages = request.messages
+    return messages if messages and messages[0].role == "system" else [_NO_SYSTEM, *messages]
+
+
+class Recovered:
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        rows = [_messages_of(sample.request) for sample in samples]
+        evidence = [_messages_of(sample.request) for sample in one_of_each_conversation(samples)]
+        self._before, self._after, self._has_history = _layout(rows, evidence)
+        self._own = self._before + self._after
+        name_variables((each.role, each.pattern) for each in self._own)
+        self._matchers = [Matcher(each.pattern) for each in self._own]
+        fixed = "\n".join(fixed_text(each.pattern) for each in self._own)
+        self.fixed_characters = len(fixed)
+        self.name = name_for("-".join(words_of(fixed[:500])[:3]) or "prompt", 40)
+        self.notes: list[str] = []
+        self.spec = self._spec(_usual([sample.request for sample in samples]).spec_fields(self.notes))
+        for part in (part for each in self._own for part in parts_of(each.pattern)):
+            if isinstance(part, Hole | Branch):
+                part.column = {}  # The samples' values.
+
+    def _spec(self, fields: Json) -> Json:
+        before, after = (
+            [{"role": each.role, "content": to_jinja(each.pattern)} for each in side if each.pattern]
+            for side in (self._before, self._after)
+        )
+        variables: Json = {}
+        for each in self._own:
+            _declare(each.pattern, variables, is_optional=False)
+        history = [{"placeholder": HISTORY}] if self._has_history else []
+        spec = {"model": fields["model"], "messages": [*before, *history, *after]}
+        return spec | ({"variables": variables} if variables else {}) | fields
+
+    def values_of(self, request: LoggedRequest) -> Json | None:
+        """Those that render its messages byte for byte, if any do."""
+        messages = _messages_of(request)
+        spare = len(messages) - len(self._own)
+        if spare < 0 or (spare and not self._has_history):
+            return None
+        values: Json = {}
+        for own, matcher in zip(self._own, self._matchers, strict=True):
+            message = messages[own.at]
+            if message.role != own.role or not matcher.read(message, values):
+                return None
+        if self._has_history:
+            first = len(self._before)
+            values[HISTORY] = [message.native for message in messages[first : first + spare]]
+        return values
+
+
+def _layout(
+    rows: list[list[LoggedMessage]], evidence: list[list[LoggedMessage]]
+) -> tuple[list[_Message], list[_Message], bool]:
+    """The messages before the history, those after it, and whether there is one."""
+
+    def own(places: range) -> list[_Message]:
+        found = []
+        for at in places:
+            role, *others = {row[at].role for row in rows}
+            if others or role == "tool":
+                break
+            found.append(
+                _Message(at, role, _with_files(infer(dict(enumerate(row[at].text for row in evidence)))))
+            )
+        return found
+
+    shortest = min(MOST_MESSAGES, *map(len, rows))
+    before = own(range(shortest))
+    if all(len(row) == len(before) for row in rows) and all(
+        _has_text(each) for each in before if each.role == "assistant"
+    ):
+        return before, [], False
+    # In a conversation, the template's messages are those with fixed text, and the user's newest.
+    after: list[_Message] = []
+    for each in own(range(-1, -shortest, -1)):
+        if each.role == "assistant" or (after and not _has_text(each)):
+            break
+        after.insert(0, each)
+    while len(before) > 1 and (
+        not (_has_text(before[-1]) or before[-1].role == "system")
+        or (len(before) + len(after) > shortest and _size(before[-1]) <= _size(after[0]) + 10)
+    ):
+        before.pop()
+    return before, after[max(0, len(before) + len(after) - shortest) :], True
+
+
+def _size(message: _Message) -> int:
+    return len(fixed_text(message.pattern).strip(" \n.?!,"))
+
+
+def _has_text(message: _Message) -> bool:
+    return _size(message) > 0
+
+
+def _with_files(pattern: Pattern) -> Pattern:
+    """A file is always a variable, even one that every request has: it is a logged value."""
+    result: Pattern = []
+    for part in pattern:
+        if isinstance(part, str):
+            kinds = {IMAGE: Hole({}, "image"), DOCUMENT: Hole({}, "document")}
+            result += [
+                Hole({}, kinds[each].file) if each in kinds else each for each in _MARKS.split(part) if each
+            ]
+            continue
+        if isinstance(part, Branch):
+            part.then, part.otherwise = _with_files(part.then), _with_files(part.otherwise)
+        elif isinstance(part, Loop):
+            part.body = _with_files(part.body)
+        result.append(part)
+    return result
+
+
+def _declare(pattern: Pattern, variables: Json, *, is_optional: bool) -> None:
+    """A variable that only some requests print has an empty default."""
+    for part in pattern:
+        if isinstance(part, Hole | Loop):
+            kind, empty = ("string", "") if isinstance(part, Hole) else ("array", list[str]())
+            if part.name not in variables or not is_optional:
+                variables[part.name] = {"type": kind} | ({"default": empty} if is_optional else {})
+        elif isinstance(part, Branch):
+            if part.has_flag:
+                variables[part.name] = {"type": "boolean", "default": False}
+            _declare(part.then + part.otherwise, variables, is_optional=True)
+
+
+def _usual(requests: list[LoggedRequest]) -> LoggedRequest:
+    """A request with the commonest model, and the tools and settings that enough of its requests have."""
+    model = Tally(request.model for request in requests).most_common(1)[0][0]
+    requests = [request for request in requests if request.model == model]
+    tools = Tally(orjson.dumps(tool) for request in requests for tool in request.tools)
+    settings: Json = {}
+    for name, seen in Tally(name for request in requests for name in request.settings).items():
+        if 2 * seen > len(requests):
+            values = Tally(orjson.dumps(each.settings[name]) for each in requests if name in each.settings)
+            settings[name] = orjson.loads(values.most_common(1)[0][0])
+    enough = min(ENOUGH, len(requests))
+    return LoggedRequest(
+        model, [], [orjson.loads(tool) for tool, seen in tools.items() if seen >= enough], settings
+    )
