@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from heapq import nlargest
+from math import inf
 
 from ondol.catalog.model import Model, ttl_seconds
 from ondol.dialects.usage import Usage
 from ondol.economics.policy import ASSUMED_IDLE_TTL, AUTOMATIC
 
 MOST_ENTRIES = 100_000
+OPENAI_OLDEST_S = 86_400
+"""OpenAI keeps no entry for longer, however often it is read."""
 
 Prefix = tuple[int, int, str | None]
 """A key for all its text, its tokens, and the TTL to write it for. With no TTL it is only looked up."""
@@ -19,6 +22,11 @@ class _Stored:
     until: float
     tokens: int
     renewal_s: float
+    at_most_until: float
+
+
+def follows_openai(model: Model) -> bool:
+    return model.dialect.startswith("openai") or model.openai_markers
 
 
 class PrefixCache:
@@ -31,7 +39,10 @@ class PrefixCache:
         self._model, self._kept_s = model, kept_s
         self._min_tokens = model.min_tokens or 1
         self._stored: dict[int, _Stored] = {}
-        self._lifetimes: dict[str, tuple[float, float]] = {}
+        self._seconds = {ttl: ttl_seconds(ttl) for ttl in model.ttls}
+        self._seconds[AUTOMATIC] = ttl_seconds(model.idle_ttl or ASSUMED_IDLE_TTL)
+        self._oldest_s = OPENAI_OLDEST_S if follows_openai(model) else inf
+        self._renewed = {AUTOMATIC, *model.renewed_by_read}
 
     def send(self, at: float, tokens: int, prefixes: Iterable[Prefix]) -> Usage:
         """`prefixes` has the shortest first. The longest that is stored is read, and the rest written."""
@@ -39,29 +50,23 @@ class PrefixCache:
         read, missed = 0, []
         for key, length, ttl in prefixes:
             entry = stored.get(key)
-            if entry and at < entry.until:
+            if entry and entry.until > at < entry.at_most_until:
                 read = entry.tokens
                 entry.until = max(entry.until, at + entry.renewal_s)
             elif ttl and length >= self._min_tokens:
-                lasts_s, renewal_s = self._lifetimes.get(ttl) or self._lifetime(ttl)
-                stored[key] = _Stored(at + max(lasts_s, kept_s), length, max(renewal_s, kept_s))
-                missed.append((length, ttl))
+                missed.append((key, length, ttl, kept_s))
             kept_s = 0
         most = min(most, tokens)
         end = read = min(read, most)
         written: dict[str, int] = {}
-        for length, ttl in missed:
+        for key, length, ttl, kept_s in missed:
+            lasts_s = max(self._seconds[ttl], kept_s)
+            renews = ttl in self._renewed
+            if length > read or renews:  # A TTL that no read restarts is had only by paying for it.
+                stored[key] = _Stored(at + lasts_s, length, lasts_s if renews else 0, at + self._oldest_s)
             if ttl != AUTOMATIC and end < (length := min(length, most)):
                 written[ttl] = written.get(ttl, 0) + length - end
                 end = length
         if len(stored) > MOST_ENTRIES:
             self._stored = dict(nlargest(MOST_ENTRIES // 2, stored.items(), key=lambda item: item[1].until))
         return Usage(tokens, read, end - read, written)
-
-    def _lifetime(self, ttl: str) -> tuple[float, float]:
-        """After a write, and after a read. A read that does not restart a TTL is good for the default one."""
-        model = self._model
-        lasts_s = ttl_seconds((model.idle_ttl or ASSUMED_IDLE_TTL) if ttl == AUTOMATIC else ttl)
-        restarts = ttl == AUTOMATIC or ttl in model.renewed_by_read
-        self._lifetimes[ttl] = lasts_s, lasts_s if restarts else ttl_seconds(model.ttls[0])
-        return self._lifetimes[ttl]

@@ -1,0 +1,128 @@
+"""How often each variable really changes.
+
+A variable is `rarely` if its values come back in other conversations, and `session` if they come back at all.
+One breakpoint serves all the variables of a tier, so it is their values taken together that must come back.
+Four variables with five values each may make 625 prefixes. So the largest variables are taken first, and
+another joins them only if the combinations stay few.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from ondol.audit.pricing.recording import Recorder
+from ondol.audit.pricing.records import RequestRecord
+from ondol.audit.report import Changes, MeasuredVariable
+from ondol.economics.planner import ENOUGH_REQUESTS
+from ondol.rules.declarations import looks_faster_than
+from ondol.tiers import Tier
+
+MOST_RARE_VALUES = 200
+CONVERSATIONS_PER_RARE_VALUE = 3
+REPEATS_OF_A_SESSION = 0.4
+"""The share of requests whose values came before. A breakpoint pays from about 0.22."""
+STEADY_IN_A_SESSION = 0.9
+"""The share of later turns that keep the values."""
+ENOUGH_LATER_TURNS = 5
+
+K = TypeVar("K", bound=Hashable)
+
+
+def conversations_of(records: Sequence[RequestRecord]) -> list[int]:
+    """A number for each record's conversation, in any order of the records.
+
+    The log may name it. If not, a request follows the one whose history its own begins with. A first turn
+    has no history, so it is known by its last message or by a value that no other first turn has.
+    """
+    whole = _unique(
+        (key, at)
+        for at, each in enumerate(records)
+        if each.dialogue
+        for key in {each.dialogue[1], *(end[0] for end in each.dialogue[0][-1:])}
+    )
+    openers = _unique(
+        (digest, at)
+        for at, each in enumerate(records)
+        if each.dialogue and not _replies(each)
+        for digest in {*(each.digests or ())}
+    )
+    named: dict[int, int] = {}
+    numbers = list(range(len(records)))
+    for at in sorted(numbers, key=lambda at: records[at].sizes[-1:]):
+        record = records[at]
+        if record.session is not None:
+            numbers[at] = named.setdefault(record.session, at)
+        elif record.dialogue and _replies(record):
+            ends, _, first = record.dialogue
+            earlier = [whole.get(end[0]) for end in reversed(ends)]
+            earlier += [
+                openers.get(digest) for digest in (*first, *(record.digests or ())) if _replies(record) == 1
+            ]
+            numbers[at] = numbers[next((each for each in earlier if each not in (None, at)), at) or 0]
+    return numbers
+
+
+def _replies(record: RequestRecord) -> int:
+    return sum(end[2] for end in record.dialogue[0]) if record.dialogue else 0
+
+
+def _unique(pairs: Iterable[tuple[K, int]]) -> dict[K, int | None]:
+    """A key that several have, as that of a greeting, tells nothing."""
+    found: dict[K, int | None] = {}
+    for key, at in pairs:
+        found[key] = None if key in found else at
+    return found
+
+
+def measure(recorder: Recorder, records: Sequence[RequestRecord]) -> list[MeasuredVariable]:
+    """`records` are those that the template reproduces."""
+    count, conversations = len(records), conversations_of(records)
+    separate = len(set(conversations))
+    later_turns = count - separate
+    columns = list(zip(*(each.digests or () for each in records), strict=True)) or [
+        () for _ in recorder.names
+    ]
+    sizes = [sum(each.sizes[slot] for each in records) for slot in range(len(columns))]
+
+    def is_steady(values: Sequence[int]) -> bool:
+        switches = len(set(zip(conversations, values, strict=True))) - separate
+        return switches <= later_turns * (1 - STEADY_IN_A_SESSION)
+
+    def is_rare(values: Sequence[int], name: str) -> bool:
+        most = min(MOST_RARE_VALUES, separate / CONVERSATIONS_PER_RARE_VALUE)
+        is_clock = recorder.shakes.kind_of(name) == "clock"
+        return separate >= ENOUGH_REQUESTS and len(set(values)) <= most and not is_clock
+
+    def is_of_session(values: Sequence[int], name: str) -> bool:
+        if later_turns >= ENOUGH_LATER_TURNS:
+            return is_steady(values)
+        is_clock = recorder.shakes.kind_of(name) == "clock"
+        return (
+            count >= ENOUGH_REQUESTS
+            and len(set(values)) <= count * (1 - REPEATS_OF_A_SESSION)
+            and not is_clock
+        )
+
+    found: dict[str, Changes] = {}
+    together = [0] * count
+    tiers: tuple[Changes, ...] = "rarely", "session"
+    for changes, fits in zip(tiers, (is_rare, is_of_session), strict=True):
+        for slot in sorted(range(len(columns)), key=lambda slot: -sizes[slot]):
+            name = recorder.names[slot]
+            if name in found or looks_faster_than(Tier[changes.upper()], recorder.compiled.inputs[name]):
+                continue
+            joined = list(map(hash, zip(together, columns[slot], strict=True)))
+            if fits(joined, name):
+                found[name], together = changes, joined
+
+    seen = f"{count:,} requests" + (f" of {separate:,} conversations" if later_turns else "")
+    seen += ", which is too few to tell" if count < ENOUGH_REQUESTS else ""
+    values = Counter({name: len(set(column)) for name, column in zip(recorder.names, columns, strict=True)})
+    return [
+        MeasuredVariable(
+            name=name,
+            changes=found.get(name, "request"),
+            evidence=f"{values[name]:,} value{'s' * (values[name] != 1)} in {seen}",
+        )
+        for name in recorder.names
+    ]

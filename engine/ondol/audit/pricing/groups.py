@@ -1,0 +1,216 @@
+"""From one template's records to its part of the report."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from ondol.audit.logged import UNKNOWN
+from ondol.audit.pricing.changes import conversations_of, measure
+from ondol.audit.pricing.recording import Recorder
+from ondol.audit.pricing.records import RequestRecord
+from ondol.audit.pricing.replays import ModelReplay, Sums
+from ondol.audit.recovery.template import Recovered
+from ondol.audit.report import Changes, Group, Price
+from ondol.catalog import Catalog, Model
+from ondol.compiler import CompiledSpec, compile_spec
+from ondol.compiler.stages import redeclared
+from ondol.jsontext import Json
+from ondol.rules import Fix, RuleSettings, lint
+from ondol.rules.survey import Survey
+from ondol.spec import Spec
+
+WORTH_A_FIX = 0.01
+"""The share of the cost that a fix must save, unless the spec has an error without it."""
+BATCH_CALLS_PER_HOUR = 3600
+_SMALL_BYTES = 500
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all the groups of an audit are priced under."""
+
+    catalog: Catalog
+    settings: RuleSettings
+    now: float
+    assumed_hours: float
+    """How long the requests with no time are taken to span."""
+
+
+class _Candidate(NamedTuple):
+    compiled: CompiledSpec
+    fix: Fix | None
+
+
+def price_group(
+    template: Recovered,
+    recorder: Recorder,
+    slices: Iterator[list[RequestRecord]],
+    terms: Terms,
+    priced: Callable[[int], None],
+) -> Group:
+    """`priced` is given the number of requests that are done since its last call."""
+    first = next(slices)
+    reproduced = [each for each in first if each.digests is not None]
+    variables = measure(recorder, reproduced)
+    changes = {each.name: each.changes for each in variables}
+    model = terms.catalog.model(recorder.compiled.spec.model)
+    found = Survey(_declared(recorder.compiled, changes), model, terms.settings)
+    is_refused, fix = _lint(found.compiled, model, terms.settings)
+    fixes = [fix, _fix_past_small_values(found, recorder, reproduced, changes)]
+    candidates = [
+        _Candidate(found.compiled, None),
+        *(_Candidate(compile_spec(Spec.parse(each.spec), to_run=False), each) for each in fixes if each),
+    ]
+    notes = [*template.notes, *_notes_on_records(recorder, first, reproduced)]
+    replays = _replay(recorder, found, candidates, chain([first], slices), terms, priced)
+
+    is_priced = any(each.unpriced < each.requests for each in replays)
+    prices = [
+        _price([each.sums(number) for each in replays], is_priced) for number in range(len(candidates) + 1)
+    ]
+    best = 1 if is_refused and fix else 0
+    for number in range(best + 1, len(candidates)):
+        if _weight(prices[number + 1]) < _weight(prices[best + 1]) * (1 - WORTH_A_FIX):
+            best = number
+    chosen, with_fix = candidates[best].fix, prices[best + 1]
+    as_it_is = _price([each.as_it_is for each in replays], is_priced)
+    requests, from_usage = recorder.models.total(), sum(each.from_usage for each in replays)
+    busiest = max(replays, key=lambda each: each.requests)
+    ttls, keep_alives = busiest.lifetimes(best + 1)
+    return Group(
+        name=template.name,
+        requests=requests,
+        not_reproduced=requests - recorder.reproduced,
+        models=dict(recorder.models.most_common()),
+        spec=found.compiled.spec.to_json(),
+        variables=variables,
+        shakes=list(recorder.shakes.shakes(found, changes)),
+        fix=chosen and chosen.title,
+        fixed_spec=chosen and chosen.spec,
+        refused=is_refused,
+        input_tokens=sum(each.as_it_is.input_tokens for each in replays),
+        uncached_usd=sum(each.uncached_usd for each in replays) if is_priced else None,
+        as_it_is=as_it_is,
+        as_it_is_from="usage" if from_usage == requests else "both" if from_usage else "replay",
+        with_breakpoints=prices[0],
+        with_fix=with_fix,
+        saving_usd=(as_it_is.cost_usd or 0) - (with_fix.cost_usd or 0) if is_priced else None,
+        ttls=ttls,
+        keep_alives=keep_alives,
+        notes=list(dict.fromkeys([*notes, *chain.from_iterable(map(_notes_on_replay, replays))])),
+        cases=list(recorder.cases.values()),
+    )
+
+
+def _declared(compiled: CompiledSpec, changes: dict[str, Changes]) -> CompiledSpec:
+    spec = compiled.spec.to_json()
+    variables: Json = spec.setdefault("variables", {}) if changes else {}
+    for name, how_often in changes.items():
+        variables[name] = variables.get(name, {}) | {"changes": how_often}
+    return redeclared(compiled, Spec.parse(spec))
+
+
+def _lint(compiled: CompiledSpec, model: Model, settings: RuleSettings) -> tuple[bool, Fix | None]:
+    """Whether there is an error, and the first fix that needs no guess."""
+    findings = lint(compiled, model, settings).findings
+    offers = (fix for each in findings for fix in (each.fix, *each.other_fixes) if fix and not fix.asks)
+    return any(each.severity == "error" for each in findings), next(offers, None)
+
+
+def _fix_past_small_values(
+    found: Survey, recorder: Recorder, records: list[RequestRecord], changes: dict[str, Changes]
+) -> Fix | None:
+    """Lint accepts a slow variable ahead of long fixed text, which is then written again for each value.
+
+    If the value is as short as a customer's name, it may cost less to pay for it with each request.
+    """
+    small: dict[str, Changes] = {}
+    behind = 0
+    for item in reversed(found.items):
+        name = item.variable or ""
+        if behind > found.settings.stranded_tokens and changes.get(name, "request") != "request":
+            slot = recorder.names.index(name)
+            if sum(each.sizes[slot] for each in records) < _SMALL_BYTES * len(records):
+                small[name] = "request"
+        behind += 0 if name else item.tokens
+    return _lint(_declared(found.compiled, small), found.model, found.settings)[1] if small else None
+
+
+def _replay(
+    recorder: Recorder,
+    found: Survey,
+    candidates: list[_Candidate],
+    slices: Iterator[list[RequestRecord]],
+    terms: Terms,
+    priced: Callable[[int], None],
+) -> list[ModelReplay]:
+    """Each model and service tier has a cache of its own. Requests with no time are a traffic apart."""
+    replays: dict[tuple[str, str | None, bool], ModelReplay] = {}
+    for records in slices:
+        apart = defaultdict(list)
+        for record in records:
+            apart[record.model, record.tier, record.at is None].append(record)
+        for key, own in apart.items():
+            if key not in replays:
+                model = terms.catalog.model(key[0])
+                surveys = [
+                    found
+                    if each.fix is None and model == found.model
+                    else Survey(each.compiled, model, terms.settings)
+                    for each in candidates
+                ]
+                rate = recorder.untimed[key[0]] / terms.assumed_hours
+                rate = BATCH_CALLS_PER_HOUR if key[1] == "batch" else rate
+                replays[key] = ModelReplay(recorder, surveys, terms.catalog, terms.now, rate, own)
+            replays[key].add(own)
+        priced(len(records))
+    return list(replays.values())
+
+
+def _price(sums: list[Sums], is_priced: bool) -> Price:
+    read, tokens = sum(each.read_tokens for each in sums), sum(each.input_tokens for each in sums)
+    cost = sum(each.cost_usd for each in sums) if is_priced else None
+    return Price(cost_usd=cost, token_hit_rate=read / tokens)
+
+
+def _weight(price: Price) -> float:
+    """With no price, the share of tokens that is not read stands in for it."""
+    return 1 - price.token_hit_rate if price.cost_usd is None else price.cost_usd
+
+
+def _notes_on_records(
+    recorder: Recorder, first: list[RequestRecord], reproduced: list[RequestRecord]
+) -> Iterator[str]:
+    if len(first) < recorder.models.total():
+        yield (
+            f"How often variables change, and the lifetimes, come from a sample: the first {len(first):,} "
+            "requests. All are replayed."
+        )
+    has_history = any(each.dialogue and each.dialogue[0] for each in reproduced)
+    if has_history and len(set(conversations_of(reproduced))) == len(reproduced):
+        yield "No request continues another. If the log leaves turns out, the history would save more."
+
+
+def _notes_on_replay(replay: ModelReplay) -> Iterator[str]:
+    model = replay.model
+    at_tier = f" at the `{replay.tier}` tier" if replay.tier else ""
+    if replay.unpriced:
+        why = "The log names no model" if model.id == UNKNOWN else f"{model.name} has no known price{at_tier}"
+        yield f"{why}, so no cost counts {replay.unpriced:,} of the requests."
+    if replay.is_at_least:
+        yield f"{model.id} has a charge that cannot be known, so each cost is at least this."
+    if replay.tier == "batch":
+        has = (
+            "has no cache"
+            if model.dialect == "bedrock"
+            else "is replayed at a request a second, but promises no hits"
+        )
+        yield f"These are Batch prices. A batch {has}."
+    if replay.is_too_short:
+        yield f"{model.id} caches no prefix under {model.min_tokens:,} tokens, and these are shorter."
+    elif replay.reliability is not None:
+        yield f"{model.id} caches by itself. As in the log, {replay.reliability:.0%} of possible hits count."
+    elif not model.markers and model.dialect != "bedrock":
+        yield f"{model.id} caches by itself and promises no hits. Every possible hit counts."

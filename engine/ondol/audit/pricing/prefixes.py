@@ -1,0 +1,151 @@
+"""The prefixes that a recorded request would have under a spec, worked out with no text to render.
+
+The survey says where the spec's breakpoints stand. A prefix's key is made of the digests of the variables
+before it, and its length of their sizes. A conversation is marked as `PendingRequest` marks it.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ondol.audit.pricing.recording import variables_in
+from ondol.audit.pricing.records import RequestRecord
+from ondol.audit.pricing.scale import TokenScale, sumprod
+from ondol.audit.pricing.sent import STEP_TOKENS
+from ondol.compiler import Hole
+from ondol.economics.policy import AUTOMATIC
+from ondol.economics.prefix_cache import Prefix
+from ondol.rules.survey import Item, Survey
+from ondol.tiers import Tier
+
+Ttls = Mapping[Tier, str | None]
+"""None for a tier with no marker."""
+
+
+class _Stretch(NamedTuple):
+    """Consecutive items of a spec."""
+
+    fixed_tokens: float
+    per_byte: list[float]
+    slots: list[int]
+
+    def tokens(self, record: RequestRecord) -> float:
+        return self.fixed_tokens + sumprod(record.sizes, self.per_byte) if self.slots else self.fixed_tokens
+
+
+def fixed_tokens_of(survey: Survey) -> int:
+    """Text inside a loop or a branch is left out: a record counts it as a variable's."""
+    return survey.setting_tokens + sum(item.tokens for item in survey.items if not item.variable)
+
+
+class SpecPrefixes:
+    """`found` is the survey of the spec that made the records, and `names` are its variables."""
+
+    def __init__(
+        self, survey: Survey, found: Survey, names: list[str], scale: TokenScale, replays_turns: bool
+    ) -> None:
+        self.survey, self._names, self._scale = survey, names, scale
+        model, items = survey.model, survey.items
+        self._variables = {
+            id(item): [name for name in variables_in(survey.compiled, item.piece) if name in names]
+            for item in items
+            if isinstance(item.piece, Hole)
+        }
+        self._uses = Counter(read[0] for read in self._variables.values() if read)
+        self._added_tokens = round((fixed_tokens_of(survey) - fixed_tokens_of(found)) * scale.per_fixed_token)
+        histories = [at for at, item in enumerate(items) if item.segment.is_history]
+        head = histories[0] if histories else len(items)
+        if model.markers:
+            ends = [
+                (point.tier, len(before)) for point, before in survey.prefixes if point.tier < Tier.HISTORY
+            ]
+        else:
+            holes = [at for at in range(head) if items[at].variable]
+            ends = [(Tier.REQUEST if number else Tier.FIXED, at) for number, at in enumerate([*holes, head])]
+        starts = [0, *(end for _, end in ends)]
+        self._borders = [
+            (tier, self._stretch(items[start:end])) for start, (tier, end) in zip(starts, ends, strict=False)
+        ]
+        self._setting_tokens = survey.setting_tokens * scale.per_fixed_token
+        self._before_history = self._stretch(items[starts[-1] : head])
+        self._between = self._stretch(items[head : histories[-1]] if histories else [])
+        after = items[histories[-1] + 1 :] if histories else []
+        self._after = self._stretch(after)
+        # A turn that the fix rewrote is not the one that the next request's history holds.
+        self._is_rewritten = _after_history(survey) != _after_history(found)
+        self._marks_end = not after or not model.markers or (replays_turns and not self._is_rewritten)
+        self._has_tail = bool(after)
+        self._marks_replies = (
+            survey.renderer.dialect.marks_assistant or model.claude_markers or not model.markers
+        )
+
+    @property
+    def tiers(self) -> list[Tier]:
+        """Of the prefixes that come before a conversation's."""
+        return [tier for tier, _ in self._borders]
+
+    @property
+    def fixed_tokens(self) -> int:
+        """Of the prefix that every request shares."""
+        shared = [stretch.fixed_tokens for tier, stretch in self._borders[:1] if tier == Tier.FIXED]
+        return round(self._setting_tokens + shared[0]) if shared else 0
+
+    def of(self, record: RequestRecord, tokens: int, ttls: Ttls) -> tuple[int, list[Prefix]]:
+        """The request's tokens under this spec, given those that it had, and its prefixes."""
+        digests, tokens = record.digests or [], tokens + self._added_tokens
+        key, length = record.tools, self._setting_tokens
+        prefixes: list[Prefix] = []
+        for tier, stretch in self._borders:
+            key = hash((key, *[digests[slot] for slot in stretch.slots]))
+            length += stretch.tokens(record)
+            prefixes.append((key, min(round(length), tokens), ttls.get(tier)))
+        if record.dialogue:
+            key = hash((key, *[digests[slot] for slot in self._before_history.slots]))
+            prefixes += self._of_conversation(record, key, tokens, ttls.get(Tier.HISTORY))
+        if self.survey.model.markers:
+            return tokens, prefixes
+        return tokens, [(key, length - length % STEP_TOKENS, AUTOMATIC) for key, length, _ in prefixes]
+
+    def _of_conversation(
+        self, record: RequestRecord, head: int, tokens: int, ttl: str | None
+    ) -> list[Prefix]:
+        assert record.dialogue and record.digests is not None
+        ends, whole, _ = record.dialogue
+        late = head
+        if self._is_rewritten and self._between.slots:
+            late = hash((head, *[record.digests[slot] for slot in self._between.slots]))
+        last = tokens - self._after.tokens(record)
+        first = last - self._between.tokens(record)
+        markable = [end for end in ends if self._marks_replies or not end[2]]
+        marked = (*markable[-1:], *[end for end in markable if end[3]][-1:])
+        prefixes: list[Prefix] = []
+        for end in markable:
+            key, left, _, is_early = end
+            length = round((first if is_early else last) - left * self._scale.per_byte[-1])
+            prefixes.append((hash((head if is_early else late, key)), length, ttl if end in marked else None))
+        if self._has_tail and (self._marks_end or not any(end[2] for end in ends)):
+            own = [record.digests[slot] for slot in self._after.slots] if self._is_rewritten else []
+            prefixes.append((hash((late, whole, *own)), tokens, ttl))
+        return prefixes
+
+    def _stretch(self, items: Sequence[Item]) -> _Stretch:
+        per_byte, slots = [0.0] * len(self._scale.per_byte), dict[int, None]()
+        for item in items:
+            for number, name in enumerate(self._variables.get(id(item), ())):
+                slots[slot := self._names.index(name)] = None
+                if not number:
+                    per_byte[slot] += self._scale.per_byte[slot] / self._uses[name]
+        fixed_tokens = sum(item.tokens for item in items if not item.variable)
+        return _Stretch(fixed_tokens * self._scale.per_fixed_token, per_byte, list(slots))
+
+
+def _after_history(survey: Survey) -> list[object]:
+    messages = survey.compiled.spec.messages
+    return [messages[each.index] for each in survey.renderer.outline if each.follows_history]
+
+
+def replays_turns(records: Sequence[RequestRecord]) -> bool:
+    """Whether histories hold the last turn as it was sent, and not the bare question."""
+    dialogues = [each.dialogue for each in records if each.dialogue]
+    wholes = {whole for _, whole, _ in dialogues}
+    return any(key in wholes for ends, _, _ in dialogues for key, *_ in ends)

@@ -1,0 +1,152 @@
+"""An audit's report, for a terminal."""
+
+import sys
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from ondol.audit.report import Group, Price, Report
+from ondol.cli.terminal import counted, harmless
+from ondol.economics.policy import OFF
+
+_WIDEST = 110
+_NARROW = 72
+_MOST_VARIABLES = 8
+_HOW_OFTEN = {"rarely": "rarely", "session": "per session", "request": "per request"}
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def print_report(report: Report, top: int, suggest_writing: bool) -> None:
+    """The details come first and the totals last, where they stay on the screen."""
+    console = Console(highlight=False)
+    console.width = min(console.width, _WIDEST) if sys.stdout.isatty() else _WIDEST
+    shown = report.groups[:top]
+    with console.capture() as captured:
+        for number, group in enumerate(shown, 1):
+            console.print(_text(f"{number}. {group.name}", "bold"))
+            console.print(Padding(_details(group), (0, 0, 1, 2), expand=False))
+        if shown:
+            console.print(_ranking(report, top, console.width < _NARROW), "")
+        for line in _summary(report):
+            console.print(_text(line, "bold"))
+        if lines := list(_left_out(report)):
+            console.print("", *map(_text, lines), sep="\n")
+        if report.notes:
+            console.print("", _text(" ".join(report.notes), "dim"), sep="\n")
+        if shown and suggest_writing:
+            console.print("", _text("Add --write DIR to get the templates as files."), sep="\n")
+    console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(harmless(text), style, overflow="fold")
+
+
+def _usd(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    size = round(abs(amount), 4)
+    digits = 4 if 0 < size < 0.1 else 2 if size < 1000 else 0
+    return f"{'-' if amount < 0 and size else ''}${size:,.{digits}f}"
+
+
+def _details(group: Group) -> Table:
+    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    models = ", ".join(
+        name if len(group.models) == 1 else f"{name} ({n:,})" for name, n in group.models.items()
+    )
+    reproduced = "It reproduces them all."
+    if group.not_reproduced:
+        reproduced = f"It does not reproduce {group.not_reproduced:,} of them, which keep their cost."
+    variables = [f"`{v.name}` changes {_HOW_OFTEN[v.changes]}: {v.evidence}." for v in group.variables]
+    if variables[_MOST_VARIABLES + 1 :]:
+        variables[_MOST_VARIABLES:] = [f"There are {len(variables) - _MOST_VARIABLES} more."]
+    source = {"usage": "as logged", "replay": "replayed", "both": "as logged, or else replayed"}
+    rows = {
+        "Requests": [f"{group.requests:,} to {models}. {reproduced}"],
+        "Variables": variables,
+        "Shaken by": [each.message for each in group.shakes],
+        "Fix": [f"{group.fix}."] if group.fix else [],
+        "Lifetime": [_lifetimes(group)] if group.ttls else [],
+        "Cost": [
+            f"As it is: {_price(group.as_it_is)} ({source[group.as_it_is_from]})",
+            f"With breakpoints: {_price(group.with_breakpoints)}",
+            f"With the {'fix and the ' if group.fix else ''}planner: {_price(group.with_fix)}",
+        ],
+        "Notes": group.notes,
+    }
+    styles = {"Shaken by": "yellow", "Fix": "green"}
+    for label, lines in rows.items():
+        if lines:
+            table.add_row(label, _text("\n".join(lines), styles.get(label, "")))
+    return table
+
+
+def _price(price: Price) -> str:
+    return f"{_usd(price.cost_usd)}, hit rate {price.token_hit_rate:.0%}"
+
+
+def _lifetimes(group: Group) -> str:
+    if len(ttls := set(group.ttls.values())) == 1:
+        told = "No cache pays at this pace" if ttls == {OFF} else ttls.pop()
+    else:
+        told = ", ".join(f"{ttl} for {tier}" for tier, ttl in group.ttls.items())
+    pings = (
+        f", with up to {counted(group.keep_alives, 'keep-alive')} in an idle gap" if group.keep_alives else ""
+    )
+    return f"{told}{pings}."
+
+
+def _ranking(report: Report, top: int, is_narrow: bool) -> Table:
+    headers = ("Requests", "As it is", "Breakpoints", "Fix and planner", "Saving")
+    columns = (1, 4) if is_narrow else range(len(headers))
+    numbers = (Column(headers[at], justify="right", no_wrap=True) for at in columns)
+    table = Table(Column("Template", overflow="fold"), *numbers, box=None, pad_edge=False)
+
+    def add(name: str, requests: int, *amounts: float | None, style: str = "") -> None:
+        cells = (f"{requests:,}", *map(_usd, amounts))
+        table.add_row(_text(name), *(cells[at] for at in columns), style=style)
+
+    for each in report.groups[:top]:
+        prices = (each.as_it_is, each.with_breakpoints, each.with_fix)
+        add(each.name, each.requests, *(price.cost_usd for price in prices), each.saving_usd)
+    if rest := report.groups[top:]:
+        table.add_row(f"{len(rest):,} more (see --top)", style="dim")
+    if report.groups[1:]:
+        amounts = (report.as_it_is_usd, report.with_breakpoints_usd, report.with_fix_usd, report.saving_usd)
+        add("All", report.requests - report.ungrouped, *amounts, style="bold")
+    return table
+
+
+def _summary(report: Report) -> Iterator[str]:
+    if not report.requests:
+        yield "No request could be read."
+        return
+    span = f" over {_duration(report.span_s)}" if report.span_s else ""
+    yield f"Found {counted(len(report.groups), 'template')} in {counted(report.requests, 'request')}{span}."
+    if report.saving_usd is None or not report.as_it_is_usd:
+        return
+    if (share := report.saving_usd / report.as_it_is_usd) < 0.005:
+        yield "Ondol would save nothing on them."
+        return
+    saving = (
+        f"Ondol would save about {_usd(report.saving_usd)} of {_usd(report.as_it_is_usd)}, or {share:.0%}."
+    )
+    monthly = report.saving_in_30_days_usd
+    yield saving + (f" At this pace, that is {_usd(monthly)} in 30 days." if monthly else "")
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
+    return counted(round(seconds / size) or 1, unit)
+
+
+def _left_out(report: Report) -> Iterator[str]:
+    if count := report.ungrouped:
+        yield f"{counted(count, 'request')} {'is' if count == 1 else 'are'} in no group, and in no cost."
+    for each in report.unread:
+        more = " and others" if each.count > len(each.first_lines) else ""
+        yield f"Not read, {counted(each.count, 'line')}: {each.reason} ({', '.join(each.first_lines)}{more})"
