@@ -64,6 +64,9 @@ class LabelShape(NamesConnection):
 
 class MovedLabel(LabelShape):
     previous_version = serializers.IntegerField(allow_null=True)
+    ended_canary = serializers.IntegerField(
+        allow_null=True, help_text="The version of one that ran until now."
+    )
     warm = WarmResultShape(allow_null=True, help_text="Null where no warm was asked for.")
     warnings = serializers.ListField(child=described_by(StoredFinding))
 
@@ -123,6 +126,12 @@ class Rollback(_Forceable):
     )
 
 
+class RollbackCall(Rollback):
+    version = Number(
+        source="number", required=False, help_text="409 unless it would undo the release of this version."
+    )
+
+
 class _Destination(_Forceable):
     version = Number(source="number")
     connection = serializers.CharField(
@@ -166,6 +175,7 @@ class LabelsView(ApiView):
     def moved(self, moved: promote.Moved) -> Response:
         outcome = {
             "previous_version": moved.previous.number if moved.previous else None,
+            "ended_canary": moved.ended_canary.version.number if moved.ended_canary else None,
             "warm": WarmResultShape(moved.warm).data if moved.warm else None,
             "warnings": [warning.model_dump(mode="json") for warning in moved.warnings],
         }
@@ -206,13 +216,13 @@ class OneLabel(LabelsView):
 
 
 class RollBack(LabelsView):
-    @extend_schema(operation_id="roll_back_label", request=Rollback, responses=MovedLabel)
+    @extend_schema(operation_id="roll_back_label", request=RollbackCall, responses=MovedLabel)
     def post(self, request: Request, name: str, label: str) -> Response:
         """Undo the label's last move, waiting for no warm. Each call goes one further back.
 
         While a canary runs, this ends it and leaves the label where it is.
         """
-        return self.moved(promote.roll_back(self.actor, name, label, **self.body(Rollback)))
+        return self.moved(promote.roll_back(self.actor, name, label, **self.body(RollbackCall)))
 
 
 class LabelMoves(LabelsView):

@@ -99,13 +99,23 @@ def _moved(snapshot: LabelSnapshot, label: Label, warmed: WarmResult | None) -> 
     return Moved(label, old.version if old else None, warmed, ended)
 
 
-def roll_back(actor: Actor, name: str, label: str, force: bool = False, expected: int | None = None) -> Moved:
+def roll_back(
+    actor: Actor,
+    name: str,
+    label: str,
+    force: bool = False,
+    expected: int | None = None,
+    number: int | None = None,
+) -> Moved:
     """Undoes the label's last move. It waits for no warm-up, and makes a promotion under way fail.
 
     While a canary runs, that is the last release. So it ends, and the label stays where it is.
+    With `number`, only the release of that version is undone, so that a repeat goes no further back.
     """
     snapshot = labels.snapshot_label(actor, name, label, Permission.PROMOTE, expected)
     current = snapshot.existing()
+    if number is not None:
+        _check_last_release(current, number)
     labels.check_may_move(actor, current)
     if canary := canary_of(current):
         with changing(actor.team, snapshot.template.name):
@@ -121,6 +131,16 @@ def roll_back(actor: Actor, name: str, label: str, force: bool = False, expected
         connection_id = past_target(version, connection_id).connection_id
         moved = labels.set_label(actor, snapshot, version, connection_id, LabelMove.Kind.ROLLBACK)
     return Moved(moved, current.version, None)
+
+
+def _check_last_release(label: Label, number: int) -> None:
+    *earlier, last = (target.version.number for target in targets_of(label))
+    if number in earlier:
+        detail = f"A canary of version {last} runs beside version {number}. Roll that back first."
+        raise Conflict("canary_running", detail, attr="version")
+    if number != last:
+        detail = f"`{label}` does not serve version {number}, so there is nothing to undo."
+        raise Conflict("not_served", detail, attr="version")
 
 
 def proposed_target(snapshot: LabelSnapshot, version: Version, connection: str | None) -> LabelTarget:

@@ -8,6 +8,7 @@ from typing import IO, Any, get_args
 
 import click
 
+from ondol.cli import option_types
 from ondol.errors import OndolError
 from ondol.importers import DEFAULT_MODEL, Braces, TextRole
 
@@ -15,6 +16,12 @@ FOLDER = Path("prompts")
 FIX_KINDS = ("declare", "constant", "move", "reference", "partial")
 
 _EXISTING = click.Path(exists=True, path_type=Path)
+_NUMBER = click.IntRange(min=1)
+_format = click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+_label = click.option("--label", default="production", show_default=True)
+_force = click.option(
+    "--force", is_flag=True, help="Even if it needs a variable that callers need not send today."
+)
 
 
 class CommandError(click.ClickException):
@@ -125,6 +132,93 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
     sys.exit(not push_files(_or_the_usual(paths), Options(**options)))
 
 
+@main.command()
+@click.argument("template")
+@_label
+@click.option("--version", type=_NUMBER, metavar="NUMBER", help="For a name.")
+@click.option("--from", "source", metavar="LABEL", help="For a name: the version that this label is on.")
+@click.option(
+    "--canary",
+    type=option_types.percents,
+    metavar="PERCENTS",
+    help="Send it only a share, such as 10, or steps that advance while it is healthy, such as 5,25,100.",
+)
+@click.option(
+    "--extra-cost", type=option_types.percent, metavar="PERCENT", help="How much dearer the canary may be."
+)
+@click.option("--no-guard", is_flag=True, help="Do not end the canary if it does worse.")
+@click.option(
+    "--wait",
+    type=option_types.duration,
+    metavar="TIME",
+    help="Wait for the approval and the canary, such as 2h.",
+)
+@click.option("-m", "--note", default="", help="For the admin, if the label is protected.")
+@click.option("--connection", help="The connection that the label is to name.")
+@click.option("--no-warm", is_flag=True, help="Make no warm call first.")
+@_force
+@_format
+def promote(template: str, label: str, style: str, **options: Any) -> None:
+    """Point a label at a version, or ask an admin to if the label is protected.
+
+    TEMPLATE is a name, or a file that has been pushed. It ends with 1 if the version is refused, declined or
+    rolled back, and with 3 if that is not decided yet.
+    """
+    from ondol.cli import releasing
+
+    sys.exit(releasing.promote(template, label, style, releasing.PromoteOptions(**options)))
+
+
+@main.command()
+@click.argument("template")
+@_label
+@click.option(
+    "--version", type=_NUMBER, metavar="NUMBER", help="Only if the label or its canary serves this one."
+)
+@_force
+@_format
+def rollback(template: str, **options: Any) -> None:
+    """Undo a label's last move, or end its canary.
+
+    TEMPLATE is a name, or a file, which stands for its own --version.
+    """
+    from ondol.cli.releasing import roll_back
+
+    sys.exit(roll_back(template, **options))
+
+
+@main.command()
+@click.argument("template", required=False)
+@click.option("--version", type=_NUMBER, metavar="NUMBER", help="Only this version's calls.")
+@click.option("--label", help="Only this label's calls.")
+@click.option(
+    "--since", type=option_types.moment, metavar="TIME", help="Such as 2h or 2027-01-04. By default, 7d."
+)
+@click.option(
+    "--min-hit-rate", type=option_types.percent, metavar="PERCENT", help="Fail below this share of tokens."
+)
+@click.option("--max-cost", type=option_types.amount, metavar="USD", help="Fail above this cost per request.")
+@click.option("--no-alerts", is_flag=True, help="Fail if an alert is open.")
+@click.option(
+    "--min-requests", type=_NUMBER, metavar="NUMBER", default=25, show_default=True, help="Judge no fewer."
+)
+@click.option(
+    "--wait", type=option_types.duration, metavar="TIME", help="Wait for that many requests, such as 10m."
+)
+@_format
+def stats(
+    min_hit_rate: float | None, max_cost: float | None, no_alerts: bool, min_requests: int, **options: Any
+) -> None:
+    """Show hit rates and costs, and check them.
+
+    TEMPLATE is a name, or a file, which stands for its own --version. Without one, it shows each template.
+    It ends with 1 if a check fails, and with 3 if there are too few requests to tell.
+    """
+    from ondol.cli.statistics import Thresholds, print_stats
+
+    sys.exit(print_stats(thresholds=Thresholds(min_hit_rate, max_cost, no_alerts, min_requests), **options))
+
+
 @main.command("import")
 @click.argument(
     "paths", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True, path_type=Path)
@@ -147,7 +241,7 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
 @click.option(
     "--waive", default="", metavar="REASON", help="As an admin, waive `variables_at_end`, so labels are set."
 )
-@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+@_format
 def import_(paths: tuple[Path, ...], name: str | None, style: str, **options: Any) -> None:
     """Bring in prompts from other tools.
 

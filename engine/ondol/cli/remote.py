@@ -1,6 +1,7 @@
-"""The newest versions on the server, fetched in one call."""
+"""What the commands read of the server. The newest versions are all fetched in one call."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,7 +57,7 @@ class Remote:
         That is the last one since `base` that this key saved, or that has the file's digest, `local`.
         """
         for number in range(newest.number, base.version if base else 0, -1):
-            version = newest if number == newest.number else self._version(kind, name, number)
+            version = newest if number == newest.number else stored_version(self._api, kind, name, number)
             if version and (version.base.digest == local or version.author == self._actor):
                 return version.base
         return base
@@ -65,19 +66,32 @@ class Remote:
     def _actor(self) -> str | None:
         return self._api.call("GET", "team").get("actor")
 
-    def _version(self, kind: Kind, name: str, number: int) -> Newest | None:
-        try:
-            return Newest.of(self._api.call("GET", route(kind, name, "versions", number)))
-        except ApiError as error:
-            if error.code != "version_erased":
-                raise
-            return None
-
     def save(self, kind: Kind, name: str, content: Json | str, parent: int, message: str) -> Json:
         if (kind, name) not in self.newest:
             self._api.call("POST", kind, {"name": name})
         body = {"spec" if kind == "templates" else "content": content, "parent": parent, "message": message}
         return self._api.call("POST", route(kind, name, "versions"), body)
+
+
+def stored_version(api: Api, kind: Kind, name: str, number: int) -> Newest | None:
+    """None for one that is erased."""
+    try:
+        return Newest.of(api.call("GET", route(kind, name, "versions", number)))
+    except ApiError as error:
+        if error.code != "version_erased":
+            raise
+        return None
+
+
+def results(api: Api, path: str, **query: object) -> Iterator[Json]:
+    """The rows of a list, page after page."""
+    offset = 0
+    while True:
+        page = api.call("GET", path, query=query | {"offset": offset})
+        yield from page["results"]
+        if not page["next"]:
+            return
+        offset += len(page["results"])
 
 
 def check_name(name: str) -> str:
