@@ -15,7 +15,8 @@ from rest_framework.views import APIView
 
 from api.codec import BodyTooLarge
 from ondol import limits
-from ondol.jsontext import Json, present
+from ondol.attachments import FROM_PATH, with_files
+from ondol.jsontext import Decoded, Json, present
 from ondol.validation import first_problem
 from templates_app.concurrency.admission import Admission
 from templates_app.errors import Invalid
@@ -32,6 +33,7 @@ _JSON_TYPES: list[tuple[type, tuple[type, ...], str]] = [
     (serializers.IntegerField, (int, float), "a number"),
     (serializers.FloatField, (int, float), "a number"),
 ]
+_FROM_PATH = FROM_PATH.encode()
 PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
 MAX_OFFSET = 2**31 - 1
@@ -195,6 +197,11 @@ class ApiView(APIView):
             raise Invalid(
                 "invalid", detail if attr else "The body must be a JSON object.", attr=attr
             ) from None
+
+    def variables(self, given: Json) -> Json:
+        """A call's variables, as a render in the client would see them: a path there is a file here too."""
+        has_paths = _FROM_PATH in django_request(self.request).body
+        return with_files(given) if has_paths else Decoded(given)
 
     def query(self, shape: type[Shape]) -> Json:
         self._has_filters = True

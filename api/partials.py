@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from api.base import ApiView, Body, Shape
 from api.versions import Restoration
-from templates_app.library import partials
+from templates_app.library import outdated, partials
 from templates_app.library.models import Partial
 from templates_app.serving import erasure
 
@@ -40,6 +40,16 @@ class PartialUser(Shape):
     labels = serializers.ListField(child=serializers.CharField())
     pinned = serializers.IntegerField(help_text="The partial's version that it holds.")
     outdated = serializers.BooleanField()
+
+
+class UpdatedTemplates(Shape):
+    saved = serializers.ListField(child=serializers.CharField(), help_text="Those with a new version.")
+    blocked = serializers.ListField(
+        child=serializers.CharField(), help_text="Those of the saved whose new version has an error."
+    )
+    refused = serializers.DictField(
+        child=serializers.CharField(), help_text="The reason, for each template that stays as it was."
+    )
 
 
 class NewPartial(Body):
@@ -139,10 +149,19 @@ class PartialUsers(_View):
         return self.page(partials.partial_users(self.actor, name), PartialUser)
 
 
+class UpdateTemplates(_View):
+    @extend_schema(operation_id="update_partial_templates", request=None, responses=UpdatedTemplates)
+    def post(self, request: Request, name: str) -> Response:
+        """Save a new version of each template whose newest holds an older text of it. No label moves."""
+        self.body(Body)
+        return Response(UpdatedTemplates(outdated.update_templates(self.actor, name)).data)
+
+
 urlpatterns = [
     path("partials", Partials.as_view(), name="partials"),
     path("partials/<str:name>", OnePartial.as_view(), name="partial"),
     path("partials/<str:name>/users", PartialUsers.as_view(), name="partial-users"),
+    path("partials/<str:name>/update-templates", UpdateTemplates.as_view(), name="partial-update-templates"),
     path("partials/<str:name>/versions", PartialVersions.as_view(), name="partial-versions"),
     path("partials/<str:name>/versions/<int:number>", OnePartialVersion.as_view(), name="partial-version"),
     path(

@@ -14,7 +14,6 @@ from rest_framework.request import Request
 from api.base import ApiView, Number, Shape
 from api.codec import json_response
 from ondol import formats
-from ondol.jsontext import Decoded
 from ondol.release import LabelBundle
 from ondol.split import DRAWS
 from templates_app.serving import old_clients, releases
@@ -102,7 +101,7 @@ class Render(ApiView):
     def post(self, request: Request, name: str) -> HttpResponse:
         """The provider's request, with its cache breakpoints placed. Nothing is stored."""
         call = self.parsed(RenderCall)
-        variables = Decoded(call.variables)
+        variables = self.variables(call.variables)
         return json_response(
             render(
                 self.actor,

@@ -18,7 +18,6 @@ from api.base import ApiView, Shape
 from api.codec import json_response
 from api.errors import error_body
 from api.render import RenderAnswer, RenderCall
-from ondol.jsontext import Decoded
 from templates_app.connections.provider import StreamEvent
 from templates_app.serving.running.errors import NotAnswered
 from templates_app.serving.running.probe import probe
@@ -81,7 +80,7 @@ class RunTemplate(ApiView):
     def post(self, request: Request, name: str) -> HttpResponseBase:
         """Render, call the provider and record the usage. An admin must allow it on the connection."""
         call = self.parsed(RunCall)
-        variables = Decoded(call.variables)
+        variables = self.variables(call.variables)
         ready = run(
             self.actor,
             name,

@@ -167,9 +167,8 @@ class Warm(_View):
         """Write the version's prefix to the provider's cache."""
         call = self.parsed(WarmRequest)
         version = get_version(self.actor, name, number, Permission.WARM)
-        result = warm_ups.warm_version(
-            self.actor, version, call.connection, call.variables, call.wait, call.label
-        )
+        variables = self.variables(call.variables or {})
+        result = warm_ups.warm_version(self.actor, version, call.connection, variables, call.wait, call.label)
         result.raise_for_error()
         return Response(WarmResultShape(result).data, 200 if call.wait else 202)
 

@@ -1,10 +1,9 @@
 """An image or a document as a page shows it, in place of its base64."""
 
 import hashlib
-from contextlib import suppress
 from typing import NamedTuple
 
-from ondol.attachments import COMMON_IMAGES, KINDS, Attachment
+from ondol.attachments import COMMON_IMAGES, Attachment
 
 
 class FilePreview(NamedTuple):
@@ -27,9 +26,8 @@ def without_files(value: object, found: list[FilePreview]) -> object:
         return [without_files(each, found) for each in value]
     if isinstance(value, dict):
         return {key: without_files(each, found) for key, each in value.items()}
-    if isinstance(value, str) and value.startswith("data:") and ";base64," in value[:200]:
-        for kind in KINDS:
-            with suppress(ValueError):
-                found.append(FilePreview.of(Attachment.parse(kind, value)))
-                return f"<{found[-1].caption}>"
+    is_inline = isinstance(value, str) and value.startswith("data:") and ";base64," in value[:200]
+    if is_inline and (file := Attachment.of_any_kind(value)):
+        found.append(FilePreview.of(file))
+        return f"<{found[-1].caption}>"
     return value

@@ -187,6 +187,7 @@ ROWS = [
     api(VIEWER, "GET partials/style"),
     api(EDITOR, "DELETE partials/unused"),
     api(VIEWER, "GET partials/style/users"),
+    api(EDITOR, "POST partials/style/update-templates"),
     api(VIEWER, "GET partials/style/versions"),
     api(EDITOR, "POST partials/style/versions", {"content": "New"}),
     api(VIEWER, "GET partials/style/versions/1"),

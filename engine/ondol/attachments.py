@@ -2,19 +2,22 @@
 
 import re
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from ondol import limits
 from ondol.jsontext import from_sdk
+from ondol.media import count_pages, image_size
 
 Kind = Literal["image", "document"]
 KINDS: tuple[Kind, ...] = ("image", "document")
 
+FROM_PATH = ";from=path;base64,"
 PDF = "application/pdf"
 COMMON_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -48,7 +51,8 @@ _SIGNATURES = {
     PDF: re.compile(rb".{0,1024}?%PDF-\d", re.DOTALL),
 }
 _UNKNOWN_TYPE = "application/octet-stream"
-_FROM_PATH = ";from=path"
+_HEADER_BASE64 = 2**19
+"""Enough to pass a JPEG's thumbnail and colour profile, and reach its size."""
 _NOT_A_FILE = (
     "it takes an https, s3, gs or `data:` URL. In Python it also takes a `pathlib.Path`, or the bytes of "
     "a PNG, JPEG, GIF, WebP or PDF file"
@@ -69,7 +73,7 @@ class Attachment:
     @classmethod
     def parse(cls, kind: Kind, value: object) -> "Attachment":
         """Raises `ValueError`, with a reason that never quotes the value."""
-        value = value.strip() if isinstance(value, str) else ""
+        value = value.data_url if isinstance(value, File) else value.strip() if isinstance(value, str) else ""
         if header := _DATA_URL.match(value):
             data = value[header.end() :]
             data = data if header[2] else b64encode(unquote_to_bytes(data)).decode()
@@ -85,6 +89,22 @@ class Attachment:
             advice = "so use `image`" if is_image else "which is no image"
             raise ValueError(f"the file is {attachment.media_type}, {advice}")
         return attachment
+
+    @classmethod
+    def of_any_kind(cls, value: object) -> "Attachment | None":
+        """For a value that may be a file, where no filter says of which kind."""
+        for kind in KINDS:
+            with suppress(ValueError):
+                return cls.parse(kind, value)
+        return None
+
+    @cached_property
+    def pixels(self) -> tuple[int, ...] | None:
+        return image_size(b64decode(self.data[:_HEADER_BASE64]))
+
+    @cached_property
+    def pages(self) -> int | None:
+        return count_pages(self.content) if self.media_type == PDF else None
 
     @cached_property
     def as_url(self) -> str:
@@ -144,8 +164,23 @@ def _type_by_name(path: str) -> str | None:
     return _BY_EXTENSION.get(PurePosixPath(path).suffix[1:].lower())
 
 
+class File:
+    """The content of a caller's path. Only `image` and `document` can read it.
+
+    Were it a string, a template that prints a path for its name would give the file away.
+    """
+
+    def __init__(self, data_url: str) -> None:
+        self.data_url = data_url
+
+    def __str__(self) -> NoReturn:
+        raise TypeError("a file cannot be printed")
+
+
 def from_python(value: object) -> Any:
-    """For orjson's `default`: a path stands for its file, which goes as a `data:` URL."""
+    """For orjson's `default`: a path stands for its file, which goes as a `data:` URL that says so."""
+    if isinstance(value, File):
+        return value.data_url
     if not isinstance(value, PathLike):
         return from_sdk(value)
     with Path(value).open("rb") as file:
@@ -153,9 +188,14 @@ def from_python(value: object) -> Any:
     if len(content) > limits.RENDERED_CHARACTERS:
         raise OSError(f"the file is over the limit of {limits.RENDERED_CHARACTERS // limits.MB} MB")
     media_type = _type_by_name(Path(value).name) or _UNKNOWN_TYPE
-    return f"data:{media_type}{_FROM_PATH};base64,{b64encode(content).decode()}"
+    return f"data:{media_type}{FROM_PATH}{b64encode(content).decode()}"
 
 
-def was_path(text: str) -> bool:
-    """Whether a client made it of a path. Printed for the file's name, it would give the file away."""
-    return text.startswith("data:") and _FROM_PATH in text[:120]
+def with_files(value: Any) -> Any:
+    """JSON data, with a `File` for each URL that `from_python` made of a path."""
+    if isinstance(value, dict):
+        return {key: with_files(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [with_files(each) for each in value]
+    was_path = isinstance(value, str) and value.startswith("data:") and FROM_PATH in value[:150]
+    return File(value) if was_path else value

@@ -122,3 +122,15 @@ def test_a_partial_that_another_includes_cannot_be_deleted(editor):
     assert "`voice` includes `manner`" in refusal(editor, "DELETE", "partials/manner", None, 409)["detail"]
     call(editor, "POST", "partials/voice/versions", {"content": "Mind the manner. {# include 'manner' #}"})
     call(editor, "DELETE", "partials/manner")
+
+
+def test_one_call_saves_the_outdated_templates_anew(editor):
+    save(editor, "style", "{% macro greet() %}Hi{% endmacro %}Old. ")
+    publish(editor, "topics", USES_STYLE)
+    publish(editor, "greeter", spec_of("{% from 'style' import greet %}{{ greet() }}"))
+    save(editor, "style", "New. ")
+    update = call(editor, "POST", "partials/style/update-templates")
+    assert (update["saved"], update["blocked"]) == (["topics"], [])
+    assert "defines no `greet`" in update["refused"]["greeter"]
+    assert [text(editor, version, q="?") for version in (None, 2)] == ["Old. ?", "New. ?"]
+    assert call(editor, "POST", "partials/style/update-templates")["saved"] == []

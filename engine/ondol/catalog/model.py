@@ -90,6 +90,8 @@ class Model:
     """The effort of a request that names none, where a refusal depends on it."""
     max_output_tokens: int | None = None
     """The highest `max_tokens`, where a higher one is refused."""
+    max_image_tokens: int | None = None
+    """The most that one image is billed. Set only where its tokens follow a documented rule."""
     binds_thinking: bool = False
     """Whether a thinking block that is sent back is refused once anything before it has changed."""
     late_system: bool = False
@@ -111,6 +113,10 @@ class Model:
     @property
     def name(self) -> str:
         return f"{self.dialect}:{self.id}"
+
+    @property
+    def is_claude(self) -> bool:
+        return self.dialect == "anthropic" or self.claude_markers or "anthropic.claude" in self.id
 
     def offers(self, ttl: str) -> bool:
         return ttl in self.ttls or (self.explicit_cache and ttl_seconds(ttl) >= SHORTEST_EXPLICIT_CACHE_S)

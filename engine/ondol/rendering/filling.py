@@ -11,6 +11,7 @@ from ondol.attachments import Attachment
 from ondol.compiler import CompiledMessage, CompiledSpec, Hole
 from ondol.compiler.message import ONLY_USERS_ATTACH
 from ondol.dialects.messages.base import is_blank
+from ondol.dialects.messages.files import check_together
 from ondol.dialects.turns import Block, Turn
 from ondol.errors import Position, RenderError
 from ondol.jsontext import Json
@@ -102,9 +103,11 @@ def _with_files(segment: Segment, texts: list[str], budget: RenderBudget | None)
 
 def _add_with_files(pending: PendingRequest, segment: Segment, parts: list[str | Attachment]) -> None:
     role = segment.role or "user"
-    if role != "user" and any(isinstance(part, Attachment) for part in parts):
+    files = [part for part in parts if isinstance(part, Attachment)]
+    if role != "user" and files:
         detail = f"This is a {role} message, and {ONLY_USERS_ATTACH}."
         raise RenderError("unsupported_file", detail, attr="variables", position=Position(segment.index))
+    check_together(pending.model, files)
     if segment.follows_history or segment.is_late_system:
         blocks = [Block(p) if isinstance(p, str) else Block("", None, p) for p in parts if not is_blank(p)]
         write = pending.dialect.messages.write

@@ -4,14 +4,14 @@ Tools and system text are spared. So a prefix that reaches into the messages is 
 as the template adds after it, and the rule `images_restart_cache` warns where that number varies.
 """
 
-from collections.abc import Iterator
+from jinja2 import nodes
 
 from ondol.attachments import Attachment
 from ondol.catalog.model import Model
-from ondol.compiler import Hole
+from ondol.compiler import CompiledSpec, Hole, Text
 from ondol.compiler.message import kinds_attached
 from ondol.dialects.turns import Block, Turn, Turns
-from ondol.rendering.outline import Segment
+from ondol.rendering.outline import outline
 from ondol.tiers import Tier
 
 BLANK_IMAGE = Attachment(
@@ -21,15 +21,12 @@ BLANK_IMAGE = Attachment(
 )
 
 
-def images_restart_messages(model: Model) -> bool:
-    return model.dialect == "anthropic" or model.claude_markers or "anthropic.claude" in model.id
-
-
-def with_stand_in_images(model: Model, outline: list[Segment], tier: Tier, prefix: Turns) -> Turns:
-    """`prefix` ends with the text of `tier`. A loop or a branch counts as if it ran once."""
-    if not (prefix and prefix[-1].role != "system" and images_restart_messages(model)):
+def with_stand_in_images(compiled: CompiledSpec, model: Model, tier: Tier, prefix: Turns) -> Turns:
+    """`prefix` ends with the text of `tier`."""
+    if not (compiled.attaching and prefix and prefix[-1].role != "system" and model.is_claude):
         return prefix
-    count = sum(_count_images([segment for segment in outline if segment.tier > tier]))
+    later = [segment for segment in outline(compiled, model) if segment.tier > tier]
+    count = sum(_count_images(compiled, piece) for segment in later for piece in segment.pieces)
     if not count:
         return prefix
     last, images = prefix[-1], [Block("", None, BLANK_IMAGE)] * count
@@ -38,9 +35,27 @@ def with_stand_in_images(model: Model, outline: list[Segment], tier: Tier, prefi
     return [*prefix, Turn("user", images)]
 
 
-def _count_images(segments: list[Segment]) -> Iterator[int]:
-    for piece in (piece for segment in segments for piece in segment.pieces):
-        if isinstance(piece, Hole):
-            yield kinds_attached([piece.statement]).count("image")
-        elif piece.attachment:
-            yield piece.attachment.kind == "image"
+def _count_images(compiled: CompiledSpec, piece: Text | Hole) -> int:
+    """A loop has as many as its variable's example or default. Without one, each filter counts once."""
+    if isinstance(piece, Text):
+        return bool(piece.attachment and piece.attachment.kind == "image")
+    filters = kinds_attached([piece.statement]).count("image")
+    if not filters or is_one_image(piece):
+        return filters
+    declared = compiled.inputs[piece.variable].declared
+    sample = declared.default if declared.example is None else declared.example
+    return _images_in(sample) or filters
+
+
+def is_one_image(piece: Text | Hole | None) -> bool:
+    match piece:
+        case Hole(statement=nodes.Output(nodes=[nodes.Filter(name="image")])):
+            return True
+    return False
+
+
+def _images_in(value: object) -> int:
+    if isinstance(value, list | dict):
+        return sum(map(_images_in, value.values() if isinstance(value, dict) else value))
+    file = Attachment.of_any_kind(value)
+    return bool(file and file.kind == "image")

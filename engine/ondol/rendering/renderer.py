@@ -211,7 +211,7 @@ class Renderer:
         del pending.ends[len(points) :]
         del pending.cells[pending.ends[-1][0] + 1 :]
         turns = pending.turns(points)
-        sent = with_stand_in_images(self.model, self.outline, points[-1].tier, pending.unpacked(turns))
+        sent = with_stand_in_images(self.compiled, self.model, points[-1].tier, pending.unpacked(turns))
         body = self.dialect.warm_body(self.compiled.spec, self.model, sent)
         return self._finish(body, pending, points, warnings, turns)
 

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
+from os import PathLike
 from typing import Any
 
 import orjson
 
 from ondol import limits
-from ondol.attachments import from_python, was_path
+from ondol.attachments import File, from_python, with_files
 from ondol.compiler import CompiledSpec, Input
 from ondol.errors import RenderError
 from ondol.jsontext import Decoded, from_sdk, is_json_data, nests_too_deep
@@ -45,17 +47,15 @@ def bind(
 
 
 def _checked(compiled: CompiledSpec, expected: Input, value: Any, is_decoded: bool) -> Any:
+    takes_files = False
     if expected.is_placeholder:
         if not (is_decoded or is_json_data(value)):
             value = _as_json_data(expected.name, value, from_sdk)
     elif not (is_decoded or (type(value) is str and value.isascii())):
         takes_files = type(value) is not str and expected.name in compiled.file_inputs
         value = _as_json_data(expected.name, value, from_python if takes_files else None)
-    elif is_decoded and type(value) is str and was_path(value) and expected.name not in compiled.file_inputs:
-        detail = f"`{expected.name}` is a path, but this version takes no file there. Pass it as a string."
-        raise RenderError("invalid_value", detail, attr=f"variables.{expected.name}")
     if expected.declared.accepts(value) or (value is None and not expected.required):
-        return value
+        return with_files(value) if takes_files else value
     raise RenderError(
         "wrong_type",
         f"`{expected.name}` is declared as {expected.declared.type}, but its value is not one.",
@@ -70,7 +70,18 @@ def encoded(name: str, value: Any, default: Callable[[Any], Any] | None = None) 
         detail = f"`{name}` is not JSON data: {json_reason(error)}."
         if isinstance(error.__cause__, OSError):
             detail = f"`{name}` names a file that cannot be read: {error.__cause__}."
+        elif default is not from_python and _holds_a_path(value):
+            detail = (
+                f"`{name}` holds a path, but this version takes no file there. Pass its name as a string."
+            )
         raise RenderError("invalid_value", detail, attr=f"variables.{name}") from None
+
+
+def _holds_a_path(value: Any) -> bool:
+    strangers: list[object] = []
+    with suppress(orjson.JSONEncodeError):
+        orjson.dumps(value, strangers.append)
+    return bool(strangers) and isinstance(strangers[0], PathLike | File)
 
 
 def _as_json_data(name: str, value: Any, default: Callable[[Any], Any] | None = None) -> Any:

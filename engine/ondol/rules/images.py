@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from jinja2 import nodes
-
 from ondol.compiler import Hole
 from ondol.compiler.message import kinds_attached
-from ondol.rendering.images import images_restart_messages
+from ondol.rendering.images import is_one_image
 from ondol.rules.report import Finding
 from ondol.rules.survey import Item, Survey
 from ondol.tiers import Tier
@@ -14,7 +12,7 @@ from ondol.tiers import Tier
 
 def images_restart_cache(survey: Survey) -> Iterator[Finding]:
     compiled = survey.compiled
-    if not (compiled.attaching and images_restart_messages(survey.model)) or compiled.spec.cache.ttl == "off":
+    if not (compiled.attaching and survey.model.is_claude) or compiled.spec.cache.ttl == "off":
         return
     cached = [item for item in survey.items if item.segment.tier <= Tier.HISTORY]
     in_messages = [item for item in cached if item.segment.role != "system"]
@@ -23,7 +21,7 @@ def images_restart_cache(survey: Survey) -> Iterator[Finding]:
     if not has_history and tokens <= survey.settings.stranded_tokens:
         return
     for item in survey.tail:
-        if _adds_images(item) and (has_history or not _is_always_one(item)):
+        if _adds_images(item) and (has_history or not is_one_image(item.piece)):
             lost = "the whole conversation" if has_history else f"the {tokens:,} cached tokens in messages"
             yield Finding(
                 code="images_restart_cache",
@@ -39,10 +37,3 @@ def images_restart_cache(survey: Survey) -> Iterator[Finding]:
 
 def _adds_images(item: Item) -> bool:
     return isinstance(item.piece, Hole) and "image" in kinds_attached([item.piece.statement])
-
-
-def _is_always_one(item: Item) -> bool:
-    match item.piece:
-        case Hole(statement=nodes.Output(nodes=[nodes.Filter(name="image")])):
-            return True
-    return False

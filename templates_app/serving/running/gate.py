@@ -24,6 +24,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from ondol.attachments import from_python
 from ondol.catalog.model import ttl_seconds
 from ondol.economics.policy import ASSUMED_IDLE_TTL
 from ondol.rendering import Renderer
@@ -84,7 +85,7 @@ def _tokens_of(tier: Tier, renderer: Renderer, variables: Mapping[str, Any]) -> 
     """Roughly: the tokenizer would cost more than the render."""
     parts = (part for segment in renderer.outline if segment.tier == tier for part in segment.parts)
     values = [variables.get(name) for name, each in renderer.compiled.inputs.items() if each.tier == tier]
-    text = orjson.dumps([values, [part for part in parts if isinstance(part, str)]])
+    text = orjson.dumps([values, [part for part in parts if isinstance(part, str)]], from_python)
     text, files = _BASE64.subn(b"", text) if renderer.compiled.attaching else (text, 0)
     return len(text) // BYTES_PER_TOKEN + files * FILE_TOKENS
 

@@ -135,7 +135,7 @@ def _with_new_tail(prefix: WarmablePrefix) -> Turns:
     """Random text where a live call has its first changing value, so that no sample values are needed."""
     tail = f"{secrets.token_hex(6)} is a test. Reply with OK."
     outline, tier = prefix.renderer.outline, prefix.end.tier
-    *earlier, last = with_stand_in_images(prefix.model, outline, tier, prefix.rendered.turns)
+    *earlier, last = with_stand_in_images(prefix.renderer.compiled, prefix.model, tier, prefix.rendered.turns)
     shared_messages = {each.index for each in outline if each.tier <= tier}
     in_mid_message = any(each.index in shared_messages for each in outline if each.tier > tier)
     if in_mid_message and isinstance(last, Turn) and last.role != "assistant":

@@ -47,6 +47,7 @@ class Cause(StrEnum):
     STEPS_UNCACHED = "steps_uncached"
     TOOLS_REORDERED = "tools_reordered"
     TEXT_IN_FRONT = "text_in_front"
+    IMAGES_CHANGED = "images_changed"
     BEST_EFFORT = "best_effort"
     UNKNOWN = "unknown"
     # Never misses, but not read either.
@@ -226,6 +227,8 @@ def _cause(series: Series, outcome: Outcome, counted: Mapping[Outcome, Sums], li
             return Cause.UNKNOWN if suspect else Cause.COLD_BURST
         case Outcome.EXPIRED:
             return Cause.UNKNOWN if lineage.is_partly_reported(series) else Cause.EXPIRED
+        case Outcome.REWRITE | Outcome.HISTORY_MISSED if lineage.images_vary(series):
+            return Cause.IMAGES_CHANGED
         case Outcome.IGNORED:
             if lineage.has_cached(series) or _is_clearly_long(series, sums, lineage):
                 return Cause.MARKER_DROPPED

@@ -13,6 +13,7 @@ from operator import attrgetter
 
 from ondol.catalog import Catalog, Model
 from ondol.tiers import Tier
+from templates_app.library.models import Version
 from templates_app.usage import renders, traffic
 from templates_app.usage.grouping import grouped
 from templates_app.usage.models import Series
@@ -69,6 +70,17 @@ class Lineage:
     @cached_property
     def _rendered(self) -> dict[int, int]:
         return renders.while_reported(self._by_version.keys())
+
+    def images_vary(self, series: Series) -> bool:
+        """Whether its calls can differ in their number of images, where that restarts what they cache."""
+        return self.model(series).is_claude and series.version_id in self._with_varying_images
+
+    @cached_property
+    def _with_varying_images(self) -> set[int]:
+        found = Version.objects.filter(
+            pk__in=self._by_version, verdict_text__contains='"images_restart_cache"'
+        )
+        return set(found.values_list("pk", flat=True))
 
     def model(self, series: Series) -> Model:
         return self.catalog.model(series.model)

@@ -29,6 +29,7 @@ TITLES = {
     Cause.STEPS_UNCACHED: "Tool steps were not cached",
     Cause.TOOLS_REORDERED: "The tools came in another order",
     Cause.TEXT_IN_FRONT: "Changing text came before the template's",
+    Cause.IMAGES_CHANGED: "The number of images may have changed",
     Cause.BEST_EFFORT: "The provider promises no hits",
     Cause.UNKNOWN: "Unknown",
     Cause.TAIL: "Per-request text",
@@ -72,6 +73,10 @@ _NEXT_STEPS = {
     Cause.TEXT_IN_FRONT: (
         "Find what your code or the framework puts first, such as the time or a user's name, and move it "
         "after the template's text."
+    ),
+    Cause.IMAGES_CHANGED: (
+        "Claude writes its cache of the messages again when images are added or removed. Move the "
+        "instructions to a system message, which stays cached, or send as many images each time."
     ),
     Cause.BEST_EFFORT: "For dependable hits use a model that takes breakpoints, or an explicit Gemini cache.",
     Cause.UNKNOWN: (
@@ -154,7 +159,7 @@ def misses_of(groups: Sequence[CallGroup], lineage: Lineage) -> list[Miss]:
         with_cause.sort(key=lambda group: -group.missed_tokens)
         amounts = [(group, group.missed_tokens, group.missed_usd) for group in with_cause]
         steps = _NEXT_STEPS_IF_PLANNED if with_cause[0].series.ttl == "auto" else _NEXT_STEPS
-        is_history = with_cause[0].outcome is Outcome.HISTORY_MISSED
+        is_history = with_cause[0].outcome is Outcome.HISTORY_MISSED and cause is not Cause.IMAGES_CHANGED
         step = _NEXT_STEP_IF_HISTORY_MISSED if is_history else steps[with_cause[0].cause or cause]
         misses.append(_miss(cause, amounts, requests, _detail(cause, with_cause, calls, lineage), step))
     misses.sort(key=lambda miss: -miss.tokens)

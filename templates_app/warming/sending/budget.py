@@ -142,8 +142,8 @@ def shortfall(call: str, most_usd: float, budget: DailyBudget, why: str = "") ->
 
 
 def _over_budget(prefix: WarmablePrefix, most_usd: float, budget: DailyBudget) -> OverBudget:
-    has_file = sizes.most_file_tokens(prefix.rendered.request)
-    why = ", since it holds a file whose tokens Ondol cannot count" if has_file else ""
+    has_file = sizes.most_file_tokens(prefix.rendered.request, prefix.model) >= sizes.IMAGE_TOKENS
+    why = ", since it holds files whose tokens Ondol cannot count" if has_file else ""
     return OverBudget(shortfall("The call", most_usd, budget, why), most_usd)
 
 

@@ -86,14 +86,13 @@ def highest_rates(prefix: WarmablePrefix, tokens: int, tier: str | None = None) 
 
 
 def most_tokens(prefix: WarmablePrefix, body: Json) -> int:
-    """An upper bound. An earlier call's count is closer, unless the body has a file, which can change."""
-    in_files = sizes.most_file_tokens(body)
-    if body is prefix.rendered.request and not in_files:
+    """An upper bound. An earlier call's count is closer, unless the body has a file that can change."""
+    if body is prefix.rendered.request and not sizes.has_unread_files(body):
         earlier = WarmCall.objects.filter(connection=prefix.connection, fingerprint=prefix.end.fingerprint)
         counts = earlier.filter(input_tokens__gt=0).order_by("-at").values_list("input_tokens", flat=True)
         if counted := counts.first():
             return round(counted * 1.02) + 16
-    return sizes.most_text_tokens(body) + in_files
+    return sizes.most_text_tokens(body) + sizes.most_file_tokens(body, prefix.model)
 
 
 def _most_usd(prefix: WarmablePrefix, body: Json, tokens: int) -> float:

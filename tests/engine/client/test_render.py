@@ -9,6 +9,7 @@ import time_machine
 
 from ondol import ApiError, AsyncClient, Client, RenderError, SettingsError
 from ondol.client import bundles
+from ondol.errors import OndolError
 from ondol.render_id import read_render_id
 from ondol.simulator import API_KEY
 from ondol.tiers import Tier
@@ -20,7 +21,7 @@ from tests.support.generated import Generator
 from tests.support.library import LONG, call, publish, refusal, spec_of
 from tests.support.programs import eventually
 from tests.support.racing import race
-from tests.support.runs import CLAUDE, GEMINI, MODELS, chat_spec
+from tests.support.runs import CLAUDE, GEMINI, MODELS, chat_spec, ready
 from tests.support.wire import SCHEMA, TOOLS
 
 OLD_CHAT = "openai-chat:gpt-5.2"  # It takes tools, unlike GPT-6.
@@ -66,6 +67,33 @@ def test_bytes_and_paths_make_the_same_request_here_and_on_the_server(ondol, adm
 
     publish(admin, "names", spec_of("{{ contract }}"))
     assert "takes no file there" in refusal(admin, "POST", "templates/names/render", sent, 400)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("{{ a }}", "takes no file there"), ("{{ a.photo | image }} {{ a.name }}", "a file cannot be printed")],
+)
+def test_a_path_that_would_be_printed_is_refused_by_render_run_and_warm(
+    ondol, admin, simulator, tmp_path, source, cause
+):
+    ready(admin, simulator)
+    (path := tmp_path / "secret.txt").write_text("Secret")
+    publish(admin, "files", spec_of(LONG + source + "{{ q }}", variables={"a": {"changes": "session"}}))
+    for send in (ondol.render, ondol.run, ondol.warm):
+        with pytest.raises(OndolError, match=cause):
+            send("files", {"a": {"photo": PHOTO, "name": path}, "q": "?"})
+    assert not simulator.calls
+
+
+def test_run_and_warm_send_a_paths_file(ondol, admin, simulator, tmp_path):
+    ready(admin, simulator)
+    (path := tmp_path / "contract.pdf").write_bytes(pdf(2))
+    source = LONG + "{{ a[0] | document }}{{ q }}"
+    publish(admin, "files", spec_of(source, variables={"a": {"changes": "session"}}))
+    written = ondol.warm("files", {"a": [path]})["write_tokens"]
+    usage = ondol.run("files", {"a": [path], "q": "?"})["response"]["usage"]
+    assert usage["cache_read_input_tokens"] == written > 0
+    assert simulator.calls[-1].body == ondol.render("files", {"a": [path], "q": "?"}).request
 
 
 def test_a_template_with_files_is_not_prerendered(admin):

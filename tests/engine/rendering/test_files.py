@@ -1,16 +1,19 @@
 """Images and documents in a template's messages."""
 
+import zlib
 from base64 import b64encode
 from random import Random
 
 import orjson
 import pytest
 
+from ondol.attachments import Attachment
 from ondol.errors import RenderError, SpecError
 from ondol.formats import CONVERSATIONS, FIRST, format_of
+from ondol.media import count_pages, image_size
 from ondol.rendering.marking import marker_for
 from ondol.rules import compare
-from ondol.rules.file_tokens import image_size
+from ondol.rules.file_tokens import billed_tokens
 from ondol.tiers import Tier
 from tests.support.engine import (
     CATALOG,
@@ -96,8 +99,49 @@ def test_bytes_and_paths_are_files_only_where_the_template_takes_files(tmp_path)
     assert len(request(None)["messages"][0]["content"]) == 1
     with pytest.raises(RenderError, match="cannot be read"):
         request(tmp_path / "lost.png")
-    with pytest.raises(RenderError, match="`name` is not JSON data"):
+    with pytest.raises(RenderError, match="`name` holds a path"):
         request(PHOTO, name=path)
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "a.file",
+        "a",
+        "a | tojson",
+        "'x' ~ a.file",
+        "a.file | upper",
+        "a.file.split('/')[-1]",
+        "'%s' % a.file",
+        "[a.file] | join",
+    ],
+)
+def test_a_paths_file_is_never_printed(tmp_path, printed):
+    (path := tmp_path / "secret.txt").write_text("Secret")
+    with pytest.raises(RenderError):
+        renderer_of(f"{{{{ a.photo | image }}}}{{{{ {printed} }}}}").render(
+            {"a": {"photo": PHOTO, "file": path}}
+        )
+
+
+@pytest.mark.parametrize(
+    ("dialect", "kind", "files", "cause"),
+    [
+        ("anthropic", "image", [png(8001, 1)], "up to 8,000 pixels, and one has 8,001"),
+        ("bedrock", "image", [png(1, 8001)], "up to 8,000 pixels"),
+        ("anthropic", "image", [png()] * 20 + [png(2001, 1)], "over 20 images at once only"),
+        ("anthropic", "image", ["https://example.com/a.png"] * 601, "at most 600 images"),
+        ("anthropic", "image", [png() + bytes(7_900_000)], "over 7.5 MB"),
+        ("bedrock", "document", [CONTRACT] * 6, "at most 5 documents"),
+        ("bedrock", "document", [data_url(b"a" * 4_800_000, "text/csv")], "csv document over 4.5 MB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_providers_limits_are_kept(dialect, kind, files, cause):
+    renderer = renderer_of(f"See {{{{ files | map('{kind}') | join }}}}", model=MODELS[dialect])
+    with pytest.raises(RenderError, match=cause):
+        renderer.render({"files": files})
+    assert len(shape(renderer.render({"files": files[:-1]}))) == len(files)
 
 
 @pytest.mark.parametrize(
@@ -187,6 +231,9 @@ def test_claude_is_warmed_with_as_many_images_as_a_live_call_has():
 
     assert images(tiered("anthropic").warm()) == images(tiered("anthropic").render(VALUES)) == 2
     assert images(renderer_of(system("Judge."), "{{ photo | image }}").warm()) == 0
+    loop = "Judge. {% for photo in listing.photos %}{{ photo | image }}{% endfor %}"
+    example = {"listing": {"example": {"title": "Chair", "photos": [PHOTO] * 3}}}
+    assert [images(renderer_of(loop, variables=each).warm()) for each in ({}, example)] == [1, 3]
 
 
 def test_a_template_with_files_needs_the_second_format():
@@ -223,6 +270,38 @@ def test_the_size_of_an_image_is_read_from_its_header():
     jpeg = b"\xff\xd8" + b"\xff\xe0\x00\x04ab" + b"\xff\xc2\x00\x11\x08\x01\xe0\x02\x80"
     sizes = [image_size(each) for each in (png(640, 480), b"GIF89a\x80\x02\xe0\x01", jpeg, jpeg[:12])]
     assert sizes == [(640, 480), (640, 480), (640, 480), None]
+    chunks = {
+        b"VP8 ": b"\0\0\0\x9d\x01\x2a\x80\x02\xe0\x01",
+        b"VP8L": b"\x2f" + (639 | 479 << 14).to_bytes(4, "little"),
+        b"VP8X": bytes(4) + (639 | 479 << 24).to_bytes(6, "little"),
+    }
+    for name, chunk in chunks.items():
+        assert image_size(b"RIFF....WEBP" + name + bytes(4) + chunk) == (640, 480)
+
+
+def test_a_pdfs_pages_are_counted_where_they_are_compressed_too():
+    def packed(objects):
+        return b"<< /Type /ObjStm /Filter /FlateDecode >>\nstream\n" + objects + b"\nendstream\n"
+
+    assert count_pages(pdf(1) + packed(zlib.compress(pdf(4))) * 2) == 9
+    assert count_pages(pdf(1) + packed(b"encrypted")) is None
+    assert count_pages(pdf(1) + packed(zlib.compress(bytes(9_000_000)))) is None
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "tokens"),
+    [
+        ("anthropic:claude-sonnet-5-5", (1920, 1080), 2691),
+        ("anthropic:claude-sonnet-5-5", (3840, 2160), 4784),
+        ("anthropic:claude-sonnet-4-6", (1000, 1000), 1296),
+        ("anthropic:claude-sonnet-4-6", (2000, 1500), 1568),
+        ("openai:gpt-5.6-sol", (4000, 3000), 14_100),
+        ("openai:gpt-5.4", (4000, 3000), 3000),
+    ],
+)
+def test_an_images_tokens_follow_the_models_rule(model, size, tokens):
+    header = png()[:16] + b"".join(side.to_bytes(4) for side in size)
+    assert billed_tokens(CATALOG.model(model), Attachment.parse("image", data_url(header))) == tokens
 
 
 def test_another_fixed_file_restarts_the_cache():

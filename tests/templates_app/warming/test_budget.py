@@ -7,6 +7,8 @@ from ondol.catalog import Catalog
 from templates_app.warming.models import KeepAlive
 from templates_app.warming.sending import budget, keepalive, sizes
 from templates_app.warming.sending.warm_ups import warm_version
+from tests.support.engine import MODELS, renderer_of
+from tests.support.files import data_url, pdf, png
 from tests.support.library import LONG, MODEL, call, prose, publish, refusal, spec_of
 from tests.support.racing import race
 
@@ -67,7 +69,7 @@ def test_a_file_of_unknown_length_is_not_warmed_unless_the_budget_covers_any_len
     body = {"variables": {"files": [{"role": "user", "content": [part]}]}, "wait": True}
     error = refusal(site.admin, "POST", WARM, body, 409)
     assert (error["code"], site.simulator.calls) == ("over_budget", [])
-    assert "a file whose tokens Ondol cannot count" in error["detail"]
+    assert "files whose tokens Ondol cannot count" in error["detail"]
 
 
 @pytest.mark.parametrize(
@@ -76,13 +78,34 @@ def test_a_file_of_unknown_length_is_not_warmed_unless_the_budget_covers_any_len
         ({"type": "text", "text": "document"}, 0),
         ({"type": "document", "source": {"type": "text", "data": "Minutes"}}, 0),
         ({"type": "tool_result", "content": [{"type": "image", "source": {}}] * 2}, 2 * sizes.IMAGE_TOKENS),
+        ({"inlineData": {"mimeType": "text/csv", "data": "YSxi"}}, 3),
+        ({"document": {"format": "md", "source": {"bytes": "YSxi"}}}, 3),
         ({"inlineData": {"mimeType": "image/png", "data": ""}}, sizes.IMAGE_TOKENS),
         ({"fileData": {"mimeType": "video/mp4", "fileUri": "files/a"}}, sizes.LONGEST_INPUT_TOKENS),
         ({"document": {"source": {"s3Location": {"uri": "s3://a/b"}}}}, sizes.LONGEST_INPUT_TOKENS),
     ],
 )
 def test_files_are_found_in_each_dialects_parts(part, tokens):
-    assert sizes.most_file_tokens({"messages": [{"role": "user", "content": [part]}]}) == tokens
+    body = {"messages": [{"role": "user", "content": [part]}]}
+    assert sizes.most_file_tokens(body, Catalog().model("compatible:any")) == tokens
+
+
+@pytest.mark.parametrize("dialect", ["anthropic", "openai", "openai-chat", "bedrock", "gemini"])
+def test_files_that_can_be_measured_reserve_by_their_size(dialect):
+    source = "See {{ a | image }}{{ b | document }}"
+    renderer = renderer_of(source, model=MODELS[dialect])
+    body = renderer.render({"a": png(280, 280), "b": pdf(3)}).request
+    assert 200 < sizes.most_file_tokens(body, renderer.model) - 3 * sizes.PAGE_TOKENS < 2500
+    assert not sizes.has_unread_files(body)
+
+
+def test_the_default_budget_warms_example_photos_and_a_contract(site):
+    site.connect()
+    source = LONG + "{% for each in photos %}{{ each | image }}{% endfor %}{{ contract | document }}{{ q }}"
+    photos = [data_url(png(600, 400, shade)) for shade in range(12)]
+    declared = {"photos": {"value": photos}, "contract": {"value": data_url(pdf(20))}}
+    publish(site.admin, "topics", spec_of(source, variables=declared))
+    assert call(site.admin, "POST", WARM, {"wait": True})["write_tokens"] > 5000
 
 
 def test_digits_are_reserved_at_a_token_each_as_some_tokenizers_count_them():

@@ -7,16 +7,45 @@ from ondol.attachments import COMMON_IMAGES, EXTENSIONS, PDF, Attachment
 from ondol.catalog.model import Model
 from ondol.errors import RenderError
 from ondol.jsontext import Json, present
+from ondol.limits import MB
 
 _WEB = ("https", "http")
 _GEMINI_IMAGES = ("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif")
 _BEDROCK_DOCUMENTS = [name for name in EXTENSIONS if not name.startswith("image/")]
-_BEDROCK_IMAGE_BYTES = 3_932_160
+_BEDROCK_IMAGE_BYTES = 3.75 * MB
+_BEDROCK_DOCUMENT_BYTES = 4.5 * MB
+_BEDROCK_DOCUMENTS_AT_ONCE = 5
+_CLAUDE_IMAGE_BYTES = 7.5 * MB
+"""That is 10 MB in base64."""
+_CLAUDE_IMAGES_AT_ONCE = 600
+_LONGEST_SIDE = 8000
+_MANY_IMAGES, _LONGEST_SIDE_OF_MANY = 20, 2000
 
 
 def file_block(model: Model, file: Attachment) -> Json:
     """Raises `RenderError`."""
     return _WRITERS[model.dialect](model, file)
+
+
+def check_together(model: Model, files: list[Attachment]) -> None:
+    """The limits on files that one request holds. It may hold others too, which only the provider counts."""
+    images = [file for file in files if file.kind == "image"]
+    if model.dialect == "bedrock" and len(files) - len(images) > _BEDROCK_DOCUMENTS_AT_ONCE:
+        raise refusal(model, f"takes at most {_BEDROCK_DOCUMENTS_AT_ONCE} documents at once")
+    if model.dialect == "bedrock" or model.is_claude:
+        _check_sides(model, images, _LONGEST_SIDE, "an image")
+    if model.is_claude and len(images) > _MANY_IMAGES:
+        if len(images) > _CLAUDE_IMAGES_AT_ONCE:
+            raise refusal(model, f"takes at most {_CLAUDE_IMAGES_AT_ONCE} images at once")
+        _check_sides(model, images, _LONGEST_SIDE_OF_MANY, f"over {_MANY_IMAGES} images at once")
+
+
+def _check_sides(model: Model, images: list[Attachment], most: int, what: str) -> None:
+    longest = max((max(image.pixels) for image in images if image.pixels), default=0)
+    if longest > most:
+        raise refusal(
+            model, f"takes {what} only with sides of up to {most:,} pixels, and one has {longest:,}"
+        )
 
 
 def refusal(model: Model, reason: str) -> RenderError:
@@ -43,6 +72,8 @@ def _anthropic(model: Model, file: Attachment) -> Json:
             raise refusal(model, "takes a text document only in UTF-8") from None
         return {"type": "document", "source": source}
     _check(model, file, _WEB, COMMON_IMAGES if file.kind == "image" else [PDF])
+    if file.kind == "image" and file.size > _CLAUDE_IMAGE_BYTES:
+        raise refusal(model, "takes no image over 7.5 MB")
     if file.url:
         return {"type": file.kind, "source": {"type": "url", "url": file.url}}
     return {"type": file.kind, "source": {"type": "base64", "media_type": file.media_type, "data": file.data}}
@@ -80,6 +111,9 @@ def _bedrock(model: Model, file: Attachment) -> Json:
         if file.size > _BEDROCK_IMAGE_BYTES:
             raise refusal(model, "takes no image over 3.75 MB")
         return {"image": {"format": file.extension, "source": source}}
+    # Newer models take larger files of these two types than Converse states.
+    if file.size > _BEDROCK_DOCUMENT_BYTES and file.extension not in ("pdf", "docx"):
+        raise refusal(model, f"takes no {file.extension} document over 4.5 MB")
     # Names must differ within a request, and stay the same between requests.
     name = f"document {hashlib.sha256((file.url or file.data).encode()).hexdigest()[:8]}"
     return {"document": {"format": file.extension, "name": name, "source": source}}
