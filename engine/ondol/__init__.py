@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ondol.client.clients import AsyncClient, Client
     from ondol.client.errors import ApiError, SettingsError, Unreachable
+    from ondol.client.instrumenting.libraries import instrument
     from ondol.client.prompt import Prompt
     from ondol.errors import OndolError, RenderError
 
@@ -18,10 +19,11 @@ __all__ = [
     "RenderError",
     "SettingsError",
     "Unreachable",
+    "instrument",
 ]
 
 # Loaded on first use, so that importing one part of the engine does not load the client.
-_HOMES = ("errors", "client.errors", "client.prompt", "client.clients")
+_HOMES = ("errors", "client.errors", "client.prompt", "client.clients", "client.instrumenting.libraries")
 
 
 def __getattr__(name: str) -> object:

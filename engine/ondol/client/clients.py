@@ -23,6 +23,7 @@ from ondol.client.runs import AsyncRunStream, RunStream, is_run_stream
 from ondol.client.streams import recorded
 from ondol.errors import OndolError, RenderError
 from ondol.jsontext import Json, present
+from ondol.limits import SAMPLE_MB
 from ondol.release import DEFAULT_LABEL, read_continues
 from ondol.render_id import peek_render_id
 from ondol.split import StickyKey, key_text
@@ -126,14 +127,19 @@ class _Shared:
             not_recorded(self._reports, error)
         return answer
 
-    def instrument(self) -> "Instrumentation":
+    def instrument(
+        self, *, sample: str | os.PathLike[str] | None = None, sample_mb: float = SAMPLE_MB
+    ) -> "Instrumentation":
         """From now on, mark and record each provider call in this process that holds the text of a render.
 
         It lasts until the client is closed or, as a context manager, to the end of the block.
+        With `sample`, it also does what `ondol.instrument` does.
         """
         from ondol.client.instrumenting.libraries import Instrumentation
+        from ondol.client.instrumenting.sample import Sample
 
-        return Instrumentation(self._begin_instrumenting(), self)
+        file = None if sample is None else Sample(sample, sample_mb)
+        return Instrumentation(self._begin_instrumenting(), self, file)
 
     def attach(self, http: HttpClient) -> HttpClient:
         """As `instrument`, for just this client of httpx2, httpx or boto3, or session of requests."""

@@ -137,16 +137,15 @@ def _objects(text: TextIO) -> Iterator[Numbered]:
     while True:
         between = _BETWEEN.match(held, at)
         assert between
-        if "\n" in between[0]:
-            number, indent = number + between[0].count("\n"), len(between[0].rpartition("\n")[2])
-        at = between.end()
-        end = _end_of_object(held, at)
+        end = _end_of_object(held, between.end())
         if end is None and has_more and len(held) - at < LONGEST_RECORD:
             more = text.read(max(_CHUNK, len(held) - at))
             held, at, has_more = held[at:] + more, 0, bool(more)
             yield number, None
             continue
-        if at == len(held):
+        if "\n" in between[0]:
+            number, indent = number + between[0].count("\n"), len(between[0].rpartition("\n")[2])
+        if (at := between.end()) == len(held) and not has_more:
             return
         record: object
         if end:

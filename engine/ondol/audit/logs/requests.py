@@ -97,14 +97,16 @@ def _model(asked: str, served: str, fallback: str | None, form: str, dialect: st
     """None for a model that gives no answer. A deployment's name yields to the model that answered."""
     if _GIVES_NO_ANSWER.search(asked):
         return None
-    names = [name for given in (asked, served) if (name := _spelt(given, form, dialect))]
+    names = [name for given in (asked, served) if given and (name := _spelt(given, form, dialect))]
     known = (name for name in names if Catalog().model(name).known)
-    name = next(known, None) or next(iter(names), None) or _spelt(fallback or "", form, dialect)
+    name = next(known, None) or next(iter(names), None)
+    if not name and fallback:
+        name = _spelt(fallback, form, dialect, must_fit=True)
     usual = dialect if dialect in _DIALECTS_BY_FORM.get(form, ()) else form
     return name or f"{usual}:{UNKNOWN}"
 
 
-def _spelt(given: str, form: str, dialect: str | None) -> str | None:
+def _spelt(given: str, form: str, dialect: str | None, must_fit: bool = False) -> str | None:
     given = re.sub(r"^(.*/)?models/(?=gemini|claude|gemma)", "", given.strip())
     try:
         name = model_for(given, None if dialect == _CHAT else dialect, [])
@@ -112,6 +114,8 @@ def _spelt(given: str, form: str, dialect: str | None) -> str | None:
         if dialect == _CHAT and guess == "anthropic":  # Only a gateway takes Claude's calls at that path.
             name = f"compatible:{given}"
         elif guess not in _DIALECTS_BY_FORM.get(form, (form,)):
+            if must_fit and not (guess.startswith("openai") and form.startswith("openai")):
+                return None
             name = f"{form}:{model_id}"
         return Catalog().model(name).name
     except SpecError:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ondol.client.instrumenting.answers import UsageReader
-from ondol.client.instrumenting.calls import Call, Interceptors, intercept, is_sending, warn
+from ondol.client.instrumenting.calls import AnyCall, Interceptors, intercept, is_sending, warn
 from ondol.dialects import destination
 
 Send = Callable[..., Any]
@@ -30,7 +30,7 @@ def wrap_post(_: Any, post: Send, active: Callable[[], Interceptors]) -> Send:
     return wrapped
 
 
-def _begin(url: Any, options: dict[str, Any], active: Callable[[], Interceptors]) -> Call | None:
+def _begin(url: Any, options: dict[str, Any], active: Callable[[], Interceptors]) -> AnyCall | None:
     try:
         if not destination(address := str(url)) or is_sending.get():
             return None
@@ -42,7 +42,7 @@ def _begin(url: Any, options: dict[str, Any], active: Callable[[], Interceptors]
         return None
 
 
-async def _send(call: Call, send: Send, options: dict[str, Any]) -> Any:
+async def _send(call: AnyCall, send: Send, options: dict[str, Any]) -> Any:
     token = is_sending.set(True)
     try:
         while True:

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 import orjson
@@ -140,6 +140,12 @@ class UsageReader:
         call, self._call = self._call, None
         if call:
             call.failed(error)
+
+
+def answer_type(body: Json, path: str, headers: Mapping[str, str]) -> str:
+    """The `content_type` to read a call's answer as."""
+    is_stream = body.get("stream") or "stream" in path.rpartition("/")[2]
+    return headers.get("content-type", "") if is_stream else "json"
 
 
 def _is_only_usage(event: Json) -> bool:

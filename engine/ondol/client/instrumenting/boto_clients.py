@@ -6,7 +6,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from ondol.client.instrumenting.answers import UsageReader
-from ondol.client.instrumenting.calls import Call, Interceptors, intercept, warn
+from ondol.client.instrumenting.calls import AnyCall, Interceptors, intercept, warn
 from ondol.dialects import destination
 from ondol.jsontext import Json
 
@@ -65,7 +65,7 @@ def _replace_if_refused(response: Any, request: Json) -> int | None:
 
 
 def _watch(response: Any, parsed: Json, context: Json) -> None:
-    call: Call | None = context.pop(_KEY, [None])[0]
+    call: AnyCall | None = context.pop(_KEY, [None])[0]
     if call is None:
         return
     try:

@@ -16,9 +16,10 @@ from typing import Any
 import orjson
 
 from ondol.client.bundles import Bundles
-from ondol.client.instrumenting.answers import UsageReader
+from ondol.client.instrumenting.answers import UsageReader, answer_type
 from ondol.client.instrumenting.index import Entry, RenderIndex, Texts
 from ondol.client.instrumenting.observed import ObservedCalls
+from ondol.client.instrumenting.sample import SampledCall, sampled_call
 from ondol.client.instrumenting.thinking import conversation_key, without_thinking
 from ondol.client.notices import Notices
 from ondol.client.replies import Recording, not_recorded
@@ -76,6 +77,7 @@ class Call:
         self._body, self._path, self._address, self._draw = body, path, host + path, entry.draw
         self.content: bytes | None = None
         """What to send in place of the original body, if anything."""
+        self.sampled: SampledCall | None = None
         self._attempt, self._hides_usage = Attempt.MARKED, False
 
     def prepare(self, may_alter: bool, may_hide: bool) -> bool:
@@ -123,8 +125,7 @@ class Call:
             self._remember_what_was_accepted()
         self._request_id = headers.get("x-amzn-requestid")
         self._interceptor.observed.began(self._template, self._request_id)
-        is_stream = self._body.get("stream") or "stream" in self._path.rpartition("/")[2]
-        return UsageReader(self, headers.get("content-type", "") if is_stream else "json", self._hides_usage)
+        return UsageReader(self, answer_type(self._body, self._path, headers), self._hides_usage)
 
     def began(self, event: Json) -> None:
         with suppress(OndolError):
@@ -132,6 +133,10 @@ class Call:
             self._interceptor.observed.began(self._template, reply.id)
 
     def finish(self, answer: object) -> None:
+        if self.sampled:
+            if self.content:  # The usage is that of the marked request.
+                self.sampled.body = orjson.loads(self.content)
+            self.sampled.finish(answer)
         reports, source = self._interceptor.reports, self._entry.source
         latency_ms = round((time.perf_counter() - self._began_s) * 1000, 1)
         region = _REGION.search(self._address)
@@ -216,6 +221,7 @@ class Call:
         return answer and answer["request"]
 
 
+AnyCall = Call | SampledCall
 Interceptors = Mapping[Interceptor, object]
 """Each with its client."""
 
@@ -227,8 +233,8 @@ def intercept(
     content: object,
     headers: Callable[[], Iterable[tuple[str, str]]],
     may_hide: bool = True,
-) -> Call | None:
-    """For a POST to a path that has a `destination`. None if its body holds no render.
+) -> AnyCall | None:
+    """For a POST to a path that has a `destination`. None if its body holds no render and no sample wants it.
 
     `may_hide` says whether the library lets us take a chunk out of a stream.
     """
@@ -236,6 +242,20 @@ def intercept(
         content = content.encode()
     if not isinstance(content, bytes) or content[:64].lstrip()[:1] != b"{":
         return None
+    sampled = sampled_call(path, content)
+    if call := _with_a_render(interceptors, host, path, content, headers, may_hide):
+        call.sampled = sampled
+    return call or sampled
+
+
+def _with_a_render(
+    interceptors: Interceptors,
+    host: str,
+    path: str,
+    content: bytes,
+    headers: Callable[[], Iterable[tuple[str, str]]],
+    may_hide: bool,
+) -> Call | None:
     likely = [each for each in interceptors if each.index.may_be_in(content)]
     if not likely or not (target := destination(path)):
         return None

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from ondol.client.instrumenting.answers import UsageReader
-from ondol.client.instrumenting.calls import Call, Interceptors, intercept, is_sending, warn
+from ondol.client.instrumenting.calls import AnyCall, Interceptors, intercept, is_sending, warn
 from ondol.dialects import destination
 
 Send = Callable[..., Any]
@@ -47,7 +47,7 @@ def wrap_async_send(httpx: Any, send: Send, active: Callable[[], Interceptors]) 
     return wrapped
 
 
-def _begin(httpx: Any, request: Any, active: Callable[[], Interceptors]) -> tuple[Call | None, Any]:
+def _begin(httpx: Any, request: Any, active: Callable[[], Interceptors]) -> tuple[AnyCall | None, Any]:
     try:
         if request.method != "POST" or not destination(path := request.url.path) or is_sending.get():
             return None, request
@@ -73,7 +73,7 @@ def _with_body(httpx: Any, request: Any, content: bytes | None) -> Any:
     return copy
 
 
-def _watched(httpx: Any, response: Any, call: Call) -> Any:
+def _watched(httpx: Any, response: Any, call: AnyCall) -> Any:
     try:
         if (reader := call.reader(response.status_code, response.headers)) is None:
             return response

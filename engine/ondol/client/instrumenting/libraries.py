@@ -1,5 +1,6 @@
 """Puts our wrappers around the HTTP libraries' public ways of sending, and takes them off again."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import wraps
@@ -9,7 +10,10 @@ from typing import Any, Self
 
 from ondol.client.errors import SettingsError
 from ondol.client.instrumenting import aiohttp_sessions, boto_clients, httpx_clients, requests_sessions
+from ondol.client.instrumenting import sample as samples
 from ondol.client.instrumenting.calls import Interceptor, Interceptors, warn
+from ondol.client.instrumenting.sample import Sample
+from ondol.limits import SAMPLE_MB
 
 _METHODS = (
     ("httpx2", "Client", "send", httpx_clients.wrap_send),
@@ -33,8 +37,8 @@ _wrapped: dict[tuple[type, str], tuple[Any, Any]] = {}
 class Instrumentation:
     """What `instrument` returns. It lasts until it or its client is closed, or its `with` block ends."""
 
-    def __init__(self, interceptor: Interceptor, client: object) -> None:
-        self.interceptor, self.client = interceptor, client
+    def __init__(self, interceptor: Interceptor | None, client: object, sample: Sample | None = None) -> None:
+        self.interceptor, self.client, self.sample = interceptor, client, sample
         with _lock:
             _open.append(self)
             _update()
@@ -53,6 +57,14 @@ class Instrumentation:
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
+
+
+def instrument(*, sample: str | os.PathLike[str], sample_mb: float = SAMPLE_MB) -> Instrumentation:
+    """From now on, add each provider call of this process to the file `sample`, for `ondol audit`.
+
+    It needs no server and no key, and changes no call. It stops once the file holds `sample_mb` megabytes.
+    """
+    return Instrumentation(None, None, Sample(sample, sample_mb))
 
 
 def close_all(interceptor: Interceptor) -> None:
@@ -87,11 +99,12 @@ def _close(is_meant: Callable[[Instrumentation], bool]) -> None:
 
 def _update() -> None:
     global _active
-    _active = {each.interceptor: each.client for each in _open}
-    if _active:
+    _active = {each.interceptor: each.client for each in _open if each.interceptor}
+    samples.active = list({each.sample.path: each.sample for each in _open if each.sample}.values())
+    if _open:
         _wrap_all()
     # Where another library has wrapped our wrapper since, ours stays and passes everything on.
-    for (owner, name), (original, wrapper) in list(_wrapped.items() if not _active else ()):
+    for (owner, name), (original, wrapper) in list(_wrapped.items() if not _open else ()):
         if vars(owner).get(name) is wrapper:
             setattr(owner, name, original)
             del _wrapped[owner, name]

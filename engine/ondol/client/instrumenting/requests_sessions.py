@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ondol.client.instrumenting.answers import UsageReader
-from ondol.client.instrumenting.calls import Call, Interceptors, intercept, is_sending, warn
+from ondol.client.instrumenting.calls import AnyCall, Interceptors, intercept, is_sending, warn
 from ondol.dialects import destination
 
 
@@ -36,7 +36,7 @@ def wrap_send(_: Any, send: Callable[..., Any], active: Callable[[], Interceptor
     return wrapped
 
 
-def _begin(request: Any, active: Callable[[], Interceptors], may_hide: bool) -> tuple[Call | None, Any]:
+def _begin(request: Any, active: Callable[[], Interceptors], may_hide: bool) -> tuple[AnyCall | None, Any]:
     try:
         if request.method != "POST" or not destination(request.url) or is_sending.get():
             return None, request
