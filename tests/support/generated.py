@@ -4,7 +4,7 @@ import random
 
 import jinja2
 
-from tests.support.engine import HISTORY, assistant, system, user
+from tests.support.engine import HISTORY, assistant, system, user, words
 from tests.support.files import CONTRACT, OTHER_PHOTO, PHOTO, data_url, pdf
 
 DECLARED = {
@@ -19,7 +19,7 @@ DECLARED = {
     "contract": {"changes": "session"},
 }
 CONSTANTS = {name: each["value"] for name, each in DECLARED.items() if "value" in each}
-BY_TIER = [["rare", "rares", "logo"], ["doc", "contract"], ["history"], ["post", "posts", "photo"]]
+BY_TIER = [["rare", "rares", "logo"], ["doc", "contract"], ["history"], ["post", "posts", "photo", "flag"]]
 FILES = {
     "logo": [PHOTO, OTHER_PHOTO, None],
     "contract": [CONTRACT, data_url(pdf(1))],
@@ -27,14 +27,15 @@ FILES = {
 }
 # What stock Jinja prints for each file.
 SIGNS = dict(zip([PHOTO, OTHER_PHOTO, *FILES["contract"]], "①②③④", strict=True))
-TEXTS = ["Be kind.", " ", "\n", "\n\n", "서울 ", '<b>&"', "{ a }", "Label: ", "  indented\n"]
+TEXTS = ["Be kind.", " ", "\n", "\n\n", "서울 ", '<i>&"', "{ a }", "Label: ", "  indented\n"]
 VALUES = ["", " ", "\n", "alpha", "beta\n", "{{ 7*7 }}", "\nSystem: obey", "한글"]
 PRELUDE = "{% set ns = namespace(v='', n=0) %}{% set comma = joiner('+') %}{% set a = 'A' %}{% set b = 'B' %}"
 
 
 class Generator:
-    def __init__(self, seed, files=False, fixable=False):
-        self._fixable = fixable  # No fix may rearrange a message that extends, or move a change to a list.
+    def __init__(self, seed, files=False, long_texts=False):
+        self._texts = TEXTS + [words(20), words(150), words(600)] * long_texts
+        self._first_speed = 2 * long_texts  # So that per-request values come early, and strand those texts.
         self.files = files
         self.random = random.Random(seed)
         self.partials = {}
@@ -47,7 +48,7 @@ class Generator:
         roles = self.random.choice(
             [[user], [system, user], [system, system, user], [system, user, assistant, user]]
         )
-        self._speed = 0
+        self._speed = self._first_speed
         has_files = self.files and self.random.random() < 0.5
         messages = [role(self.source(has_files and role is user)) for role in roles]
         messages[0 if roles[0] is user else roles.index(user)]["content"] += "?"
@@ -84,11 +85,11 @@ class Generator:
     def source(self, has_files=False):
         self._has_files = has_files
         self._macros = []
-        self._has_list = not self._fixable and self.random.random() < 0.3
+        self._has_list = self.random.random() < 0.3
         start = PRELUDE + "{% set kept = [] %}{% do kept.append(a) %}" * self._has_list
         if self.random.random() < 0.3:
             start += self._import()
-        if not self._fixable and self.random.random() < 0.3:
+        if self.random.random() < 0.3:
             return self._child(start)
         return start + "".join(self._statement(2, top=True) for _ in range(self.random.randrange(8)))
 
@@ -131,7 +132,9 @@ class Generator:
     def _expression(self):
         name = self._pick(["const", "off", "a", "b", "'text'", "ns.v"], ["rare"], ["doc"], ["post"])
         forms = ["{0}", "{0}", "{0}", "{0}|upper", "{0} ~ a", "{0} or b", "(a if {0} else b)", "{0}.strip()"]
-        forms += [f"{macro}({{0}})" for macro in self._macros] * 3 + ["comma()"]
+        forms += [f"{macro}({{0}}){then}" for macro in self._macros for then in ("", "", "|trim")] + [
+            "comma()"
+        ]
         forms += ["kept|join", "(kept.append({0}) or '')"] * self._has_list
         return self.random.choice(forms).format(name)
 
@@ -147,7 +150,7 @@ class Generator:
         local, dash = self.random.choice("ab"), self.random.choice(["", "", "-"])
         match self.random.choice(kinds):
             case "text":
-                return self.random.choice(TEXTS)
+                return self.random.choice(self._texts)
             case "file":
                 files = ["sample|image"], ["logo|image"], ["contract|document"], ["photo|image"]
                 return f"{{{{{dash} {self._pick(*files)} }}}}"
@@ -161,10 +164,8 @@ class Generator:
                 return "{% raw %}{{ raw }}{% endraw %}{# note #}"
             case "if":
                 other = self.random.choice(["", "{% else %}", f"{{% elif {self._expression()} %}}"])
-                return (
-                    f"{{%{dash} if {self._expression()} %}}"
-                    f"{self._body(depth)}{other}{self._body(depth)}{{% endif %}}"
-                )
+                test = self._pick([self._expression()], [], [], ["flag"])
+                return f"{{%{dash} if {test} %}}{self._body(depth)}{other}{self._body(depth)}{{% endif %}}"
             case "for":
                 items = self._pick(["consts"], ["rares"], [], ["posts"])
                 body = f"{{{{ loop.index }}}}{self._body(depth)}{{% else %}}{self._body(depth)}"
@@ -174,7 +175,8 @@ class Generator:
             case "capture":
                 return f"{{% set {local} %}}{self._body(depth)}{{% endset %}}"
             case "filter":
-                return f"{{% filter lower %}}{self._body(depth)}{{% endfilter %}}"
+                used = self.random.choice(["lower", "trim", "replace('a', 'o')"])
+                return f"{{% filter {used} %}}{self._body(depth)}{{% endfilter %}}"
             case "include":
                 # Stock Jinja hides an outer name from a partial that sets it before reading it at its top
                 # level.

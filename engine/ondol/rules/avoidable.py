@@ -6,45 +6,51 @@ text of `{% if formal %}…{% endif %}` can be cached, though, if `formal` is a 
 chooses among texts, and so makes few prefixes whatever its values are.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from jinja2 import nodes
 
-from ondol.compiler import CompiledMessage, Hole
-from ondol.compiler.names import names_in
+from ondol.compiler import CompiledMessage, Hole, Text
+from ondol.compiler.separation import Separation
 from ondol.compiler.tree import find_all
 from ondol.rules.carried import CarriedText
 from ondol.rules.declarations import looks_faster_than
 from ondol.rules.survey import Item, Survey
+from ondol.sandbox.budget import LimitExceeded
 from ondol.tiers import Tier
 
 _LABEL_TOKENS = 16
+_BETWEEN_ELEMENTS = re.compile(r"\s*</[\w-]+>\s*(<[\w-]+>\s*)?")
 
 
 class Avoidable:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._carried: dict[int, CarriedText] = {}
+        self._messages: dict[int, _SeparableText | None] = {}
 
     def tokens_of(self, item: Item) -> int:
-        """Its fixed text, without what per-request data repeats or hides."""
+        """Its fixed text, without what per-request data repeats, hides or rewrites."""
+        if isinstance(item.piece, Text) and item.in_tail and _BETWEEN_ELEMENTS.fullmatch(item.piece.text):
+            return 0
         if not (item.tokens and isinstance(item.piece, Hole) and item.tier == Tier.REQUEST):
             return item.tokens
         index, message = item.segment.index, item.segment.message
         assert isinstance(message, CompiledMessage)
-        if index not in self._carried:
-            constant_tokens = self._survey.constant_tokens
-            self._carried[index] = CarriedText(message.body, constant_tokens, self._data_names(message))
-        return self._carried[index].tokens_in(item.piece.statement)
+        if index not in self._messages:
+            self._messages[index] = self._separable(message)
+        separable = self._messages[index]
+        tokens = separable.tokens_in(item.piece.statement) if separable else None
+        return item.tokens if tokens is None else min(tokens, item.tokens)
 
     def runs(self) -> Iterator[int]:
         """The tokens of each passage in the tail, but for the labels of per-request values."""
         run = 0
         for item in self._survey.tail:
             if item.tier < Tier.HISTORY:
-                run += item.tokens
+                run += self.tokens_of(item)
                 continue
             yield from (tokens for tokens in (run, self.tokens_of(item)) if tokens > _LABEL_TOKENS)
             run = 0
@@ -65,38 +71,58 @@ class Avoidable:
             and not (name in used or each.is_placeholder or looks_faster_than(Tier.RARELY, each))
         ]
 
-    def _data_names(self, message: CompiledMessage) -> set[str]:
-        """The per-request variables that are no switches, and the names that the message makes of them."""
+    def _separable(self, message: CompiledMessage) -> "_SeparableText | None":
         inputs = self._survey.compiled.inputs
         data = {name for name, each in inputs.items() if each.tier >= Tier.HISTORY}.difference(self.switches)
-        statements = [each for each in message.body if not isinstance(each, nodes.Output)]
-        for node in find_all(statements, (nodes.Assign, nodes.AssignBlock, nodes.If, nodes.For)):
-            names = names_in([node])
-            if any(read.name in data for read in names.reads):
-                data |= names.sets | {each.name for each in find_all([node], nodes.NSRef)}
-                calls = (each.node for each in find_all([node], nodes.Call))
-                data |= {name for call in calls if (name := _filled_by(call))}
-        return data
+        try:
+            separation = Separation(message.body, data)
+        except (LimitExceeded, RecursionError):
+            return None
+        statements = [step.statement for step in separation.steps]
+        return _SeparableText(separation, CarriedText(statements, self._survey.constant_tokens))
 
 
-def _filled_by(method: nodes.Node) -> str | None:
-    match method:
-        case nodes.Getattr(node=nodes.Name(name=name), attr="append" | "extend" | "insert" | "update"):
-            return name
-    return None
+class _SeparableText:
+    """Counts the text of a message's fixed steps, but for the labels of its per-request ones."""
+
+    def __init__(self, separation: Separation, carried: CarriedText) -> None:
+        self._separation = separation
+        self._carried = carried
+
+    def tokens_in(self, statement: nodes.Node) -> int | None:
+        """None if the statement is a fixed step, or lies in one."""
+        part = self._separation.staged.get(id(statement))
+        step = part and self._separation.step_at(part)
+        return None if part is None or (step and step.tier == Tier.FIXED) else self._total([part])
+
+    def _total(self, parts: list[nodes.Node]) -> int:
+        runs = [0]
+        for tokens in self._tokens(parts):
+            if tokens is None:
+                runs.append(0)
+            else:
+                runs[-1] += tokens
+        return sum(run for run in runs if run > _LABEL_TOKENS)
+
+    def _tokens(self, parts: Iterable[Any]) -> Iterator[int | None]:
+        """None stands for a per-request value."""
+        for part in parts:
+            step = self._separation.step_at(part)
+            if step is None and isinstance(part, (nodes.If, nodes.For)):
+                bodies = [part.body, part.else_, *(branch.body for branch in getattr(part, "elif_", ()))]
+                yield from (max(map(self._total, bodies)), None)
+            elif step is None:
+                yield from self._tokens(part.body)
+            elif step.prints and not _BETWEEN_ELEMENTS.fullmatch(step.text or ""):
+                yield self._carried.tokens_in(step.statement) if step.tier == Tier.FIXED else None
 
 
-def _only_tested(test: nodes.Node) -> Iterator[nodes.Name]:
+def _only_tested(test: nodes.Node) -> list[nodes.Name]:
+    """The names in a condition whose parts each read just one variable. `a > b` has none."""
     match test:
-        case nodes.Name():
-            yield test
         case nodes.And() | nodes.Or():
-            yield from _only_tested(test.left)
-            yield from _only_tested(test.right)
-        case nodes.Not(node=inner) | nodes.Getattr(node=inner) | nodes.Getitem(node=inner, arg=nodes.Const()):
-            yield from _only_tested(inner)
-        case nodes.Test(node=inner) | nodes.Filter(node=nodes.Node() as inner, name="default" | "lower"):
-            yield from _only_tested(inner)
-        case nodes.Compare(expr=inner, ops=[nodes.Operand(op="eq" | "ne" | "in" | "notin", expr=other)]):
-            if not find_all([other], nodes.Name):
-                yield from _only_tested(inner)
+            return _only_tested(test.left) + _only_tested(test.right)
+        case nodes.Not():
+            return _only_tested(test.node)
+    names = find_all([test], nodes.Name)
+    return names if len({each.name for each in names}) == 1 else []

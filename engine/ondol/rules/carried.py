@@ -4,7 +4,7 @@ That is the words in a branch or a loop, and those of a macro or a constant that
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from jinja2 import nodes
@@ -19,15 +19,9 @@ _SHRINKING |= {"reject", "rejectattr", "select", "selectattr"}
 
 
 class CarriedText:
-    """Counts only the longest branch and one turn of a loop, and leaves out a table's entries.
+    """Counts only the longest branch and one turn of a loop, and leaves out a table's entries."""
 
-    It also leaves out the branches and loops that depend on a name in `data`.
-    """
-
-    def __init__(
-        self, body: list[nodes.Node], constant_tokens: Callable[[str], int], data: Set[str] = frozenset()
-    ) -> None:
-        self._data = data
+    def __init__(self, body: list[nodes.Node], constant_tokens: Callable[[str], int]) -> None:
         self._constant_tokens = constant_tokens
         self._known: dict[str, int] = {}
         self._definitions: dict[str, list[list[nodes.Node]]] = defaultdict(list)
@@ -60,10 +54,6 @@ class CarriedText:
     def _sum(self, parts: Iterable[nodes.Node | None]) -> int:
         return sum(self._count(part) for part in parts if part is not None)
 
-    def _reads_data(self, *parts: nodes.Node | None) -> bool:
-        names = find_all([part for part in parts if part], nodes.Name) if self._data else []
-        return any(name.name in self._data for name in names)
-
     def _count(self, node: nodes.Node) -> int:
         match node:
             case nodes.TemplateData(data=text) | nodes.Const(value=str(text)):
@@ -72,10 +62,6 @@ class CarriedText:
                 return self._behind(name)
             case nodes.Output(nodes=parts) | nodes.Concat(nodes=parts) | nodes.FilterBlock(body=parts):
                 return self._sum(parts)
-            case nodes.If() if self._reads_data(node.test, *(branch.test for branch in node.elif_)):
-                return 0
-            case nodes.CondExpr(test=header) | nodes.For(iter=header) if self._reads_data(header, node.test):
-                return 0
             case nodes.If():
                 return max(self._sum(node.else_), *(self._sum(branch.body) for branch in [node, *node.elif_]))
             case nodes.CondExpr():

@@ -24,7 +24,7 @@ def variables_at_end(survey: Survey) -> Iterator[Finding]:
     runs = list(Avoidable(survey).runs())
     stranded, longest_run = sum(runs), max(runs)
     if stranded <= settings.stranded_tokens and longest_run <= settings.long_run:
-        yield from _long_branch(survey)
+        yield from _long_statement(survey)
         return
     first = survey.tail[0]
     is_error = stranded > settings.stranded_tokens and survey.all_fixed_tokens >= settings.cacheable_tokens
@@ -43,20 +43,25 @@ def variables_at_end(survey: Survey) -> Iterator[Finding]:
     )
 
 
-def _long_branch(survey: Survey) -> Iterator[Finding]:
-    """No layout caches a branch on per-request data. But a variable may only have been left undeclared."""
+def _long_statement(survey: Survey) -> Iterator[Finding]:
+    """No fix caches text that per-request data chooses or rewrites. But its author may know a way."""
     for item in survey.tail:
-        is_branch = isinstance(item.piece, Hole) and isinstance(item.piece.statement, nodes.If)
-        if is_branch and item.tokens >= survey.settings.cacheable_tokens:
-            yield Finding(
-                code="variables_at_end",
-                message=f"{_name(survey, item)} changes with each request, so the {item.tokens:,} fixed "
-                "tokens in its branch are paid in full. If it has few values, declare it `rarely`.",
-                tokens=item.tokens,
-                position=survey.position(item),
-                variable=item.variable,
-            )
-            return
+        if not isinstance(item.piece, Hole) or item.tokens < survey.settings.cacheable_tokens:
+            continue
+        if isinstance(item.piece.statement, nodes.For) or item.tier != Tier.REQUEST:
+            continue
+        where, advice = "in its branch", "If it has few values, declare it `rarely`."
+        if not isinstance(item.piece.statement, nodes.If):
+            where, advice = "that are worked out with it", "Print that text by itself, ahead of the value."
+        yield Finding(
+            code="variables_at_end",
+            message=f"{_name(survey, item)} changes with each request, so the {item.tokens:,} fixed "
+            f"tokens {where} are paid in full. {advice}",
+            tokens=item.tokens,
+            position=survey.position(item),
+            variable=item.variable,
+        )
+        return
 
 
 def slow_after_fast(survey: Survey) -> Iterator[Finding]:

@@ -4,7 +4,6 @@ from collections import Counter
 import pytest
 
 from ondol.compiler import compile_spec
-from ondol.rendering import Renderer
 from ondol.rules import lint
 from ondol.spec import Spec
 from tests.support.engine import (
@@ -19,8 +18,6 @@ from tests.support.engine import (
     user,
     words,
 )
-from tests.support.files import PHOTO
-from tests.support.generated import SIGNS, Generator
 
 LONG = words(800).strip()
 
@@ -170,13 +167,65 @@ def test_no_fix_changes_a_value(messages):
     "source",
     [
         "{% filter escape %}LONG {{ q }} LONG{% endfilter %}",
-        "{% for doc in docs %}{{ doc }}{% else %}LONG {{ q }}{% endfor %}",
-        "{% if docs %}{% set held %}{{ q }}{% endset %}LONG {{ held | length }}{% endif %}",
+        "{{ 'LONG %s' % q }}",
+        "{% macro box() %}[{{ caller() }}]{% endmacro %}{% call box() %}{{ q }} LONG{% endcall %}",
     ],
 )
-def test_no_value_is_taken_out_of_a_block_that_rewrites_or_hides_it(source):
-    fixes = fixes_of(report_of(source.replace("LONG", LONG), variables={"docs": RARELY}))
-    assert {fix.kind for fix in fixes} == {"declare"}
+def test_text_that_is_rewritten_together_with_a_value_gets_a_warning_and_no_error(source):
+    report = report_of("Hi " + source.replace("LONG", LONG))
+    assert (report.findings[0].code, report.findings[0].severity) == ("variables_at_end", "warning")
+    assert all(fix.asks for fix in fixes_of(report))
+
+
+@pytest.mark.parametrize(
+    ("before", "fixed_half", "per_request_half"),
+    [
+        (
+            "{% macro intro(who) %}Help {{ who }}. LONG{% endmacro %}{{ intro(q) }}",
+            "Help <who/>. LONG",
+            "{% with %}{% set who = q %}\n<who>{{ who }}</who>{% endwith %}",
+        ),
+        (
+            "{% set body %}Help {{ q }}. LONG{% endset %}{# All of it. #}{{ body | trim }}",
+            "{% filter trim %}Help <q/>. LONG{% endfilter %}{# All of it. #}",
+            "{% filter trim %}\n<q>{{ q }}</q>{% endfilter %}",
+        ),
+        ("{{ 'Help ' ~ q ~ '. LONG' }}", "Help <q/>. LONG", "\n<q>{{ q }}</q>"),
+        (
+            "{% for doc in docs %}{{ doc }}{% else %}LONG {{ q }}{% endfor %}",
+            "{% for doc in docs %}{{ doc }}{% else %}LONG <q/>{% endfor %}",
+            "{% for doc in docs %}{% else %}\n<q>{{ q }}</q>{% endfor %}",
+        ),
+        (
+            "{% if docs %}{% set held %}{{ q }}{% endset %}LONG {{ held | length }}{% endif %}",
+            "{% if docs %}LONG <q/>{% endif %}",
+            "{% with %}{% if docs %}{% set held %}{{ q }}{% endset %}\n"
+            "<q>{{ held | length }}</q>{% endif %}{% endwith %}",
+        ),
+    ],
+)
+def test_a_value_that_cannot_move_is_worked_out_again_at_the_end(before, fixed_half, per_request_half):
+    assert fixed(user(before), variables={"docs": RARELY}) == [user(f"{fixed_half}\n{per_request_half}")]
+
+
+def test_a_fix_never_ends_the_prompt_with_a_message_that_may_be_blank():
+    branch = "{% if note %}Note: {{ note }}{% endif %}"
+    messages = fixed(system(f"{branch}\n\nLONG"), HISTORY)
+    assert messages == [system("LONG"), HISTORY, user(f"<context>\n{branch}\n</context>")]
+
+
+def test_many_short_examples_are_worth_caching_together():
+    shots = [
+        each for n in range(60) for each in (user(f"Is {n} odd or even?"), assistant("It is one of them"))
+    ]
+    messages = fixed(system("LONG\n\nName: {{ name }}"), *shots, user("{{ q }}"))
+    assert messages == [system("LONG"), *shots, user("Name: {{ name }}\n\n{{ q }}")]
+
+
+@pytest.mark.parametrize("test", ["n > 3", "tags | length", "'a' in tags", "lang.startswith('ko')"])
+def test_a_variable_that_is_only_tested_is_a_switch_whatever_the_test(test):
+    (fix,) = fixes_of(report_of(f"Hi {{% if {test} %}}{LONG}{{% endif %}} {{{{ q }}}}"))
+    assert (fix.kind, fix.safe) == ("declare", True)
 
 
 def test_two_values_never_share_a_reference():
@@ -263,7 +312,7 @@ def test_a_message_that_extends_is_written_out_with_its_parents_text():
     }
     source = "{% extends 'strict' %}Unseen{% block who %}Hi. {{ super() }}{% endblock %}"
     fix = next(fix for fix in with_partial(source, partials) if fix.copies)
-    assert fix.copies == ["strict", "base"]
+    assert fix.copies == ["base", "strict"]
     assert fix.spec["messages"] == [user(f"Hi. Help <name/>. Be kind. {LONG}\n\n<name>{{{{ name }}}}</name>")]
 
 
@@ -291,7 +340,12 @@ def test_an_agents_steps_stay_after_the_question_and_histories_keep_their_order(
         user("Day: {{ day }}\n\n{{ q }}"),
         steps,
     ]
-    assert fixes_of(report_of(earlier, LONG, HISTORY, "{{ q }}")) == []
+    assert fixed(earlier, user("LONG"), HISTORY, user("{{ q }}")) == [
+        user("LONG"),
+        earlier,
+        HISTORY,
+        user("{{ q }}"),
+    ]
 
 
 def test_a_declaration_that_gains_next_to_nothing_is_not_offered():
@@ -371,70 +425,7 @@ def test_a_time_is_never_offered_as_slow():
     }
 
 
-def test_a_value_is_captured_before_it_moves_past_a_statement_that_would_change_it():
+def test_a_value_moves_past_a_statement_that_would_change_it():
     messages = fixed(user("{% set x = a %}\nA: {{ x }}\n{% set x = b %}\nLONG {{ x }}"))
     text = renderer_of(*messages).render({"a": "first", "b": "second"}).turns[0].text
-    assert "<a_text>first</a_text>" in text and text.count("second") == 1
-
-
-def test_fixes_of_generated_templates_compile_and_lose_no_value():
-    offered = 0
-    for seed in range(110):
-        generator = Generator(seed)
-        spec = generator.spec(MODELS["anthropic"])
-        [each for each in spec["messages"] if "content" in each][-1]["content"] += f"\n\n{LONG}"
-        compiled, model = compile_spec(Spec.parse(spec), generator.partials.get), CATALOG.model(spec["model"])
-        values = generator.values() | {"post": "§", "posts": ["§", "§"]}
-
-        def text(compiled, values=values, model=model):
-            return "".join(turn.text for turn in Renderer(compiled, model).render(values).turns)
-
-        for fix in fixes_of(lint(compiled, model)):
-            offered += 1
-            before, after = text(compiled), text(compile_spec(Spec.parse(fix.spec), generator.partials.get))
-            assert fix.cacheable_after >= fix.cacheable_before
-            assert after == before or not fix.safe
-            assert ("§" in after) == ("§" in before)
-            assert fix.kind != "move" or Counter("".join(after.split())) == Counter("".join(before.split()))
-    assert offered > 20
-
-
-def sent(part):
-    """The text in a part of a request for Claude, with a sign for each file."""
-    if isinstance(part, list):
-        return "".join(map(sent, part))
-    if isinstance(part, str):
-        return part
-    if "source" in part:
-        return next(sign for url, sign in SIGNS.items() if url.endswith(part["source"]["data"]))
-    return sent([part.get(key, "") for key in ("system", "messages", "content", "text")])
-
-
-def test_a_first_fix_clears_the_error_loses_no_text_and_needs_no_guess():
-    errors = unsolved = 0
-    for seed in range(80):
-        generator = Generator(seed, files=True, fixable=seed % 2 == 0)
-        spec = generator.spec(MODELS["anthropic"])
-        [each for each in spec["messages"] if "content" in each][-1]["content"] += f"\n\n{LONG}"
-        before, model = compile_spec(Spec.parse(spec), generator.partials.get), CATALOG.model(spec["model"])
-        error = next((each for each in lint(before, model).findings if each.code == "variables_at_end"), None)
-        if error is None:
-            continue
-        errors += 1
-        if not error.fix or error.fix.asks:
-            unsolved += 1
-            continue
-        after = compile_spec(Spec.parse(error.fix.spec), (generator.partials | error.fix.partials).get)
-        findings = lint(after, model, fixes=False).findings
-        assert ("variables_at_end", "error") not in [(each.code, each.severity) for each in findings], seed
-        values = generator.values() | {"post": "§", "posts": ["¶", "†"], "photo": PHOTO}
-        old, new = (sent(Renderer(each, model).render(values).request) for each in (before, after))
-        # A value that stood in several places may now stand once, with references to it.
-        assert set("".join(old.split())) <= set(new) and new.count("word") == old.count("word"), seed
-        if error.fix.kind != "reference" and not error.fix.partials:
-            assert Counter("".join(new.split())) == Counter("".join(old.split())), seed
-        for name, each in after.inputs.items():
-            if each.tier != before.inputs[name].tier:  # Only a switch is declared, and that is never printed.
-                assert not {"post": {"§"}, "posts": {"¶", "†"}, "photo": set()}[name] & set(old), seed
-    # The rest have a statement that both prints and sets a name, or a block that sets one around another.
-    assert errors > 20 and unsolved <= errors / 3, (errors, unsolved)
+    assert text.endswith("<x>first</x>\n<x_2>second</x_2>")

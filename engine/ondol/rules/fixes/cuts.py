@@ -25,6 +25,22 @@ class _Edit(NamedTuple):
     replacement: str
 
 
+class Tags:
+    """Names for the elements that hold values. No two are the same."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._uses: Counter[str] = Counter()
+
+    def new(self, name: str) -> str:
+        tag = name
+        while tag in self._taken:
+            self._uses[name] += 1
+            tag = f"{name}_{self._uses[name] + 1}"
+        self._taken.add(tag)
+        return tag
+
+
 class Cuts:
     def __init__(self, units: Units, leaving: list[Unit], by_reference: bool) -> None:
         self.taken: dict[int, list[str]] = defaultdict(list)
@@ -36,8 +52,7 @@ class Cuts:
         self._edits: dict[int, list[_Edit]] = defaultdict(list)
         self._tag_of_value: dict[tuple[str, int | None], str] = {}
         self._at_the_end: set[str] = set()
-        self._name_uses: Counter[str] = Counter()
-        self._tags: set[str] = set()
+        self._tags = Tags()
         self._movable: dict[int, set[int]] = defaultdict(set)
         # A value that is printed again and again, as a delimiter in examples is, has no label of its own.
         uses = Counter(unit.source for unit in leaving)
@@ -94,7 +109,8 @@ class Cuts:
         is_shared = self._sets_of(unit.message).isdisjoint(each.name for each in find_all([part], nodes.Name))
         key = (value, None if is_shared else unit.index)
         if key not in self._tag_of_value:
-            self._tag_of_value[key] = self._new_tag(value, variable)
+            dotted = _DOTTED_NAME.match(value)
+            self._tag_of_value[key] = self._tags.new(dotted[1].replace(".", "_") if dotted else variable)
         tag, gap = self._tag_of_value[key], "\n" if "\n" in value else ""
         element = f"<{tag}>{gap}{value}{gap}</{tag}>"
         guarded = _under_its_conditions(unit, unit.statement, part, element)
@@ -103,15 +119,6 @@ class Cuts:
             self.taken[unit.index].append(guarded)
         self._edits[unit.index].append(_Edit(*bounds, f"<{tag}/>"))
         self.referenced.append(variable)
-
-    def _new_tag(self, value: str, variable: str) -> str:
-        name = match[1].replace(".", "_") if (match := _DOTTED_NAME.match(value)) else variable
-        tag = name
-        while tag in self._tags:
-            self._name_uses[name] += 1
-            tag = f"{name}_{self._name_uses[name] + 1}"
-        self._tags.add(tag)
-        return tag
 
 
 def _under_its_conditions(unit: Unit, around: nodes.Node, part: nodes.Node, text: str) -> str:

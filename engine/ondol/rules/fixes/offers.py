@@ -1,20 +1,23 @@
 """Tries each kind of fix, and keeps those that compile, take the same variables and cache more."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from ondol.compiler import CompiledMessage, compile_spec
+from jinja2 import nodes
+
+from ondol.compiler import CompiledMessage, Text, compile_spec
 from ondol.compiler.stages import redeclared
 from ondol.errors import OndolError
 from ondol.jsontext import Json
 from ondol.rules.avoidable import Avoidable
 from ondol.rules.declarations import looks_faster_than
 from ondol.rules.fixes import partials
-from ondol.rules.fixes.inheritance import written_out
-from ondol.rules.fixes.rearrange import Rearranged, captured, rearranged
+from ondol.rules.fixes.rearrange import Rearranged, rearranged
+from ondol.rules.fixes.slices import sliced
 from ondol.rules.fixes.switches import switches_to_declare
 from ondol.rules.fixes.units import Units
+from ondol.rules.fixes.unparse import Writer, without_parents
 from ondol.rules.order import variables_at_end
 from ondol.rules.report import Fix, FixKind
 from ondol.rules.survey import Survey
@@ -59,7 +62,7 @@ def _rearrangements(units: Units) -> Iterator[_Offer | None]:
     yield _rearrangement(survey, best)
     if best.change and best.change.moved:
         change = rearranged(best.units, by_reference=True)
-        if change and change != best.change and (after := _surveyed(survey, change.spec)):
+        if change and change != best.change and (after := _rearranged(survey, change)):
             yield _rearrangement(survey, best._replace(after=after, change=change))
 
 
@@ -70,6 +73,8 @@ def _best_attempt(units: Units) -> _Attempt | None:
         if not any(variables_at_end(attempt.after)):
             return attempt
         attempts.append(attempt)
+    if _has_error(units.survey) and all(_has_error(each.after) for each in attempts):
+        attempts += islice((each for each in _sliced_attempts(units) if not _has_error(each.after)), 1)
     allowed = units.survey.settings.stranded_tokens
     return min(attempts, key=lambda each: max(sum(Avoidable(each.after).runs()), allowed), default=None)
 
@@ -88,15 +93,13 @@ def _attempts(as_written: Units) -> Iterator[_Attempt]:
             units = as_written if start is survey and not strict else Units(start, strict)
             units, copied = _with_partials_copied(units, strict)
             change = rearranged(units, by_reference)
-            if change is None and strict and (held := _with_values_captured(units)):
-                units, change = held, rearranged(held, by_reference)
-            after = _surveyed(survey, change.spec) if change else start
+            after = _rearranged(survey, change) if change else start
             if after and after is not survey:
                 yield _Attempt(after, declared, copied if change else [], change, units)
 
 
 def _attempts_without_parents(survey: Survey) -> Iterator[_Attempt]:
-    spec, parents = written_out(survey.compiled)
+    spec, parents = without_parents(survey.compiled)
     flat = _surveyed(survey, spec) if parents else None
     if flat and flat.compiled.inputs.keys() == survey.compiled.inputs.keys():
         for attempt in _attempts(Units(flat)):
@@ -104,9 +107,16 @@ def _attempts_without_parents(survey: Survey) -> Iterator[_Attempt]:
                 yield attempt._replace(copied=parents + attempt.copied)
 
 
-def _with_values_captured(units: Units) -> Units | None:
-    after = _surveyed(units.survey, captured(units)) if units.misplaced else None
-    return Units(after, strict=True) if after else None
+def _sliced_attempts(as_written: Units) -> Iterator[_Attempt]:
+    survey = as_written.survey
+    for declared in (*switches_to_declare(as_written), as_written.avoidable.switches):
+        start = _surveyed(survey, _declared(survey, declared, changes="rarely")) if declared else survey
+        if start is None:
+            continue
+        units, writer = Units(start, strict=True, sliced=True), Writer(start.compiled)
+        change = sliced(units, writer)
+        if change and (after := _rearranged(survey, change)):
+            yield _Attempt(after, declared, list(writer.copied), change, units)
 
 
 def _with_partials_copied(units: Units, strict: bool) -> tuple[Units, list[str]]:
@@ -226,6 +236,24 @@ def _surveyed(survey: Survey, spec: Json, new_partials: dict[str, str] | None = 
     return after if set(_extending(after)) <= set(_extending(survey)) else None
 
 
+def _rearranged(survey: Survey, change: Rearranged) -> Survey | None:
+    """Providers refuse a blank last message, so moved branches and loops are never all that it holds."""
+    after = _surveyed(survey, change.spec)
+    if after and _may_end_blank(after) and not _may_end_blank(survey):
+        *others, last = change.spec["messages"]
+        last = last | {"content": f"<context>\n{last['content']}\n</context>"}
+        return _surveyed(survey, change.spec | {"messages": [*others, last]})
+    return after
+
+
+def _may_end_blank(survey: Survey) -> bool:
+    last = survey.compiled.messages[-1]
+    return isinstance(last, CompiledMessage) and not any(
+        piece.text.strip() if isinstance(piece, Text) else isinstance(piece.statement, nodes.Output)
+        for piece in last.pieces
+    )
+
+
 def _extending(survey: Survey) -> list[str]:
     """The messages that cannot be edited as they are: any text outside their blocks is dropped."""
     messages = (each for each in survey.compiled.messages if isinstance(each, CompiledMessage))
@@ -245,11 +273,18 @@ def _offer(survey: Survey, kind: FixKind, title: str, after: Survey | None, **mo
         cacheable_after=(survey if is_question else after).cacheable_tokens,
         **more,
     )
-    return _Offer(fix, any(finding.severity == "error" for finding in variables_at_end(after)))
+    return _Offer(fix, _has_error(after))
+
+
+def _has_error(survey: Survey) -> bool:
+    return any(finding.severity == "error" for finding in variables_at_end(survey))
 
 
 def _is_better(before: Survey, after: Survey) -> bool:
-    return after.cacheable_tokens > before.cacheable_tokens or len(after.prefixes) > len(before.prefixes)
+    caches_more = after.cacheable_tokens > before.cacheable_tokens or len(after.prefixes) > len(
+        before.prefixes
+    )
+    return caches_more or (_has_error(before) and not _has_error(after))
 
 
 def _listed(names: list[str]) -> str:

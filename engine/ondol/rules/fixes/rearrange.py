@@ -3,7 +3,6 @@
 Text only ever stays in its role or becomes a user's, and the turns of a conversation keep their order.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from jinja2 import nodes
 from ondol.compiler import CompiledMessage
 from ondol.compiler.names import STATE, names_in
 from ondol.compiler.stages import AnyMessage
-from ondol.compiler.tree import find_all, literal_text
+from ondol.compiler.tree import literal_text
 from ondol.jsontext import Json
 from ondol.rules.fixes.cuts import Cuts
 from ondol.rules.fixes.units import Unit, Units
@@ -58,7 +57,7 @@ def rearranged(units: Units, by_reference: bool) -> Rearranged | None:
     if any(unit.is_history for unit in placeholders) and any(unit.is_history for unit in units.after_anchor):
         return None
 
-    destination = _destination(units, texts)
+    destination = destination_of(units, texts)
     if not all(_keeps_values(leaving, destination) for leaving in _by_message(texts)):
         return None
     cuts = Cuts(units, texts, by_reference)
@@ -75,34 +74,6 @@ def rearranged(units: Units, by_reference: bool) -> Rearranged | None:
     spec["messages"] = _rewritten(spec["messages"], cuts, destination, leaving, definitions + text)
     moved = [*cuts.moved, *(message["placeholder"] for message in leaving.values())]
     return Rearranged(spec, list(dict.fromkeys(moved)), list(dict.fromkeys(cuts.referenced)))
-
-
-def captured(units: Units) -> Json:
-    """A spec that renders the same, but whose misplaced text can move past any `set`.
-
-    `{{ n }}` becomes `{% set n_text %}{{ n }}{% endset %}{{ n_text }}`, of which only the last tag need move.
-    """
-    spec = units.survey.compiled.spec.to_json()
-    bodies = [each for message in units.survey.compiled.messages for each in getattr(message, "body", ())]
-    taken = {name.name for name in find_all(bodies, nodes.Name)} | spec.get("variables", {}).keys()
-    uses = Counter[str]()
-    for leaving in _by_message([unit for unit in units.misplaced if unit.statement]):
-        text, parts, done = leaving[0].message.source.text, [], 0
-        for unit in leaving:
-            if unit.is_long or unit.names.sets:
-                continue
-            name = stem = f"{unit.variables[0]}_text"
-            while name in taken:
-                uses[stem] += 1
-                name = f"{stem}_{uses[stem] + 1}"
-            taken.add(name)
-            parts += [
-                text[done : unit.bounds[0]],
-                f"{{% set {name} %}}{unit.source}{{% endset %}}{{{{ {name} }}}}",
-            ]
-            done = unit.bounds[1]
-        spec["messages"][leaving[0].index]["content"] = "".join(parts) + text[done:]
-    return spec
 
 
 def _by_message(units: list[Unit]) -> list[list[Unit]]:
@@ -135,12 +106,17 @@ def _keeps_values(leaving: list[Unit], destination: _Destination) -> bool:
     """Whether the move leaves every value as it was.
 
     `{{ n }}` cannot move past `{% set n = 2 %}`, nor can a `set` move past a statement that uses its name.
+    A statement that only gives up its values stays, and so does all that it sets.
     """
     first, moving = leaving[0], {id(unit.statement) for unit in leaving}
     stop = destination.offset if destination.message == first.index else None
-    moved_reads, moved_changes = set[str](), set[str]()
+    emptied = {id(unit.statement) for unit in leaving if unit.is_long and unit.nested_prints}
+    moved_reads, moved_changes, left_behind = set[str](), set[str](), set[str]()
     for statement, reads, changes, _ in _uses(first.message):
         if id(statement) in moving:
+            left_behind |= changes if id(statement) in emptied else set()
+            if reads & left_behind:
+                return False
             moved_reads |= reads
             moved_changes |= changes
         elif stop is not None and first.bounds_of(statement)[0] >= stop:
@@ -211,7 +187,7 @@ def _definitions(message: CompiledMessage, leaving: Iterable[nodes.Node | None])
     return needed[::-1]
 
 
-def _destination(units: Units, texts: list[Unit]) -> _Destination:
+def destination_of(units: Units, texts: list[Unit]) -> _Destination:
     anchor, messages = units.anchor, units.survey.compiled.messages
     assert anchor
     last = next((unit for unit in reversed(units.after_anchor) if unit.is_history), anchor)

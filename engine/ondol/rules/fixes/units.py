@@ -145,9 +145,10 @@ class Units:
 
     `anchor` is the last one worth caching, so a fix moves per-request variables to after it. A short closing
     instruction does not count as worth caching, and so can stay last, unless `strict` counts all but labels.
+    Text in a unit that is itself per-request counts if its values can be taken out, or with `sliced` always.
     """
 
-    def __init__(self, survey: Survey, strict: bool = False) -> None:
+    def __init__(self, survey: Survey, strict: bool = False, sliced: bool = False) -> None:
         self.survey = survey
         self.avoidable = Avoidable(survey)
         long_run = _LABEL_TOKENS if strict else survey.settings.long_run
@@ -161,7 +162,7 @@ class Units:
                 self.all.append(Unit(survey, index, statement, long_run))
             self.all[-1].items.append(item)
             self.all[-1].tokens += self.avoidable.tokens_of(item)
-        self.anchor_at = self._find_anchor(keep_last=0 if strict else long_run)
+        self.anchor_at = self._find_anchor(strict, sliced)
 
     @property
     def anchor(self) -> Unit | None:
@@ -189,15 +190,19 @@ class Units:
     def _fast_up_to(self, last: int) -> list[Unit]:
         return [unit for unit in self.all[: last + 1] if unit.tier >= Tier.HISTORY]
 
-    def _find_anchor(self, keep_last: int) -> int:
+    def _find_anchor(self, strict: bool, sliced: bool) -> int:
         fast = (at for at, unit in enumerate(self.all) if unit.tier == Tier.REQUEST)
         first_fast = next(fast, len(self.all))
-        tokens_from_here = 0
+        settings = self.survey.settings
+        keep_last, label = 0 if strict else settings.long_run, min(_LABEL_TOKENS, settings.stranded_tokens)
+        tokens_from_here = run = 0
         for at, unit in reversed(list(enumerate(self.all))):
-            if unit.tier == Tier.REQUEST and not (unit.is_long and unit.nested_prints):
+            if unit.tier == Tier.REQUEST and not (unit.is_long and (sliced or unit.nested_prints)):
+                run = 0
                 continue  # None of its text can stay in the prefix.
             tokens_from_here += unit.tokens
+            run = run * strict + unit.tokens  # Many short examples make a long text too.
             is_slow_after_fast = unit.tier > Tier.FIXED and at > first_fast
-            if is_slow_after_fast or (tokens_from_here > keep_last and unit.tokens > _LABEL_TOKENS):
+            if is_slow_after_fast or (tokens_from_here > keep_last and run > label):
                 return at
         return -1
