@@ -314,7 +314,7 @@ def world(admin, simulator, brief_demo):
     publish(admin, "topics", spec_of("{% include 'style' %}" + LONG + "{{ post }}", variables=variables))
     move_label(actor, "topics", "trial", 1, warm=False)
     put_canary(actor, "topics", "trial", 2, warm=False, percent=5)
-    end_canary(actor, "topics", "trial", reason=MARKUP)
+    end_canary(actor, "topics", "trial")
     put_canary(actor, "topics", "trial", 2, warm=False, percent=10)
     save_version(actor, "topics", spec_of("{{ post }}" + LONG + MARKUP), message=MARKUP)
     version = save_version(actor, "topics", spec_of(LONG + "Post: {{ post }}"))

@@ -14,7 +14,7 @@ from frontend.templatetags.figures import is_cost_estimated
 from frontend.templatetags.formats import number, percent, usd
 from ondol.jsontext import Json
 from templates_app.alerts.alerts import list_alerts
-from templates_app.library.models import LabelMove, Template
+from templates_app.library.models import Canary, LabelMove, Template
 from templates_app.teams.access import Actor
 from templates_app.usage.reports.figures import Figures
 from templates_app.usage.reports.periods import BUCKETS, Period
@@ -48,8 +48,17 @@ def marks_of(actor: Actor, stats: TemplateStats) -> list[Mark]:
     span = (stats.period.since, stats.period.until)
     moves = stats.template.moves.filter(moved_at__range=span, version__isnull=False).order_by("-moved_at")
     alerts = list_alerts(actor, template=stats.template.name).filter(seen_at__range=span).order_by("-seen_at")
+    # A completed canary ends with the label's move, which has a mark of its own.
+    of_canaries = moves.filter(canary__isnull=False).exclude(
+        kind=LabelMove.Kind.CANARY_END, canary__state=Canary.State.COMPLETED
+    )
+    when = ("moved_at", "kind", "label")
     marks = [
-        *(_move(*move) for move in moves.values_list("moved_at", "kind", "label", "version__number")[:MOST]),
+        *(_move(*move) for move in moves.filter(canary=None).values_list(*when, "version__number")[:MOST]),
+        *(
+            _canary_event(*event)
+            for event in of_canaries.values_list(*when, "canary__version__number", "percent")[:MOST]
+        ),
         *(
             Mark(one.at, "model", "New model", f"Calls went from `{one.previous_model}` to `{one.model}`")
             for one in stats.model_changes()
@@ -65,6 +74,12 @@ def marks_of(actor: Actor, stats: TemplateStats) -> list[Mark]:
 def _move(at: datetime, kind: str, label: str, number: int) -> Mark:
     verb = "rolled back" if kind == LabelMove.Kind.ROLLBACK else "moved"
     return Mark(at, "move", f"v{number}", f"`{label}` {verb} to v{number}")
+
+
+def _canary_event(at: datetime, kind: str, label: str, number: int, share: float) -> Mark:
+    if kind == LabelMove.Kind.CANARY_END:
+        return Mark(at, "move", f"v{number} ended", f"The canary of v{number} on `{label}` ended")
+    return Mark(at, "move", f"v{number} {share:g}%", f"A canary sent {share:g}% of `{label}` to v{number}")
 
 
 class ChartData:

@@ -12,6 +12,7 @@ from django.utils.safestring import SafeString
 
 from frontend.diffs import DiffLine
 from templates_app.library.models import Label, LabelMove, LabelRequest, Template
+from templates_app.library.targets import is_served
 from templates_app.library.verdicts import errors_of, new_findings, retirements, verdict_of
 from templates_app.serving.approvals import list_requests
 from templates_app.usage.reports.figures import Figures
@@ -36,7 +37,7 @@ register.filter(new_findings)
 
 @register.inclusion_tag("versions/live_findings.html", takes_context=True)
 def live_findings(context: template.Context, of: Template) -> dict[str, Any]:
-    labelled = of.versions.filter(pk__in=of.labels.values("version")).order_by("-number")
+    labelled = of.versions.filter(is_served()).order_by("-number")
     live = []
     for version in labelled.defer("report_text"):
         retiring = [each for each in verdict_of(version).findings if each.code == "retiring_model"]
@@ -70,11 +71,12 @@ def waiting_requests(context: template.Context, of: Template | None = None) -> d
     requests = list_requests(actor, of.name if of else "")
     own = requests.filter(requested_by=actor.name)
     same_label = {"template": OuterRef("template"), "label": OuterRef("label")}
+    moves = LabelMove.objects.exclude(kind=LabelMove.Kind.CANARY_CHANGE)
     declined = (
         own.filter(state=LabelRequest.State.DECLINED, decided_at__gt=timezone.now() - DECLINED_SHOWN_FOR)
         .exclude(decided_by=actor.name)
         .exclude(Exists(own.filter(**same_label, requested_at__gt=OuterRef("decided_at"))))
-        .exclude(Exists(LabelMove.objects.filter(**same_label, moved_at__gt=OuterRef("decided_at"))))
+        .exclude(Exists(moves.filter(**same_label, moved_at__gt=OuterRef("decided_at"))))
     )
     waiting = requests.filter(state=LabelRequest.State.PENDING)
     shown = list(waiting[:REQUESTS_SHOWN])

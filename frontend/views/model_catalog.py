@@ -17,6 +17,7 @@ from frontend.pages import errors_on, paginate, posted, team_action, team_page, 
 from ondol.catalog import Catalog, Override
 from ondol.jsontext import Json
 from templates_app.library.models import Label
+from templates_app.library.targets import serving
 from templates_app.teams import overrides
 from templates_app.teams.access import Actor, Permission
 from templates_app.usage.models import Series
@@ -145,7 +146,7 @@ def edit(request: HttpRequest, actor: Actor) -> HttpResponse:
     if model in own:
         context["is_stock"] = Catalog().model(model).known
         context["has_list_price"] = Catalog().rates(model, timezone.now()) is not None
-        context["labels"] = _labels(actor).filter(version__model=model).select_related("template")
+        context["labels"] = _labels(actor).filter(serving(model=model)).select_related("template")
     return render(request, "settings/override.html", context)
 
 

@@ -24,6 +24,7 @@ from ondol.economics.policy import MOST_KEEP_ALIVES
 from ondol.errors import SpecError
 from templates_app.library.labels import get_label, list_labels
 from templates_app.library.models import Label, Template
+from templates_app.library.targets import canary_of
 from templates_app.library.templates import get_template
 from templates_app.library.versions import get_version, version_of
 from templates_app.teams.access import Actor, Permission
@@ -159,6 +160,10 @@ def warm_now(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         label = get_label(actor, name, request.POST.get("label", ""), Permission.WARM)
         result = warm_ups.warm_version(actor, label.version, label=label.name)
         heading = f"Warm-up of `{label.name}`, version {label.version.number}"
+        if canary := canary_of(label):
+            with errors_on(request):
+                warm_ups.warm_version(actor, canary.version, label=label.name)
+                heading += f". Its canary, version {canary.version.number}, is warmed too"
         outcomes.remember(request, label.template, heading, result)
     return team_redirect(actor, "template-warming", name)
 

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from statistics import fmean
 
+from django.db.models import Q
+
 from ondol.tiers import Tier
 from templates_app.alerts.explain import explain, explain_relapse
 from templates_app.alerts.models import Alert, Kind, Measure
@@ -28,7 +30,7 @@ from templates_app.alerts.samples import (
     RecentCalls,
     Sample,
 )
-from templates_app.library.models import Version
+from templates_app.library.models import Canary, LabelMove, Version
 from templates_app.library.verdicts import verdict_of
 from templates_app.usage.models import Outcome, Series
 from templates_app.usage.reports.causes import CallGroup, Cause
@@ -108,7 +110,11 @@ class Checks(RecentCalls):
 
         A version that gets one call in twenty, as a fallback does, often waits while 25 go to others. So its
         pause is compared with its longest earlier one: if that lasted 60 calls, this one must last 300.
+        A side of a running canary may wait for any time, since its users may be away.
         """
+        sides = Q(version=self.series.version_id) | Q(stable=self.series.version_id, percent__lt=100)
+        if Canary.objects.filter(sides, state=Canary.State.RUNNING, label=self.series.label).exists():
+            return False
         labels = {self.series.label, ""}
         successors = [
             other
@@ -163,7 +169,8 @@ class Checks(RecentCalls):
             is_dearer = self.window.cost_per_token_usd > baseline.sample.cost_per_token_usd * COST_FACTOR
             if self.series.last_tier == Tier.HISTORY and not is_dearer:
                 continue
-            if fmean(now) > fmean(before) * COST_FACTOR and _means_differ(before, now):
+            allowed = self._trial.extra_cost_percent / 100 if baseline.predecessor and self._trial else 0
+            if fmean(now) > fmean(before) * COST_FACTOR * (1 + allowed) and _means_differ(before, now):
                 return self._alert(Kind.COST_JUMP, Measure.COST, self._start_ms, baseline)
         return None
 
@@ -221,8 +228,12 @@ class Checks(RecentCalls):
     def _met_a_quiet_spell(self, week: list[CallGroup], since_ms: int) -> bool:
         """Whether the version has had few calls, and the template's week on this model was warm on the whole.
 
-        A version that is promoted on Friday evening has seen only the weekend.
+        A version that is promoted on Friday evening has seen only the weekend. For a canary, which has
+        few calls by design, it is the stable side's week that counts.
         """
+        if self._trial:
+            stable = [one for one in self._others if one.version_id == self._trial.stable_id]
+            return not (stable and _mostly_cold(self.groups(since_ms, stable)))
         on_this_model = [one for one in self.lineage.series.values() if one.model == self.series.model]
         return _requests(week) < ENOUGH_FOR_COLD and not _mostly_cold(self.groups(since_ms, on_this_model))
 
@@ -237,11 +248,24 @@ class Checks(RecentCalls):
         """Whether the window holds the first minutes after the calls came over from another version."""
         until_ms = self._start_ms - HANDOVER_MS
         since_ms = until_ms - HANDOVER_MS
-        return (
-            self.last_ms - self._start_ms <= HANDOVER_MS
-            and any((one.last_ms or 0) > since_ms for one in self._others)
+        if self.last_ms - self._start_ms > HANDOVER_MS:
+            return False
+        # Both sides of a canary have had calls already when its share changes, or it ends.
+        shifts = LabelMove.objects.filter(template=self.series.template_id, label=self.series.label)
+        shifts = shifts.filter(
+            canary__isnull=False, moved_at__range=(from_ms(until_ms), from_ms(self.last_ms))
+        )
+        return shifts.exists() or (
+            any((one.last_ms or 0) > since_ms for one in self._others)
             and not Sample.newest(self.own, 1, since_ms, until_ms).calls
         )
+
+    @cached_property
+    def _trial(self) -> Canary | None:
+        """The canary of this version, if one ran during the window."""
+        not_yet_over = Q(ended_at=None) | Q(ended_at__gte=from_ms(self._start_ms))
+        own = Canary.objects.filter(not_yet_over, version=self.series.version_id, label=self.series.label)
+        return own.filter(started_at__lte=from_ms(self.last_ms)).order_by("pk").last()
 
     def _rewrites_histories(self) -> bool:
         """Whether conversations are writing their histories again, as each does once after a promotion."""
@@ -268,8 +292,14 @@ class Checks(RecentCalls):
         return not suspected and _new_values(self.groups(since_ms)) < MOST_TENANTS
 
     def _rewrites_values(self) -> bool:
-        """Whether a promotion has just happened, and earlier versions had many tenants or sessions."""
-        return self._is_handover and _new_values(self.groups(0, self._others)) >= UNSTABLE_CALLS
+        """Whether a promotion has just happened, and earlier versions had many tenants or sessions.
+
+        A canary meets them slowly. That goes on until it has met twice as many as those versions did.
+        """
+        if not (self._is_handover or self._trial):
+            return False
+        known = _new_values(self.groups(0, self._others))
+        return known >= UNSTABLE_CALLS and (self._is_handover or _new_values(self.groups(0)) < 2 * known)
 
     @cached_property
     def _others(self) -> list[Series]:

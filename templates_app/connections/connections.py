@@ -96,7 +96,12 @@ def delete_connection(actor: Actor, name: str) -> None:
     with changing(actor.team):
         connection = get_connection(actor, name)
         naming = connection.labels.order_by("template__name", "name").values_list("name", "template__name")
-        if labels := [f"`{label}` of `{template}`" for label, template in naming[:10]]:
+        trying = actor.team.templates.filter(canaries__connection_id=connection.pk, canaries__state="running")
+        labels = [f"`{label}` of `{template}`" for label, template in naming[:10]] + [
+            f"the canary on `{label}` of `{template}`"
+            for label, template in trying.values_list("canaries__label", "name")[:10]
+        ]
+        if labels:
             detail = f"Labels name this connection: {', '.join(labels)}. Give them another, or none, first."
             raise Conflict("connection_in_use", detail)
         connection.delete()

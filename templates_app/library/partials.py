@@ -14,7 +14,7 @@ from templates_app.library.drafts import Pins
 from templates_app.library.erased import overwrite_what_is_freed
 from templates_app.library.models import Label, Partial, PartialVersion, Version
 from templates_app.library.names import check_name, clean_note, no_such
-from templates_app.library.targets import is_served, target_rows
+from templates_app.library.targets import is_served, serving, target_rows
 from templates_app.library.versions import check_parent, newest_versions
 from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
@@ -114,7 +114,7 @@ def partial_users(actor: Actor, name: str) -> list[PartialUser]:
     partial = get_partial(actor, name)
     users = _versions_in_use(actor).filter(partials__partial=partial)
     labels = defaultdict(list)
-    for version_id, _, label in target_rows(Label.objects.filter(version__in=users), "name"):
+    for version_id, _, label in target_rows(Label.objects.filter(serving(pk__in=users)), "name"):
         labels[version_id].append(label)
     rows = users.order_by("template__name", "-number").values_list(
         "pk", "template__name", "number", "partials__number"

@@ -43,6 +43,12 @@ def targets_of(label: Label) -> list[LabelTarget]:
     return [LabelTarget(label.version, label.connection_id, 1 - sum(each.share for each in tried)), *tried]
 
 
+def target_for(label: Label, version: Version) -> LabelTarget:
+    """The one that serves this version, or else the stable one."""
+    stable, *tried = targets_of(label)
+    return next((each for each in tried if each.version.pk == version.pk), stable)
+
+
 def target_rows(labels: QuerySet[Label], *columns: str) -> Iterator[tuple[Any, ...]]:
     """Of many labels at once: each target's version id and connection id, then the label's `columns`."""
     sides = ("version", "connection", "canary__version", "canary__connection_id")

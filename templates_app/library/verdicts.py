@@ -16,6 +16,7 @@ from ondol.spec import Spec
 from templates_app.concurrency.caches import memoize
 from templates_app.library.compiled_versions import compiled_for, identity
 from templates_app.library.models import Label, Version
+from templates_app.library.targets import serving
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.models import Team
 
@@ -84,9 +85,10 @@ def retirements(actor: Actor) -> list[Retirement]:
     """The models that the team's labels serve and that retire soon or have retired, the earliest first."""
     actor.require(Permission.READ)
     labels = Label.objects.filter(template__team=actor.team)
-    served = map(actor.team.catalog.model, labels.values_list("version__model", flat=True).distinct())
+    of_both_sides = labels.values_list("version__model", "canary__version__model").distinct()
+    served = map(actor.team.catalog.model, {model for pair in of_both_sides for model in pair if model})
     ending = sorted(
         (model.retires, model.name, notice) for model in served if (notice := retirement_notice(model))
     )
     names = labels.order_by("template__name").values_list("template__name", flat=True).distinct()
-    return [Retirement(notice, list(names.filter(version__model=model))) for _, model, notice in ending]
+    return [Retirement(notice, list(names.filter(serving(model=model)))) for _, model, notice in ending]

@@ -11,7 +11,7 @@ from templates_app.library import canaries, labels
 from templates_app.library.canaries import CanarySettings
 from templates_app.library.labels import LabelSnapshot
 from templates_app.library.models import Canary, Version
-from templates_app.library.names import check_label, clean_note
+from templates_app.library.names import check_label
 from templates_app.library.targets import LabelTarget, canary_of, canary_target
 from templates_app.library.templates import get_template
 from templates_app.library.versions import version_of
@@ -120,15 +120,15 @@ def list_canaries(actor: Actor, name: str, label: str = "") -> QuerySet[Canary]:
     return found.filter(label=check_label(label)) if label else found
 
 
-def end_canary(actor: Actor, name: str, label: str, reason: str = "", expected: int | None = None) -> Canary:
+def end_canary(actor: Actor, name: str, label: str, expected: int | None = None) -> Canary:
     """Returns once no process starts anything on it. `expected` is the version that the caller saw it on."""
     snapshot = labels.snapshot_label(actor, name, label, Permission.PROMOTE)
-    canary, reason = _running(snapshot, expected), clean_note(reason, "reason")
+    canary = _running(snapshot, expected)
     with changing(actor.team, name):
         found = labels.unmoved(snapshot) or snapshot.existing()
         labels.check_may_move(actor, found)
         canary = canary_of(found) or canary  # Its share may have risen meanwhile.
-        canaries.end(actor, canary, Canary.Cause.BY_HAND, reason)
+        canaries.end(actor, canary, Canary.Cause.BY_HAND)
     return canary
 
 

@@ -10,7 +10,14 @@ from templates_app.errors import Conflict, Invalid, NotFound
 from templates_app.library import canaries, labels
 from templates_app.library.labels import LabelSnapshot
 from templates_app.library.models import Canary, Label, LabelMove, Version
-from templates_app.library.targets import LabelTarget, canary_of, connection_for, past_target, targets_of
+from templates_app.library.targets import (
+    LabelTarget,
+    canary_of,
+    connection_for,
+    past_target,
+    target_for,
+    targets_of,
+)
 from templates_app.library.templates import refuse_if_archived
 from templates_app.library.verdicts import new_findings, standing_findings
 from templates_app.library.versions import version_of
@@ -146,9 +153,7 @@ def _check_last_release(label: Label, number: int) -> None:
 def proposed_target(snapshot: LabelSnapshot, version: Version, connection: str | None) -> LabelTarget:
     """What the label would serve after a move. `connection` is as for `move_label`."""
     if connection is None and snapshot.label:
-        stable, *tried = targets_of(snapshot.label)
-        current = next((each for each in tried if each.version.pk == version.pk), stable)
-        return LabelTarget(version, current.connection_id_for(version.model))
+        return LabelTarget(version, target_for(snapshot.label, version).connection_id_for(version.model))
     try:
         return LabelTarget(
             version, connection_for(LabelTarget(version), connection).pk if connection else None

@@ -12,7 +12,8 @@ from ondol.catalog.rates import ANYWHERE, Place
 from ondol.dialects import Usage
 from templates_app.connections.models import Connection
 from templates_app.library.models import Label
-from templates_app.library.targets import target_rows
+from templates_app.library.targets import targets_of
+from templates_app.library.templates import labels_with_versions
 from templates_app.teams.lease import leased
 from templates_app.teams.models import Team
 from templates_app.usage.intake.calls import Call, Origin
@@ -56,11 +57,19 @@ def _candidates(team: Team, origin: Origin, by_id: dict[int, tuple[str, Place]])
     """The place of the label's connection, else those of all the team's connections in the dialect."""
     own = {pk: place for pk, (dialect, place) in by_id.items() if origin.model.startswith(f"{dialect}:")}
     if len(set(own.values())) > 1:
-        label = Label.objects.filter(template__team=team, template__name=origin.template, name=origin.label)
+        labels = labels_with_versions().filter(template__team=team, template__name=origin.template)
+        label = labels.filter(name=origin.label)
         key = ("targets of", origin.template, origin.label)
-        targets = leased(team.pk, key, lambda: list(target_rows(label)))
-        return {own[pk] for _, pk in targets if pk in own} or set(own.values())
+        named = leased(team.pk, key, lambda: _connection_ids(label))
+        # A version that the label no longer serves is taken to be where the label is.
+        ids = [named[origin.version]] if origin.version in named else named.values()
+        return {own[pk] for pk in ids if pk in own} or set(own.values())
     return set(own.values())
+
+
+def _connection_ids(labels: Iterable[Label]) -> dict[int, int | None]:
+    """By the number of the version."""
+    return {each.version.number: each.connection_id for label in labels for each in targets_of(label)}
 
 
 def _places(team: Team) -> dict[int, tuple[str, Place]]:

@@ -28,7 +28,7 @@ from templates_app.errors import Conflict, DomainError, NotFound, first_or_404
 from templates_app.library.compiled_versions import renderer_for
 from templates_app.library.labels import get_label
 from templates_app.library.models import Version
-from templates_app.library.targets import LabelTarget, connection_for, version_target
+from templates_app.library.targets import LabelTarget, connection_for, target_for, version_target
 from templates_app.library.verdicts import errors_of
 from templates_app.teams.access import Actor, Permission
 from templates_app.usage import differences
@@ -215,7 +215,7 @@ def warm_version(
     enforce(errors_of(version))
     if label is not None and not connection:
         labelled = get_label(actor, version.template.name, label, Permission.WARM)
-        chosen = connection_for(LabelTarget(version, labelled.connection_id))
+        chosen = connection_for(LabelTarget(version, target_for(labelled, version).connection_id))
     else:
         chosen = connection_for(version_target(version), connection)
     if variables:
