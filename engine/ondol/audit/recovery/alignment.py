@@ -15,14 +15,13 @@ from ondol.audit.recovery.pattern import Column
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
+_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? "
+_DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d|(?:\d\d?/\d\d?/|{_MONTH} {_DAY},? |{_DAY} {_MONTH},? )\d{{4}}"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
-DATE = (
-    r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
-    rf"(?:\d{{4}}-\d\d-\d\d|{_MONTH} {_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}})(?:(?:T|,? (?:at )?){_TIME})?"
-)
+DATE = rf"(?:{_WEEKDAY})?(?:{_DATE})(?:(?:T|,? (?:at )?){_TIME})?"
 # Scripts with no spaces, or with particles joined to the value, are compared by the character.
 _LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
-_WORD = re.compile(rf"{DATE}|{_TIME}|{_LETTER}++(?:[-./@']{_LETTER}++)*+|\s|\S")
+_WORD = re.compile(rf"{DATE}|{_TIME}|{_LETTER}++(?:[-.@']{_LETTER}++)*+|\s|\S")
 """A hole never starts or ends inside one, so that a clock or an id stays a whole value."""
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _PAST_A_WORD = 80
@@ -42,7 +41,9 @@ def lines_of(text: str) -> list[str]:
 
 
 def by_line(text: str) -> Keyed:
-    return lines_of(text), [line.rstrip() for line in lines_of(without_numbers(text))]
+    """A line that comes twice, such as a code fence, counts as a first and a second."""
+    lines = [line.rstrip() for line in lines_of(without_numbers(text))]
+    return lines_of(text), _numbered(lines, lambda line, count: count < 3 or not line.strip("`~=-\"' "))
 
 
 def by_word(text: str) -> Keyed:
@@ -60,12 +61,17 @@ def by_phrase(text: str) -> Keyed:
 def by_nth_word(text: str) -> Keyed:
     """For punctuation that every text has equally often, as in `a | b | c`."""
     words = _WORD.findall(text)
-    counts, seen = Counter(words), Counter[str]()
+    return words, _numbered(words, lambda word, _: word != " " and not word.isalnum())
+
+
+def _numbered(pieces: list[str], may_be_anchor: Callable[[str, int], bool]) -> list[str]:
+    counts, seen = Counter(pieces), Counter[str]()
     keys = []
-    for word in words:
-        seen[word] += 1
-        keys.append("" if word == " " or word.isalnum() else f"{word}{seen[word]}/{counts[word]}")
-    return words, keys
+    for piece in pieces:
+        seen[piece] += 1
+        is_anchor = piece and may_be_anchor(piece, counts[piece])
+        keys.append(f"{piece} {seen[piece]}/{counts[piece]}" if is_anchor else "")
+    return keys
 
 
 def cut_at_anchors(column: Column, keyed: Callable[[str], Keyed]) -> list[Column]:

@@ -13,7 +13,8 @@ the same with each piece. What nothing takes apart is a hole. With three samples
 
 import re
 from collections import Counter as Tally
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from functools import cached_property
 
 from ondol.audit.logged import DOCUMENT, IMAGE
 from ondol.audit.recovery import alignment
@@ -24,7 +25,8 @@ from ondol.audit.recovery.pattern import ENOUGH, Branch, Column, Counter, Hole, 
 _DEEPEST = 12
 _SENTENCE = 25
 """Characters from which a text is more likely to be an author's than a value such as a language's name."""
-_LABEL_AT_END = re.compile(r"(?:[:=] ?[\"'`]?|<\w[^<>\n]*>\s*)\Z")
+_LABEL_AT_END = re.compile(r"[:=] ?[\"'`]?\Z")
+_TAG_AT_END = re.compile(r"<\w[^<>\n]*>\s*\Z")
 
 
 def infer(column: Column, depth: int = 0, before: str = "") -> Pattern:
@@ -37,21 +39,24 @@ def infer(column: Column, depth: int = 0, before: str = "") -> Pattern:
     if len(texts) == 1:
         return list(texts)
     if "" in texts:
-        return _sections(column, Openings(column), depth) or _optional(column, depth, before)
+        present = {key: text for key, text in column.items() if text}
+        return _sections(column, Openings(column), depth) or _optional(
+            infer(present, depth + 1, before), column
+        )
     if found := _between_anchors(column, alignment.by_line, depth, before):
         return found
     if len(texts) == 2:
         return _without_ends(column, depth, before) or _either(column, before)
-    openings = Openings(column)
+    openings, is_varied = Openings(column), len(texts) >= ENOUGH
     return (
         _between_anchors(column, by_opening, depth, before)
         or _between_anchors(column, alignment.by_phrase, depth, before)
         or _sections(column, openings, depth)
         or _list(column, openings.items(), depth, before)
-        or _between_anchors(column, alignment.by_word, depth, before)
+        or (is_varied and _between_anchors(column, alignment.by_word, depth, before))
         or _without_ends(column, depth, before)
         or _lines(column, depth)
-        or _between_anchors(column, alignment.by_nth_word, depth, before)
+        or (is_varied and _between_anchors(column, alignment.by_nth_word, depth, before))
         or [Hole(column)]
     )
 
@@ -113,66 +118,84 @@ def _without_ends(column: Column, depth: int, before: str) -> Pattern:
     return joined([start, *infer(middle, depth + 1, before + start), end])
 
 
-def _optional(column: Column, depth: int, before: str) -> Pattern:
-    present = {key: text for key, text in column.items() if text}
-    then = infer(present, depth + 1, before)
-    if len(then) == 1 and isinstance(then[0], Loop):
+def _optional(then: Pattern, column: Column) -> Pattern:
+    """`then` is the pattern of the texts that are not empty."""
+    if all(column.values()) or (len(then) == 1 and isinstance(then[0], Loop)):
         return then
-    if not fixed_text(then).strip() and any(not isinstance(part, str) for part in then):
-        return [Hole(column)]
-    return [Branch(then, [], present, frozenset(column.keys() - present.keys()))]
+    return [Branch(then, [])] if fixed_text(then).strip(" \n.,") else [Hole(column)]
 
 
 def _either(column: Column, before: str) -> Pattern:
     """Two texts are an author's `if` and `else`, unless they are short or stand where a value would."""
     (first, _), (second, fewer) = Tally(column.values()).most_common()
-    if fewer < ENOUGH or max(len(first), len(second)) < _SENTENCE or _LABEL_AT_END.search(before):
+    is_value = _TAG_AT_END.search(before) or ("\n" not in first + second and _LABEL_AT_END.search(before))
+    if is_value or fewer < ENOUGH or max(len(first), len(second)) < _SENTENCE:
         return [Hole(column)]
-    taken = {key: text for key, text in column.items() if text == first}
-    return [Branch([first], [second], taken, frozenset(column.keys() - taken.keys()))]
+    return [Branch([first], [second])]
 
 
 def _sections(column: Column, openings: Openings, depth: int) -> Pattern:
-    columns = [each for each in openings.sections() if any(each.values())]
-    if len(columns) < 2:
-        return []
-    pattern: Pattern = []
-    for run in _exclusive_runs(columns):
-        pattern += _alternatives(run, depth)
-    return joined(pattern)
+    """A line of prose that some samples have may be an optional part, or a value that recurs."""
+    for only_labels in (False, True):
+        head, *others = openings.sections(only_labels=only_labels)
+        if not others:
+            break
+        runs = _exclusive_runs([_Section(*each, depth) for each in (head, *others) if any(each[0].values())])
+        if not _has_values(runs, head[0], column):
+            return joined([part for run in runs for part in _alternatives(run, column)])
+    return []
 
 
-def _exclusive_runs(columns: list[Column]) -> list[list[Column]]:
+class _Section:
+    def __init__(self, column: Column, is_prose: bool, depth: int) -> None:
+        self.column, self.is_prose = column, is_prose
+        self.present = {key: text for key, text in column.items() if text}
+        self._depth = depth
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        return infer(self.present, self._depth + 1)
+
+
+def _exclusive_runs(sections: list[_Section]) -> list[list[_Section]]:
     """Neighbours that no sample has more than one of."""
-    runs: list[list[Column]] = []
-    taken: set[Hashable] = set()
-    for column in columns:
-        present = {key for key, text in column.items() if text}
-        if not runs or present & taken:
+    runs: list[list[_Section]] = []
+    for section in sections:
+        if not runs or any(section.present.keys() & other.present.keys() for other in runs[-1]):
             runs.append([])
-            taken = set()
-        runs[-1].append(column)
-        taken |= present
+        runs[-1].append(section)
     return runs
 
 
-def _alternatives(columns: list[Column], depth: int) -> Pattern:
-    """Texts that take each other's place are a variable's values, if they are many or some are rare."""
-    if len(columns) == 1:
-        return infer(columns[0], depth + 1) if all(columns[0].values()) else _optional(columns[0], depth, "")
-    whole = {key: "".join(column[key] for column in columns) for key in columns[0]}
-    present = [{key: text for key, text in column.items() if text} for column in columns]
-    options = [infer(each, depth + 1) for each in present]
-    plain = [option for option in options if len(option) == 1]
-    if len(plain) > 2 or (len(plain) == len(options) and not all(map(fixed_text, options))):
-        return _without_ends(whole, _DEEPEST, "") or [Hole(whole)]
-    pattern: Pattern = []
-    skipped = frozenset(key for key, text in whole.items() if not text)
-    for option, column in sorted(
-        zip(options, present, strict=True), key=lambda each: len(fixed_text(each[0]))
-    ):
-        pattern = [Branch(option, pattern, column, skipped)] if skipped else option
-        skipped = skipped.union(column)
+def _has_values(runs: list[list[_Section]], head: Column, column: Column) -> bool:
+    """An optional part is added to what the other samples have. A value takes the place of another."""
+    prose = [section for run in runs for section in run if section.is_prose]
+    if any(sum(section.is_prose for section in run) > 2 for run in runs):
+        return True
+    start = len(common_start(set(head.values())))
+    with_head = {key for key, text in head.items() if text[start:].strip()}
+    is_never_empty = all(text[start:].strip() for text in column.values())
+    for section in prose:
+        holes = [part for part in section.pattern if isinstance(part, Hole)]
+        if any(_is_ragged(hole) for hole in holes):
+            return True
+        is_first = bool(section.present.keys() - with_head)
+        if is_first and is_never_empty and not holes and len({head[key] for key in with_head}) > 1:
+            return True
+    return False
+
+
+def _is_ragged(hole: Hole) -> bool:
+    return {bool(text.strip()) for text in hole.column.values()} == {True, False}
+
+
+def _alternatives(run: list[_Section], column: Column) -> Pattern:
+    if len(run) == 1:
+        return _optional(run[0].pattern, run[0].column)
+    options = sorted((section.pattern for section in run), key=lambda option: len(fixed_text(option)))
+    pattern = options.pop(0) if sum(len(section.present) for section in run) == len(column) else []
+    for option in options:
+        pattern = [Branch(option, pattern)]
     return pattern
 
 

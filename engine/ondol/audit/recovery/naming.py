@@ -4,10 +4,12 @@ import keyword
 import re
 from collections.abc import Iterable, Iterator
 from itertools import count
+from typing import Any
 
 from ondol.audit.recovery.alignment import DATE
 from ondol.audit.recovery.pattern import ENOUGH, Branch, Hole, Loop, Pattern, fixed_text
 from ondol.importers.translate import Variables
+from ondol.jsontext import Json
 
 HISTORY = "history"
 
@@ -26,18 +28,22 @@ _FILLER = re.compile(
     "also|now|do|not|use"
 )
 _RESERVED = frozenset([HISTORY, "items", "keys", "values", "get", "update", "copy", "pop", "clear"])
+_BY_ROLE = {"system": "instructions", "user": "input", "assistant": "answer"}
 _DATE = re.compile(DATE)
 _MOST_WORDS = 3
 _LONGEST = 40
 _SHORT_TEXT = 200
 """Up to here, an optional part needs no flag. With more fixed text, a flag lets that be cached."""
 
+_Values = dict[int, Any]
+"""A variable's, by the sample that has it."""
 
-def name_variables(messages: Iterable[tuple[str, Pattern]]) -> None:
-    """`messages` has each message's role and pattern."""
-    scope = _Scope()
+
+def name_variables(messages: Iterable[tuple[str, Pattern]], rows: list[Json]) -> None:
+    """`messages` has each message's role and pattern, and `rows` the samples' values under the old names."""
+    scope = _Scope(rows)
     for role, pattern in messages:
-        scope.name_all(pattern, "", {"system": "instructions", "user": "input"}.get(role, "answer"))
+        scope.name_all(pattern, "", _BY_ROLE[role])
 
 
 def words_of(text: str) -> list[str]:
@@ -59,66 +65,59 @@ def _last_word(before: str) -> str:
 
 
 class _Scope:
-    """The variables of a template, or the fields of a loop's item."""
+    """The variables of a template, or the fields of a loop's item. Places that always agree share one."""
 
-    def __init__(self) -> None:
+    def __init__(self, rows: list[Json]) -> None:
+        self._rows = rows
         self._taken: set[str] = set()
-        self._holes: list[Hole] = []
-        self._flags: list[Branch] = []
+        self._columns: dict[str, _Values] = {}
+        """By new name."""
 
     def name_all(self, pattern: Pattern, before: str, fallback: str) -> None:
         for part in pattern:
+            if isinstance(part, Hole | Loop | Branch):
+                values = {at: row[part.name] for at, row in enumerate(self._rows) if part.name in row}
             if isinstance(part, Hole):
-                self._name_hole(part, before, fallback)
+                is_date = bool(values) and all(map(_DATE.fullmatch, values.values()))
+                wanted = _label(before) or part.file or ("date" if is_date else _last_word(before))
+                part.name = self._name(wanted or fallback, values)
             elif isinstance(part, Loop):
-                self._name_loop(part, before)
+                part.name = self._name(_label(before) or _plural(part), values)
+                part.item = _singular(part.name)
+                items = [item for each in values.values() for item in each if isinstance(item, dict)]
+                _Scope(items).name_all(part.body, "", "text")
             elif isinstance(part, Branch):
                 self.name_all(part.then, before, fallback)
                 self.name_all(part.otherwise, before, fallback)
-                self._name_branch(part)
+                self._name_branch(part, values)
             before = (before + part)[-200:] if isinstance(part, str) else ""
 
-    def _name_hole(self, hole: Hole, before: str, fallback: str) -> None:
-        if same := next((other for other in self._holes if _is_same_value(other, hole)), None):
-            hole.name = same.name
-            return
-        is_date = bool(hole.column) and all(map(_DATE.fullmatch, hole.column.values()))
-        kind = hole.file or ("date" if is_date else "")
-        hole.name = self._unique(_label(before) or kind or _last_word(before) or fallback)
-        self._holes.append(hole)
-
-    def _name_loop(self, loop: Loop, before: str) -> None:
-        first = loop.body[0]
-        own = "_".join(words_of(first)[:1]) if isinstance(first, str) else ""
-        kind = first.file if isinstance(first, Hole) else None
-        loop.name = self._unique(_label(before) or ((own or kind) and f"{own or kind}s") or "entries")
-        _Scope().name_all(loop.body, "", "text")
-
-    def _name_branch(self, branch: Branch) -> None:
-        """`{% if notes %}`, where the part is there for the sake of one value."""
-        inside = [part for part in branch.then if isinstance(part, Hole | Loop)]
-        if inside and len(fixed_text(branch.then + branch.otherwise)) < _SHORT_TEXT:
-            first = inside[0]
-            is_own = isinstance(first, Hole) and first.column.keys() == branch.column.keys()
-            is_shared = sum(hole.name == first.name for hole in self._holes) > 1 or any(
-                first.name == hole.name and hole is not first for hole in self._holes
-            )
-            if (
-                is_own
-                and isinstance(first, Hole)
-                and first in self._holes
-                and not is_shared
-                and all(first.column.values())
-            ):
-                self._holes.remove(first)  # Printed elsewhere too, it could not be empty only here.
-                branch.name, branch.has_flag = first.name, False
+    def _name_branch(self, branch: Branch, taken: _Values) -> None:
+        """A short part that is there for the sake of one value reads `{% if notes %}`."""
+        inside = [part.name for part in branch.then if isinstance(part, Hole | Loop)]
+        is_short = len(fixed_text(branch.then + branch.otherwise)) < _SHORT_TEXT
+        for name in inside if is_short else ():
+            values = self._columns.get(name, {})
+            if values and values.keys() == {at for at in taken if taken[at]} and all(values.values()):
+                branch.name, branch.has_flag = name, False
+                del self._columns[name]  # Another place could print it where this part is left out.
                 return
-        if same := next((other for other in self._flags if _is_same_flag(other, branch)), None):
-            branch.name = same.name
-            return
         words = words_of(fixed_text(branch.then)[:200])[:2]
-        branch.name = self._unique("_".join(["with", *(words or ["part"])]))
-        self._flags.append(branch)
+        branch.name = self._name("_".join(["with", *(words or ["part"])]), taken)
+
+    def _name(self, wanted: str, values: _Values) -> str:
+        for name, other in self._columns.items():
+            both = [at for at in values if at in other]
+            if (
+                len(both) >= max(ENOUGH, min(len(values), len(other)))
+                and all(values[at] == other[at] for at in both)
+                and any(values[at] != values[both[0]] for at in both)
+            ):
+                other.update(values)
+                return name
+        name = self._unique(wanted)
+        self._columns[name] = values
+        return name
 
     def _unique(self, wanted: str) -> str:
         wanted = Variables([]).name(wanted[:_LONGEST])
@@ -134,14 +133,14 @@ def _numbered(name: str) -> Iterator[str]:
     yield from (f"{name}_{number}" for number in count(2))
 
 
-def _is_same_value(first: Hole, second: Hole) -> bool:
-    shared = first.column.keys() & second.column.keys()
-    return (
-        len(shared) >= ENOUGH
-        and all(first.column[key] == second.column[key] for key in shared)
-        and len({first.column[key] for key in shared}) > 1
-    )
+def _plural(loop: Loop) -> str:
+    first = loop.body[0]
+    word = "".join(words_of(first)[:1]) if isinstance(first, str) else getattr(first, "file", None)
+    return f"{word}s" if word else "entries"
 
 
-def _is_same_flag(first: Branch, second: Branch) -> bool:
-    return first.column.keys() == second.column.keys() and first.skipped == second.skipped
+def _singular(name: str) -> str:
+    """Inside a loop only its item is read, so the item's name may hide another."""
+    word = name.rpartition("_")[2]
+    is_plural = re.fullmatch(r"[a-z]{2,}[^isu]s", word) and not word.endswith("ies")
+    return Variables([]).name(word[:-1]) if is_plural else "item"

@@ -5,36 +5,45 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from ondol.audit.recovery.alignment import Keyed, cut, lines_of, without_numbers
 from ondol.audit.recovery.pattern import ENOUGH, Column
 
 _NUMBER = re.compile("0+")
 _LABEL = re.compile(
-    r"[ \t]*(?:</?\w[\w-]*+|[^\w\n]{0,8}+0?[^\w\n]{0,4}+\w[\w /()'*\"-]{0,60}+[:：=]|\W{0,6}\w+ \W?0)"
+    r"""[ \t]*+(?:
+        </?\w[\w-]*+                                  # A tag
+      | [^\w\n]{0,8}+0?[^\w\n]{0,4}+\w[\w /()'*"-]{0,60}+[:：=]
+      | \W{0,6}\w++\ \W?0                             # "Example 1"
+      | (?:\#{1,6}\ |[-=*]{3,}\ ?|\[)\w++             # A heading
+      | (?:\W*+\w++){3}(?=.*+(?<=:)\s*$)              # The first words of "... are as follows:"
+    )""",
+    re.VERBOSE,
 )
 _WORDS = re.compile(r"[^\w\n]*+(?:\w++[^\w\n]++){2}\w++")
 _BULLET = re.compile(r"[ \t]*(?:[^\w\s\"'`{}]{1,6}+0?|0)[.):\]]? ")
 
 
-def _label(line: str) -> str:
-    return found[0] if (found := _LABEL.match(line)) else ""
+class _Line(NamedTuple):
+    opening: str
+    """Its label, or else its first three words, or else all of it."""
+    is_label: bool
+    bullet: str
+
+    @classmethod
+    def of(cls, line: str) -> "_Line":
+        label, bullet = _LABEL.match(line.rstrip()), _BULLET.match(line)
+        opening = found[0] if (found := label or _WORDS.match(line)) else line.rstrip()
+        return cls(opening, bool(label), bullet[0] if bullet else "")
 
 
-def _opening(line: str) -> str:
-    return _label(line) or (found[0] if (found := _WORDS.match(line)) else "")
-
-
-def _bullet(line: str) -> str:
-    return found[0] if (found := _BULLET.match(line)) else ""
-
-
-def _plain_lines(text: str) -> list[str]:
-    return lines_of(_NUMBER.sub("0", without_numbers(text)))
+def _lines(text: str) -> list[_Line]:
+    return list(map(_Line.of, lines_of(_NUMBER.sub("0", without_numbers(text)))))
 
 
 def by_opening(text: str) -> Keyed:
-    return lines_of(text), [_opening(line) for line in _plain_lines(text)]
+    return lines_of(text), [line.opening for line in _lines(text)]
 
 
 class Openings:
@@ -43,48 +52,51 @@ class Openings:
     def __init__(self, column: Column) -> None:
         self._column = column
         self._weights = Counter(column.values())
+        self._lines = {text: _lines(text) for text in self._weights}
         self._offsets: dict[str, dict[str, list[int]]] = defaultdict(dict)
-        """By opening, then by text."""
-        self._lines: dict[str, list[tuple[str, ...]]] = {}
-        for text in self._weights:
-            self._lines[text] = [
-                (_opening(line), line.rstrip(), _bullet(line)) for line in _plain_lines(text)
-            ]
-            starts = accumulate(map(len, lines_of(text)), initial=0)
-            for keys, start in zip(self._lines[text], starts, strict=False):
-                for key in dict.fromkeys(filter(None, keys)):
+        """By opening or bullet, then by text."""
+        self._labels: set[str] = set()
+        self._bullets: set[str] = set()
+        for text, lines in self._lines.items():
+            for line, start in zip(lines, accumulate(map(len, lines_of(text)), initial=0), strict=False):
+                for key in {line.opening, line.bullet} - {""}:
                     self._offsets[key].setdefault(text, []).append(start)
+            self._labels.update(line.opening for line in lines if line.is_label)
+            self._bullets.update(line.bullet for line in lines)
 
-    def _samples(self, key: str) -> int:
-        return sum(map(self._weights.__getitem__, self._offsets.get(key, ())))
-
-    def sections(self) -> list[Column]:
+    def sections(self, *, only_labels: bool) -> list[tuple[Column, bool]]:
         """What comes before the first optional part, then each such part up to the next.
 
-        Such a part opens with a line that some samples have once and the others lack. A line that comes only
-        in samples with the part before it is taken to be inside that part.
+        Such a part opens with a line that some samples have once and the others lack. Beside it stands
+        whether that line is prose. A line that only comes with the part before it is taken to be inside it.
         """
-        once = {
-            key: samples
+        samples = {
+            key: count
             for key, offsets in self._offsets.items()
-            if (samples := self._samples(key)) >= ENOUGH and all(len(at) == 1 for at in offsets.values())
+            if ENOUGH <= (count := sum(map(self._weights.__getitem__, offsets))) < len(self._column)
+            and all(len(at) == 1 for at in offsets.values())
+            and (key in self._labels or not (only_labels or self._floats(key)))
         }
-        rows = []
-        for lines in self._lines.values():
-            best = (max(keys[:2], key=lambda key: once.get(key, 0)) for keys in lines)
-            rows.append([key for key in best if 0 < once.get(key, 0) < len(self._column)])
-        rows = _complete(rows, self._offsets)
-        firsts: list[dict[str, list[int]]] = []
-        for key in _merged(rows, once):
-            if not firsts or not self._offsets[key].keys() <= firsts[-1].keys():
-                firsts.append(self._offsets[key])
+        rows = [[line.opening for line in lines if line.opening in samples] for lines in self._lines.values()]
+        firsts: list[str] = []
+        for key in _merged(rows, samples):
+            if not firsts or not self._offsets[key].keys() <= self._offsets[firsts[-1]].keys():
+                firsts.append(key)
         cuts: dict[str, list[int]] = {}
         for text in self._weights:
             starts = [len(text)]
-            for offsets in reversed(firsts):
-                starts.append(offsets[text][0] if text in offsets else starts[-1])
+            for key in reversed(firsts):
+                starts += self._offsets[key].get(text, starts[-1:])
             cuts[text] = starts[:0:-1]
-        return cut(self._column, cuts)
+        is_prose = [False, *(key not in self._labels for key in firsts)]
+        return list(zip(cut(self._column, cuts), is_prose, strict=True))
+
+    def _floats(self, opening: str) -> bool:
+        """A value that recurs is also found in the middle of a line."""
+        words = opening.lstrip("-* \t")
+        return len(words) > 12 and any(
+            words in text for text in self._weights.keys() - self._offsets[opening]
+        )
 
     def items(self) -> dict[str, list[int]]:
         """Where each item of the first list begins, in the texts that have any."""
@@ -94,15 +106,9 @@ class Openings:
             if len(offsets) < ENOUGH or sum(count > 1 for count in counts) < 2 or set(counts) == {2}:
                 continue
             above = [text.count("\n", 0, at[0]) for text, at in offsets.items()]
-            if key == _label(key) or (key == _bullet(key) and len(set(above)) == 1):
+            if key in self._labels or (key in self._bullets and len(set(above)) == 1):
                 candidates.append((-len(offsets), sum(above), -len(key), key))
         return self._offsets[min(candidates)[-1]] if candidates else {}
-
-
-def _complete(rows: list[list[str]], offsets: dict[str, dict[str, list[int]]]) -> list[list[str]]:
-    """Without an opening that some of its lines passed over for a commoner one."""
-    chosen = Counter(key for row in rows for key in row)
-    return [[key for key in row if chosen[key] == len(offsets[key])] for row in rows]
 
 
 def _merged(rows: Collection[Iterable[str]], samples: dict[str, int]) -> list[str]:

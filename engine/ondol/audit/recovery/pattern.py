@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 from ondol.attachments import Kind
 from ondol.importers.translate import literal
@@ -13,11 +14,16 @@ Column = dict[Hashable, str]
 """What each sample has at one place. Inside a loop, each item is a sample."""
 
 
+def _unnamed() -> str:
+    """A name of its own, until `naming` has seen the values."""
+    return uuid4().hex
+
+
 @dataclass(eq=False)
 class Hole:
     column: Column
     file: Kind | None = None
-    name: str = ""
+    name: str = field(default_factory=_unnamed)
 
 
 @dataclass(eq=False)
@@ -31,10 +37,7 @@ class Counter:
 class Branch:
     then: "Pattern"
     otherwise: "Pattern"
-    column: Column
-    """Where it is taken, the text of `then`."""
-    skipped: frozenset[Hashable]
-    name: str = ""
+    name: str = field(default_factory=_unnamed)
     has_flag: bool = True
     """Otherwise `name` is that of a hole or a loop inside, and the branch is taken if that is not empty."""
 
@@ -43,8 +46,8 @@ class Branch:
 class Loop:
     body: "Pattern"
     separator: str = ""
-    name: str = ""
-    item: str = field(default="item", init=False)
+    name: str = field(default_factory=_unnamed)
+    item: str = "item"
 
     @property
     def has_plain_items(self) -> bool:

@@ -24,12 +24,16 @@ class Sample(NamedTuple):
     def of(cls, request: LoggedRequest) -> "Sample":
         """Without what no template could have written."""
         messages = [
-            LoggedMessage(each.role, "" if each.role == "tool" else each.text, {})
+            LoggedMessage(each.role, "" if each.role == "tool" else each.text, {}, _digests(each.files))
             for each in request.messages
         ]
         size = sum(sys.getsizeof(each.text) + 200 for each in messages)
         size += _BYTES_PER_JSON_BYTE * len(orjson.dumps([request.tools, request.settings]))
         return cls(LoggedRequest(request.model, messages, request.tools, request.settings), size)
+
+
+def _digests(files: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(str(hash(each)) for each in files)
 
 
 def with_conversations(samples: Iterable[Sample]) -> list[Sample]:
@@ -43,7 +47,7 @@ def with_conversations(samples: Iterable[Sample]) -> list[Sample]:
     conversations: dict[int, int] = {}
     for sample in samples:
         messages = sample.request.messages
-        whole = hash(tuple(message.text for message in messages))
+        whole = hash(tuple((message.text, message.files) for message in messages))
         if whole not in conversations:
             opening = next((message.text for message in messages if message.role == "user"), "")
             lengths[opening, len(messages)] += 1

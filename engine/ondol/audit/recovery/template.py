@@ -39,15 +39,16 @@ class Recovered:
         evidence = [_messages_of(sample.request) for sample in one_of_each_conversation(samples)]
         self._before, self._after, self._has_history = _layout(rows, evidence)
         self._own = self._before + self._after
-        name_variables((each.role, each.pattern) for each in self._own)
         self._matchers = [Matcher(each.pattern) for each in self._own]
+        read = [self.values_of(sample.request) for sample in samples]
+        name_variables(((each.role, each.pattern) for each in self._own), list(filter(None, read)))
         fixed = "\n".join(fixed_text(each.pattern) for each in self._own)
         self.fixed_characters = len(fixed)
         self.name = name_for("-".join(words_of(fixed[:500])[:3]) or "prompt", 40)
         self.notes: list[str] = []
         self.spec = self._spec(_usual([sample.request for sample in samples]).spec_fields(self.notes))
         for part in (part for each in self._own for part in parts_of(each.pattern)):
-            if isinstance(part, Hole | Branch):
+            if isinstance(part, Hole):
                 part.column = {}  # The samples' values.
 
     def _spec(self, fields: Json) -> Json:
