@@ -8,7 +8,7 @@ from rest_framework.request import Request
 
 from api.base import ApiView
 from api.render import BundleChoice, unless_held
-from ondol.prerender import Prerender, prerender
+from ondol.prerender import Prerender, prerender, with_blank_cases
 from ondol.split import DRAWS, Split
 from templates_app.serving import releases
 from templates_app.serving.releases import Served
@@ -58,19 +58,22 @@ class PrerenderView(ApiView):
         """The same, with the texts that shape the request in place. Nothing is stored."""
         call = self.parsed(PrerenderCall)
         served = releases.find(self.actor, name, call.label, call.version, call.model)
-        answer = PrerenderAnswer(etag=served.etag, prerender=_prerender(served.side(call.draw), call.texts))
+        side = served.side(call.draw)
+        answer = PrerenderAnswer(
+            etag=served.etag, prerender=prerender(side.release, side.renderer, call.texts)
+        )
         return HttpResponse(answer.model_dump_json(), "application/json")
 
 
 def _both_sides(served: Served) -> PrerenderAnswer:
-    answer = PrerenderAnswer(etag=served.etag, prerender=_prerender(served, {}))
+    answer = PrerenderAnswer(etag=served.etag, prerender=_prerender(served))
     if canary := served.canary:
-        answer.canary = CanaryPrerender(split=canary.split, prerender=_prerender(canary.served, {}))
+        answer.canary = CanaryPrerender(split=canary.split, prerender=_prerender(canary.served))
     return answer
 
 
-def _prerender(served: Served, texts: dict[str, str]) -> Prerender | None:
-    return prerender(served.release, served.renderer, texts)
+def _prerender(served: Served) -> Prerender | None:
+    return with_blank_cases(served.release, served.renderer)
 
 
 urlpatterns = [path("templates/<str:name>/prerender", PrerenderView.as_view(), name="prerender")]

@@ -5,6 +5,10 @@ The renderer runs once with a mark in place of each variable. `Post: {{ post }}`
 the text decides nothing but the block's content. It decides more in two cases: a slow variable's text goes
 into fingerprints, which choose lifetimes, and a blank block is left out. For those the client asks for
 another prerender, which has these texts in place.
+
+In an outage it cannot ask. It does without the slow fingerprints then, and for blank blocks it has
+`blank_cases`. If `{{ tenant }}` and `{{ doc }}` each make up a block, those are three more prerenders: with
+the first empty, with the second, and with both.
 """
 
 import copy
@@ -12,6 +16,7 @@ import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations, islice
 from typing import Literal
 
 import orjson
@@ -23,6 +28,7 @@ from ondol.errors import RenderError
 from ondol.jsontext import Json
 from ondol.release import Release
 from ondol.rendering import Renderer
+from ondol.rendering.outline import Segment
 from ondol.sandbox.printing import to_text
 from ondol.spec import JsonType, Variable
 from ondol.tiers import Tier
@@ -31,6 +37,9 @@ Shaping = Literal["always", "if_blank", "never"]
 
 # JSON takes up to six bytes for a character, and the rest leaves room for names.
 _REQUEST_CHARACTERS = limits.REQUEST_BYTES // 8
+# Every mix of four blocks, unless the prompt is very long.
+_MOST_BLANK_CASES = 15
+_BLANK_CASES_BYTES = 8 * limits.MB
 
 
 class PrerenderVariable(BaseModel):
@@ -53,10 +62,47 @@ class Prerender(BaseModel):
     constants: list[str]
     max_characters: int = Field(description="Of all the texts together. With more, render on the server.")
     naming_a_cache: ExpiringRequest | None = Field(description="The request to send while its cache lives.")
+    bare_blocks: list[list[str]] = Field(description="The variables of each block that has no fixed text.")
+    blank_cases: list["BlankCase"]
+
+
+class BlankRefusal(BaseModel):
+    code: str
+    detail: str
+
+
+class BlankCase(BaseModel):
+    blocks: list[int] = Field(description="Those of `bare_blocks` that are blank.")
+    prerender: Prerender | None = None
+    refusal: BlankRefusal | None = None
 
 
 def prerender(release: Release, renderer: Renderer, texts: Mapping[str, str]) -> Prerender | None:
     """With `texts` in place and holes for the other variables. None if only the server can render it."""
+    try:
+        return _prerender(release, renderer, texts)
+    except RenderError:
+        return None
+
+
+def with_blank_cases(release: Release, renderer: Renderer) -> Prerender | None:
+    """With holes for all variables. The cases with the fewest blank blocks come first."""
+    if (general := prerender(release, renderer, {})) is None:
+        return None
+    blocks = general.bare_blocks
+    mixes = (mix for count in range(len(blocks)) for mix in combinations(range(len(blocks)), count + 1))
+    most = min(_MOST_BLANK_CASES, _BLANK_CASES_BYTES // len(orjson.dumps(general.answer)))
+    for mix in islice(mixes, most):
+        case = BlankCase(blocks=list(mix))
+        try:
+            case.prerender = _prerender(release, renderer, {name: "" for at in mix for name in blocks[at]})
+        except RenderError as error:
+            case.refusal = BlankRefusal(code=error.code, detail=error.detail)
+        general.blank_cases.append(case)
+    return general
+
+
+def _prerender(release: Release, renderer: Renderer, texts: Mapping[str, str]) -> Prerender | None:
     compiled = renderer.compiled
     has_logic = any(isinstance(each, CompiledMessage) and each.needs_program for each in compiled.messages)
     if has_logic or compiled.attaching or any(each.is_placeholder for each in compiled.inputs.values()):
@@ -65,10 +111,7 @@ def prerender(release: Release, renderer: Renderer, texts: Mapping[str, str]) ->
     # With spaces around it, a mark shows whether a dialect trims the text that it stands for.
     values = {name: texts.get(name, f" {marker}{name}{marker} ") for name in compiled.inputs}
     renderer = _taking_text(renderer)
-    try:
-        rendered = release.rendered(renderer, values)
-    except RenderError:
-        return None
+    rendered = release.rendered(renderer, values)
     answer = release.describe(rendered)
     if any(shapes == "always" and name not in texts for name, shapes in shaping.items()):
         # The fingerprints of marks would stand for no real prefix.
@@ -96,18 +139,30 @@ def prerender(release: Release, renderer: Renderer, texts: Mapping[str, str]) ->
         constants=list(compiled.constants),
         max_characters=min(_REQUEST_CHARACTERS, room // max(holes, 1)),
         naming_a_cache=ExpiringRequest(request=named, expires_at=min(ends)) if named else None,
+        bare_blocks=_bare_blocks(renderer),
+        blank_cases=[],
     )
 
 
 def _shaping(renderer: Renderer) -> dict[str, Shaping]:
-    shaping: dict[str, Shaping] = {}
+    shaping: dict[str, Shaping] = {name: "if_blank" for block in _bare_blocks(renderer) for name in block}
     for segment in renderer.outline:
-        names = [part.variable for part in segment.parts if isinstance(part, Hole)]
         if segment.tier < Tier.HISTORY:
-            shaping |= dict.fromkeys(names, "always")
-        elif not any(isinstance(part, str) and part.strip() for part in segment.parts):
-            shaping |= {name: "if_blank" for name in names if name not in shaping}
+            shaping |= dict.fromkeys(_variables_in(segment), "always")
     return shaping
+
+
+def _bare_blocks(renderer: Renderer) -> list[list[str]]:
+    return [
+        names
+        for segment in renderer.outline
+        if (names := _variables_in(segment))
+        and not any(isinstance(part, str) and part.strip() for part in segment.parts)
+    ]
+
+
+def _variables_in(segment: Segment) -> list[str]:
+    return [part.variable for part in segment.parts if isinstance(part, Hole)]
 
 
 def _taking_text(renderer: Renderer) -> Renderer:

@@ -31,6 +31,26 @@ def test_events_go_in_batches_wait_out_an_outage_and_count_once(node, topics, ga
     assert len(gateway.calls("usage")) < 8
 
 
+def test_usage_left_in_the_cache_folder_is_sent_by_the_next_client(node, topics, gateway, admin, tmp_path):
+    start = "ondol = connect({ cacheDir });" + RENDER
+    node(start, cacheDir=str(tmp_path), model=None)
+    gateway.answers(503)
+    # The clock runs fast, so that `close` gives up at once.
+    end = """
+    for (let n = 0; n < 600; n++) ondol.record(prompt, usage);
+    const now = Date.now;
+    let ahead = 0;
+    Date.now = () => now() + (ahead += 3000);
+    await ondol.close();
+    Date.now = now;
+    return ondol.lostEvents;
+    """
+    assert node(end, usage=USAGE) == 0
+    gateway.mend()
+    assert node(start + FLUSH, cacheDir=str(tmp_path), model=None, ms=20_000) == [True, 0]
+    assert (figures(admin)["requests"], list(tmp_path.glob("*/*.usage"))) == (600, [])
+
+
 def test_what_cannot_be_recorded_is_counted_and_never_thrown(node, topics):
     node("ondol = connect({ maxQueuedEvents: 3 });" + RENDER, model=None)
     node(

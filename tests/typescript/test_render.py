@@ -135,17 +135,74 @@ def test_a_slow_value_is_fetched_once_with_its_lifetime_and_a_new_one_renders_in
     ]
 
 
-def test_a_blank_that_was_seen_once_renders_in_an_outage_for_any_tenant(node, gateway, admin, app):
-    messages = [system(prose(100) + "{{ tenant }}"), system("{{ doc }}"), user("{{ post }}")]
-    publish(admin, "topics", chat_spec() | {"messages": messages, "variables": DECLARED})
-    node(RENDER, variables=POST | {"tenant": "Acme"})
-    eventually(lambda: [getattr(each, "status", 0) for each in gateway.calls("prerender")] == [200] * 3)
-    node("await ondol.flush()")
+def test_in_an_outage_generated_renders_with_blanks_never_seen_equal_the_server_s(node, gateway, admin, app):
+    rng, cases = random.Random(1), []
+    texts = ["", "", "", "\ufeff", "alpha", " beta\n"]
+    for number, model in enumerate([*MODELS.values()] * 2):
+        publish(admin, f"t{number}", generated_spec(rng, model))
+        cases += [
+            (f"t{number}", {name: rng.choice(texts) for name in ("tenant", "doc", "post", "note")})
+            for _ in range(10)
+        ]
+    node(RENDER_EACH, cases=[(name, dict.fromkeys(values, "Seen")) for name, values in cases[::10]])
     gateway.answers(503)
 
-    globex = POST | {"tenant": "Globex"}
+    for (name, variables), outcome in zip(cases, node(RENDER_EACH, cases=cases), strict=True):
+        try:
+            expected = on_the_server(app, variables, name)
+        except OndolError as error:
+            assert outcome.get("code") == error.code, (name, variables)
+        else:
+            for field in ("request", "system", "messages", "prefix_text"):
+                assert outcome.get(field) == expected[field], (name, variables, outcome.get("message"))
+
+
+def test_in_an_outage_a_block_of_spaces_is_left_out(node, gateway, admin, app):
+    messages = [system(prose(100) + "{{ tenant }}"), system("{{ doc }}"), user("{{ post }}")]
+    publish(admin, "topics", chat_spec() | {"messages": messages, "variables": DECLARED})
+    node(RENDER, variables=POST | {"tenant": "Acme", "doc": "Terms"})
+    gateway.answers(503)
+    globex = POST | {"tenant": "Globex", "doc": " \n"}
     assert node(RENDER, variables=globex)["request"] == on_the_server(app, globex)["request"]
-    assert node.error_of(RENDER, variables=globex | {"post": ""})["name"] == "Unreachable"
+
+
+@pytest.mark.parametrize("act", ["label", "key"])
+def test_with_a_cache_folder_it_starts_in_an_outage_but_not_with_what_was_withdrawn(
+    node, topics, gateway, admin, app, tmp_path, act
+):
+    start, folder = "ondol = connect({ cacheDir, refreshMs }); " + RENDER, tmp_path / "new" / "cache"
+    given = {"cacheDir": str(folder), "variables": POST, "refreshMs": 60_000}
+    before = node(start, **given)
+    (own,) = folder.iterdir()
+    assert own.stat().st_mode & 0o077 == 0
+    assert not any(text in file.read_text() for file in own.iterdir() for text in (app.key, "Lost cat"))
+
+    gateway.answers(503)
+    assert node(start, **given | {"refreshMs": 30})["request"] == before["request"]
+    assert "from the cache folder" in str(node("return warnings"))
+    gateway.mend()
+    publish(admin, "topics", chat_spec(tokens=100))
+    eventually(lambda: node(RENDER, variables=POST)["version"] == 2)
+    node("await ondol.close()")
+
+    if act == "label":
+        call(admin, "DELETE", "templates/topics/labels/production")
+    else:
+        revoke_key(admin.actor, app.actor.key_id)
+    assert node.error_of(start, **given)["name"] == "ApiError"
+    gateway.answers(503)
+    assert node.error_of(start, **given)["name"] == "Unreachable"
+
+
+def test_a_damaged_or_unusable_cache_folder_fails_no_render(node, topics, gateway, tmp_path):
+    start = "ondol = connect({ cacheDir }); " + RENDER
+    node(start, cacheDir=str(tmp_path), variables=POST)
+    (file,) = tmp_path.glob("*/*.json")
+    file.write_text(file.read_text()[:100])
+    assert node(start, cacheDir=str(file), variables=POST)["version"] == 1
+    assert "cache folder cannot be used" in str(node("return warnings"))
+    gateway.answers(503)
+    assert node.error_of(start, cacheDir=str(tmp_path), variables=POST)["name"] == "Unreachable"
 
 
 def test_a_gemini_cache_is_named_only_while_it_lives(node, gateway, admin, app, monkeypatch):

@@ -1,6 +1,7 @@
 import { Api, templatePath } from "./api.js";
 import { OndolError } from "./errors.js";
 import { Instrument } from "./fetch.js";
+import { Folder } from "./folder.js";
 import { Prerenders } from "./prerenders.js";
 import type { Prompt, Variables } from "./prompt.js";
 import { Recorder } from "./recorder.js";
@@ -23,6 +24,8 @@ export interface ClientOptions {
   markTimeoutMs?: number;
   /** By default, 100000. */
   maxQueuedEvents?: number;
+  /** A folder that lets a process start and end during an outage. By default, ONDOL_CACHE_DIR, else none. */
+  cacheDir?: string;
   /** Takes the faults that are not thrown. By default, `console.warn`. */
   onWarning?: (message: string) => void;
 }
@@ -72,8 +75,10 @@ export class Client {
     }
     const warn = throttled(options.onWarning ?? ((message) => console.warn(message)));
     this.#api = new Api(url.trim(), apiKey.trim(), timeoutMs);
-    this.#prerenders = new Prerenders(this.#api, refreshMs, warn);
-    this.#reports = new Reports(this.#api, maxQueuedEvents, warn);
+    const { cacheDir = process.env?.ONDOL_CACHE_DIR } = options;
+    const folder = cacheDir ? new Folder(cacheDir, url.trim(), apiKey.trim(), warn) : undefined;
+    this.#prerenders = new Prerenders(this.#api, folder, refreshMs, warn);
+    this.#reports = new Reports(this.#api, folder, maxQueuedEvents, warn);
     this.#recorder = new Recorder(this.#reports);
     this.#instrument = new Instrument(this.#api, this.#renders, this.#recorder, markTimeoutMs, warn);
     this.fetch = this.wrapFetch(fetch.bind(globalThis));

@@ -1,7 +1,7 @@
 /** The `fetch` that has the server mark a provider call which holds a render's text, and records its usage. */
 
 import { type Api, parseJson, templatePath } from "./api.js";
-import { ApiError, OndolError, reasonOf } from "./errors.js";
+import { ApiError, OndolError, Unreachable, isOutage, reasonOf } from "./errors.js";
 import type { Recorder } from "./recorder.js";
 import type { Render, Renders } from "./renders.js";
 import { observed } from "./responses.js";
@@ -26,6 +26,8 @@ interface Call {
   body: Record<string, unknown>;
   /** Only where the history holds Claude's thinking. */
   conversation?: string;
+  /** Its report then says so, or it would look as if a gateway had dropped the markers. */
+  foundServerAway?: boolean;
 }
 
 export class Instrument {
@@ -79,8 +81,10 @@ export class Instrument {
 
   /** Marked if it can be, and else as it is. */
   async #send(send: typeof fetch, call: Call, input: Input, init?: RequestInit): Promise<Response> {
-    const answer = await this.#mark(call);
-    if (answer === "not_ours") return send(input, init);
+    const outcome = await this.#mark(call);
+    if (outcome === "not_ours") return send(input, init);
+    call.foundServerAway = outcome === "away";
+    const answer = outcome === "away" ? undefined : outcome;
     const addsUsage = Boolean(answer) && lacksUsage(call);
     const known = call.conversation ? this.#conversations.get(call.conversation) : undefined;
     let request = answer?.request;
@@ -133,10 +137,12 @@ export class Instrument {
     return { render, url, headers, text, body, conversation: conversationKey(body) };
   }
 
-  /** Undefined if the call has to go out as it is. */
-  async #mark(call: Call): Promise<RenderAnswer | "not_ours" | undefined> {
-    if (this.api.isAway || Date.now() < this.#slowUntil)
-      return void this.warn(UNMARKED, "The server is away or slow.");
+  /** Undefined if the call has to go out as it is, though the server is there. */
+  async #mark(call: Call): Promise<RenderAnswer | "not_ours" | "away" | undefined> {
+    if (this.api.isAway || Date.now() < this.#slowUntil) {
+      this.warn(UNMARKED, "The server is away or slow.");
+      return "away";
+    }
     const wasRefused = call.conversation
       ? this.#conversations.get(call.conversation)?.isUnmarked
       : Date.now() < (this.#refusedUntil.get(destinationOf(call)) ?? 0);
@@ -145,8 +151,9 @@ export class Instrument {
     if (answer === undefined) {
       this.#slowUntil = Date.now() + 5 * this.timeoutMs;
       this.warn(UNMARKED, `The server took more than ${this.timeoutMs} ms to place them.`);
+      return "away";
     }
-    if (!answer || answer === "not_ours") return answer ?? undefined;
+    if (!answer || typeof answer === "string") return answer ?? undefined;
     if (!isSigned(call) || JSON.stringify(answer.request) === JSON.stringify(call.body)) return answer;
     return void this.warn(
       UNMARKED,
@@ -154,7 +161,7 @@ export class Instrument {
     );
   }
 
-  async #ask(call: Call): Promise<RenderAnswer | "not_ours" | null> {
+  async #ask(call: Call): Promise<RenderAnswer | "not_ours" | "away" | null> {
     const { render, url, body } = call;
     // `continues` holds the server to the render's version, and keeps its label.
     const question: RenderCall = {
@@ -165,7 +172,8 @@ export class Instrument {
     };
     try {
       const answer = await this.api.post<RenderAnswer>(templatePath(render.template, "render"), question);
-      if (!answer.render_id || !answer.request) throw new TypeError();
+      if (!answer.render_id || !answer.request)
+        throw new Unreachable("not_ondol", "The answer is not Ondol's render.");
       this.#models.set(destinationOf(call), answer.model);
       return answer;
     } catch (error) {
@@ -173,7 +181,7 @@ export class Instrument {
       if (code === "unknown_path" && this.#otherPaths.size < 1000) this.#otherPaths.add(url.pathname);
       if (code === "unknown_path" || code === "text_not_found") return "not_ours";
       this.warn(UNMARKED, reasonOf(error));
-      return null;
+      return isOutage(error) ? "away" : null;
     }
   }
 
@@ -199,7 +207,8 @@ export class Instrument {
       const timing = { at: new Date(startedAt).toISOString(), latency_ms: Date.now() - startedAt };
       const requestId = response.headers.get("x-amzn-requestid") ?? undefined;
       const region = REGION.exec(call.url.hostname + call.url.pathname)?.slice(1).find(Boolean);
-      this.recorder.addFetched(render, read, { ...origin, ...timing, region }, requestId);
+      const unmarked = call.foundServerAway || undefined;
+      this.recorder.addFetched(render, read, { ...origin, ...timing, region, unmarked }, requestId);
     };
     try {
       return observed(response, done, hidesUsage);

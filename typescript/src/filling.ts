@@ -2,7 +2,7 @@
 
 import { OndolError } from "./errors.js";
 import type { Prompt, Variables } from "./prompt.js";
-import type { Prerender, PrerenderVariable } from "./schema.js";
+import type { BlankCase, Prerender, PrerenderVariable } from "./schema.js";
 
 /** One for each of a prerender's variables, in their order. */
 export type Texts = string[];
@@ -28,14 +28,20 @@ export class Filler {
   readonly #maxCharacters: number;
   readonly #answer: Fill;
   readonly #namingACache?: { request: Fill; expiresAtMs: number };
+  /** For each block that has no fixed text, the places of its variables. */
+  readonly #bareBlocks: number[][];
+  readonly #blankCases: Map<string, BlankCase & { filler?: Filler }>;
 
-  constructor({ answer, marker, variables, constants, max_characters, naming_a_cache }: Prerender) {
+  constructor(prerender: Prerender) {
+    const { answer, marker, variables, constants, max_characters, naming_a_cache } = prerender;
     const names = variables.map((each) => each.name);
     this.#variables = variables;
     this.#names = new Set(names);
     this.#constants = constants;
     this.#maxCharacters = max_characters;
     this.#answer = fillerOf(answer, marker, names);
+    this.#bareBlocks = prerender.bare_blocks.map((block) => block.map((name) => names.indexOf(name)));
+    this.#blankCases = new Map(prerender.blank_cases.map((each) => [each.blocks.join(), { ...each }]));
     if (naming_a_cache) {
       const request = fillerOf(naming_a_cache.request, marker, names);
       this.#namingACache = { request, expiresAtMs: naming_a_cache.expires_at * 1000 };
@@ -68,6 +74,17 @@ export class Filler {
       }
     });
     return shaping;
+  }
+
+  /** One with the right blocks for these texts, found with no call. Throws if the server would. */
+  spareFor(texts: Texts): Filler | undefined {
+    const blank = this.#bareBlocks.flatMap((block, number) =>
+      block.every((at) => isBlank(texts[at]!)) ? [number] : [],
+    );
+    if (blank.length === 0) return this;
+    const known = this.#blankCases.get(blank.join());
+    if (known?.refusal) throw new OndolError(known.refusal.code, known.refusal.detail, "variables");
+    return known?.prerender ? (known.filler ??= new Filler(known.prerender)) : undefined;
   }
 
   fill(texts: Texts, variables: Variables, now: number): Prompt {
@@ -108,9 +125,9 @@ export class Filler {
   }
 }
 
-/** Wider than Python's blank, which is harmless: the server decides. */
-export function isBlank(text: string): boolean {
-  return !/[^\s\x1c-\x1f\x85]/.test(text);
+/** As Python has it: a byte-order mark is no space there, and five control characters are. */
+function isBlank(text: string): boolean {
+  return !/[^\s\x1c-\x1f\x85]|\ufeff/.test(text);
 }
 
 /** A function that builds a fresh copy of `node` with its holes filled. Texts are never parsed or escaped. */

@@ -2,7 +2,8 @@
 
 import { type Api, templatePath } from "./api.js";
 import { ApiError, Unreachable, isOutage, reasonOf } from "./errors.js";
-import { Filler, type Shaping, type Texts, isBlank } from "./filling.js";
+import { Filler, type Shaping, type Texts } from "./filling.js";
+import type { Folder } from "./folder.js";
 import { type Warn, later } from "./runtime.js";
 import type { PrerenderAnswer, PrerenderCall, Split } from "./schema.js";
 
@@ -42,6 +43,7 @@ export class Prerenders {
 
   constructor(
     private readonly api: Api,
+    private readonly folder: Folder | undefined,
     private readonly refreshMs: number,
     private readonly warn: Warn,
   ) {}
@@ -49,7 +51,7 @@ export class Prerenders {
   /** Only the first call for a choice gives a promise. */
   get(name: string, choice: Choice): Held | Promise<Held> {
     const key = keyOf(name, choice);
-    return this.#held.get(key) ?? this.#once(key, () => this.#fetch(name, choice));
+    return this.#held.get(key) ?? this.#once(key, () => this.#load(name, choice));
   }
 
   /** The filler that is right for these texts on `general`'s side, or null if the server has to render them. */
@@ -60,14 +62,12 @@ export class Prerenders {
     const known = this.#knownShape(shape);
     if (known !== undefined) return known;
 
-    // For an outage: with only the blank texts in place, a prerender has the right blocks. All that it
-    // lacks is the slow prefixes' fingerprints, and so their own lifetimes.
-    const blanks = { ...shape, shaping: shaping.filter(([, text]) => isBlank(text)) };
-    const spare = blanks.shaping.length > 0 ? this.#knownShape(blanks) : general;
-    if (spare && this.api.isAway) return spare;
-    if (spare === undefined) this.#fetchShape(blanks).catch(() => {});
+    // In an outage, all that the spare lacks is the slow prefixes' fingerprints, and so their own lifetimes.
+    const spare = this.api.isAway && general.spareFor(texts);
+    if (spare) return spare;
     return this.#fetchShape(shape).catch((error) => {
-      if (spare && isOutage(error)) return spare;
+      const spare = isOutage(error) && general.spareFor(texts);
+      if (spare) return spare;
       throw error;
     });
   }
@@ -106,20 +106,56 @@ export class Prerenders {
     return loading;
   }
 
+  async #load(name: string, choice: Choice): Promise<Held> {
+    const saved = this.api.isAway && (await this.#saved(name, choice));
+    if (saved) return saved;
+    try {
+      return await this.#fetch(name, choice);
+    } catch (error) {
+      const saved = isOutage(error) && (await this.#saved(name, choice));
+      if (saved) return saved;
+      await this.#forgetIfWithdrawn(name, choice, error);
+      throw error;
+    }
+  }
+
+  async #saved(name: string, choice: Choice): Promise<Held | undefined> {
+    const answer = await this.folder?.read(keyOf(name, choice));
+    if (typeof answer?.etag !== "string") return undefined;
+    const held = heldOf(name, choice, answer);
+    this.#held.set(keyOf(name, choice), held);
+    this.#refreshLater();
+    this.warn(`rendering \`${name}\` from the cache folder.`, "The server is away.");
+    return held;
+  }
+
   async #fetch(name: string, choice: Choice, old?: Held): Promise<Held> {
     const given = Object.entries(choice).filter(([, value]) => value !== undefined);
     const path = `${templatePath(name, "prerender")}?${new URLSearchParams(given)}`;
     const answer = await this.api.get<PrerenderAnswer>(path, old?.etag);
     if (old && !answer) return old;
-    const held: Held = { name, choice, filler: fillerIn(answer), etag: answer!.etag };
-    if (answer!.canary) {
-      const { split, prerender } = answer!.canary;
-      held.canary = { split, filler: prerender && new Filler(prerender) };
-    }
+    const held = heldOf(name, choice, answer);
+    const key = keyOf(name, choice);
     // What was cleared while its refresh was under way stays forgotten.
-    if (this.#held.get(keyOf(name, choice)) === old) this.#held.set(keyOf(name, choice), held);
+    if (this.#held.get(key) === old) {
+      this.#held.set(key, held);
+      await this.folder?.write(key, answer!);
+    }
     this.#refreshLater();
     return held;
+  }
+
+  /** What Ondol has taken back is forgotten, so that no later outage brings it back. */
+  async #forgetIfWithdrawn(name: string, choice: Choice, error: unknown): Promise<boolean> {
+    const status = error instanceof ApiError && !isOutage(error) ? error.status : undefined;
+    if (status === 401) {
+      this.clear();
+      await this.folder?.clear();
+    } else if (status === 404) {
+      this.#held.delete(keyOf(name, choice));
+      await this.folder?.remove(keyOf(name, choice));
+    }
+    return status === 401 || status === 404;
   }
 
   #keepShape(key: string, filler: Filler | null, characters: number): void {
@@ -163,11 +199,10 @@ export class Prerenders {
     try {
       await this.#fetch(held.name, held.choice, held);
     } catch (error) {
-      const status = error instanceof ApiError && !isOutage(error) ? error.status : undefined;
-      if (status === 401) this.clear();
-      else if (status === 404) this.#held.delete(keyOf(held.name, held.choice));
-      else return this.warn(`serving the last good version of \`${held.name}\`.`, reasonOf(error));
-      this.warn(`\`${held.name}\` no longer renders.`, reasonOf(error));
+      const what = (await this.#forgetIfWithdrawn(held.name, held.choice, error))
+        ? `\`${held.name}\` no longer renders.`
+        : `serving the last good version of \`${held.name}\`.`;
+      this.warn(what, reasonOf(error));
     }
   }
 }
@@ -180,6 +215,15 @@ function keyOf(name: string, { label, version, model }: Choice): string {
 
 function shapeKey({ held, isCanary, shaping }: Shape): string {
   return held.etag + isCanary + JSON.stringify(shaping);
+}
+
+function heldOf(name: string, choice: Choice, answer: PrerenderAnswer | undefined): Held {
+  const held: Held = { name, choice, filler: fillerIn(answer), etag: answer!.etag };
+  if (answer!.canary) {
+    const { split, prerender } = answer!.canary;
+    held.canary = { split, filler: prerender && new Filler(prerender) };
+  }
+  return held;
 }
 
 function fillerIn(answer: PrerenderAnswer | undefined): Filler | null {

@@ -2,6 +2,7 @@
 
 import type { Api } from "./api.js";
 import { ApiError, Unreachable, isOutage, reasonOf } from "./errors.js";
+import type { Folder } from "./folder.js";
 import { type Warn, later, process, within } from "./runtime.js";
 import type { LocalRenders, UsageBatch, UsageReceipt } from "./schema.js";
 
@@ -45,6 +46,7 @@ export class Reports {
 
   constructor(
     private readonly api: Api,
+    private readonly folder: Folder | undefined,
     private readonly mostEvents: number,
     private readonly warn: Warn,
   ) {}
@@ -86,16 +88,23 @@ export class Reports {
         await within(Math.min(deadline - Date.now(), PAUSE_MS / 2), new Promise(() => {}));
       }
     }
-    return this.#settled >= goal;
+    if (this.#settled < goal) return false;
+    await within(deadline - Date.now(), this.#sendLeftBehind(deadline - Date.now()));
+    return true;
   }
 
   async finish(): Promise<void> {
     unsent.delete(this);
     await this.flush(EXIT_WAIT_MS);
-    const left = this.#events.length;
-    this.#settled += left;
+    const events = this.#events;
+    this.#settled += events.length;
     this.#events = [];
     this.#takeCounts(Infinity);
+    let left = 0;
+    for (let start = 0; start < events.length; start += BATCH_EVENTS) {
+      const batch = events.slice(start, start + BATCH_EVENTS);
+      if (!(await this.folder?.leaveEvents(batch))) left += batch.length;
+    }
     if (left > 0)
       this.lose(left, "the server is still away, so usage events are lost.", `There were ${left}.`);
   }
@@ -112,10 +121,17 @@ export class Reports {
   async #sendAll(): Promise<void> {
     let isSent = this.#isEmpty || (await this.#sendBatch(SEND_TIMEOUT_MS));
     while (isSent && this.#events.length >= BATCH_EVENTS) isSent = await this.#sendBatch(SEND_TIMEOUT_MS);
+    if (isSent) await this.#sendLeftBehind(SEND_TIMEOUT_MS);
     this.#pauseMs = isSent ? PAUSE_MS : Math.min(2 * this.#pauseMs, LONGEST_PAUSE_MS);
     this.#isDue = false;
     if (this.#isEmpty) unsent.delete(this);
     else this.#sendLater();
+  }
+
+  /** What other processes wrote to the folder as they ended during an outage. */
+  async #sendLeftBehind(timeoutMs: number): Promise<void> {
+    if (!this.folder || this.api.isAway || timeoutMs <= 0) return;
+    for await (const batch of this.folder.leftEvents()) if (!(await this.#post(batch, [], timeoutMs))) return;
   }
 
   get #isEmpty(): boolean {
@@ -127,11 +143,16 @@ export class Reports {
     return (this.#sending ??= this.#deliver(timeoutMs).finally(() => (this.#sending = undefined)));
   }
 
-  /** Whether the server has answered for the events, be it to reject them. */
   async #deliver(timeoutMs: number): Promise<boolean> {
     const queue = this.#events;
     const events = queue.slice(0, BATCH_EVENTS);
-    const counts = this.#takeCounts(BATCH_EVENTS);
+    const isAnswered = await this.#post(events, this.#takeCounts(BATCH_EVENTS), timeoutMs);
+    if (isAnswered && queue === this.#events) this.#settled += queue.splice(0, events.length).length;
+    return isAnswered;
+  }
+
+  /** Whether the server has answered for the events, be it to reject them. */
+  async #post(events: UsageEvent[], counts: Count[], timeoutMs: number): Promise<boolean> {
     let rejections: string[];
     try {
       const batch: UsageBatch = { events, renders: counts.map(asLocalRenders) };
@@ -147,7 +168,6 @@ export class Reports {
       }
       rejections = events.map(() => reasonOf(error));
     }
-    if (queue === this.#events) this.#settled += queue.splice(0, events.length).length;
     if (rejections[0]) this.lose(rejections.length, "the server rejected usage events.", rejections[0]);
     return true;
   }

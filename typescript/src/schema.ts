@@ -82,6 +82,8 @@ export type UsageBatch = {
     template?: string | null;
     /** The service tier, such as `flex`. */
     tier?: string | null;
+    /** It went out as a framework built it, since Ondol was away. */
+    unmarked?: boolean | null;
     /** A usage object, a whole response, a batch's result line or a stream's events. */
     usage: unknown;
     version?: number | null;
@@ -126,6 +128,9 @@ export type RenderWarning = {
 export type Prerender = {
   /** The answer to a `plain` render, with holes in its strings. */
   answer: Record<string, unknown>;
+  /** The variables of each block that has no fixed text. */
+  bare_blocks: Array<Array<string>>;
+  blank_cases: Array<BlankCase>;
   constants: Array<string>;
   /** A hole is a variable's name between two of these. */
   marker: string;
@@ -169,6 +174,13 @@ export type ExpiringRequest = {
   request: Record<string, unknown>;
 };
 
+export type BlankCase = {
+  /** Those of `bare_blocks` that are blank. */
+  blocks: Array<number>;
+  prerender?: Prerender | null;
+  refusal?: BlankRefusal | null;
+};
+
 export type Split = {
   /** A render whose draw is below this takes the canary. */
   canary_draws: number;
@@ -179,4 +191,9 @@ export type Split = {
   /** The variables that make up a question. */
   question: Record<string, Array<[string, string]>>;
   seed: number;
+};
+
+export type BlankRefusal = {
+  code: string;
+  detail: string;
 };

@@ -47,6 +47,9 @@ class UsageReport:
     region: Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,39}$")] | None = Field(
         None, description="A location of Vertex AI, or OpenAI's `us` or `eu`. By default, the connection's."
     )
+    unmarked: bool | None = Field(
+        None, strict=True, description="It went out as a framework built it, since Ondol was away."
+    )
     template: _Text | None = Field(None, max_length=NAME_LENGTH)
     version: int | None = Field(None, ge=1, lt=2**31, strict=True)
     model: str | None = None
@@ -83,6 +86,8 @@ class Call:
     """For a request that a framework built."""
     draw: int | None = None
     """What chose its side of a canary."""
+    unmarked: bool = False
+    """Whether Ondol could not be asked to mark it."""
     pause_s: int | None = None
     """Since the conversation's previous render."""
     purpose: Purpose = Purpose.LIVE
@@ -121,7 +126,7 @@ def read_event(team_key: bytes, event: object, received_ms: int) -> Call:
         )
     call.served_model = report.served_model or call.served_model
     call.tier = report.tier or call.tier
-    call.latency_ms = report.latency_ms
+    call.latency_ms, call.unmarked = report.latency_ms, bool(report.unmarked)
     if report.region:
         call.usage.note(region=report.region, vertex=origin.model.startswith("gemini:"))
     elif "_vrtx_" in call.id:  # The ids of Claude's answers on Vertex AI.
