@@ -9,19 +9,23 @@ The excuse rests on the prefix being read later. A clock that is declared `sessi
 after another, and a broken best-effort cache like bad luck. `Reuse` says whether the reads have come.
 """
 
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ondol.catalog import Model
 from ondol.tiers import Tier
 from templates_app.usage.intake.outcomes import AUTOMATIC_TTL_MS
 from templates_app.usage.models import BURSTS, COLD_WRITES, ESTIMATE_ERROR, SHOWS_PREFIX, Outcome, Series
-from templates_app.usage.times import MINUTE, SECOND
+from templates_app.usage.times import HOUR, MINUTE, SECOND
 
 # A cold start's writes can be reported after its first reads, and then look like needless ones.
 COLD_START_MS = 30 * SECOND
+# For so long after the provider has lost its cache, each prefix may have to be written once more.
+OUTAGE_MS = HOUR
 # A best-effort cache is spread over machines. It takes about so many recent calls to reach them all.
 CALLS_TO_WARM_ALL = 50
 # Even on 16 machines, more than a quarter of the calls that follow so many find the prefix.
@@ -55,18 +59,13 @@ class SideCall(NamedTuple):
     """Whether the planner left a breakpoint unmarked, or gave it a shorter lifetime than the other side's."""
 
 
-class SeriesCache(NamedTuple):
-    series: Series
-    is_automatic: bool
-    """Whether its model takes no markers."""
-
-
 @dataclass(frozen=True, slots=True)
 class SideCalls:
     calls: Sequence[SideCall]
     """Oldest first."""
-    caches: Mapping[int, SeriesCache]
-    """By the series' id."""
+    series: Mapping[int, Series]
+    models: Mapping[int, Model]
+    """Both by the series' id."""
     since_ms: int
     """When the share was last set."""
     has_earlier_calls: bool = False
@@ -75,6 +74,10 @@ class SideCalls:
     """Whether its prefix has a slow variable that the other side's has not."""
     is_suspected: bool = False
     """Whether such a variable looks like a time or an id."""
+
+    @property
+    def is_best_effort(self) -> bool:
+        return not all(model.markers for model in self.models.values())
 
 
 class Reuse(Enum):
@@ -94,16 +97,18 @@ class WarmedCall(NamedTuple):
     """As billed."""
     cold_usd: float
     """What a cold start added to that."""
+    unlucky_usd: float
+    """What it added that a best-effort cache missed, though it was warm."""
     prefix_usd: float
     """What its prefix costs uncached above reading it. Cold starts are measured against this."""
 
 
-def warmed(side: SideCalls) -> tuple[list[WarmedCall], Reuse]:
-    histories = _histories(side)
+def warmed(side: SideCalls, other: SideCalls) -> tuple[list[WarmedCall], Reuse]:
+    histories = _histories(side, [call.at_ms for call in other.calls if call.outcome == Outcome.REWRITE])
     reuse = _reuse(side, histories)
     is_excused = reuse is not Reuse.NEVER
     return [
-        _warmed(call, side.caches[call.series_id].series, is_excused and _is_cold(call, history, side))
+        _warmed(call, side.series[call.series_id], is_excused and _is_cold(call, history, side))
         for call, history in zip(side.calls, histories, strict=True)
     ], reuse
 
@@ -115,9 +120,11 @@ class _History(NamedTuple):
     in_use_ms: int
 
 
-def _histories(side: SideCalls) -> list[_History]:
+def _histories(side: SideCalls, losses_ms: Sequence[int]) -> list[_History]:
+    """`losses_ms` are the other side's needless writes. If both have some, the cache was lost."""
     recent: dict[object, deque[int]] = defaultdict(deque)
     began: dict[object, int] = {}
+    lost: dict[object, int] = {}
     found = []
     for call in side.calls:
         key = call.series_id, call.values
@@ -126,6 +133,10 @@ def _histories(side: SideCalls) -> list[_History]:
             times.popleft()
         if not times:
             began[key] = side.since_ms if side.has_earlier_calls and key not in began else call.at_ms
+        if call.outcome == Outcome.REWRITE and call.at_ms - lost.get(key, 0) > AUTOMATIC_TTL_MS:
+            since, until = call.at_ms - OUTAGE_MS, call.at_ms + COLD_START_MS
+            if bisect_left(losses_ms, since) < bisect_left(losses_ms, until):
+                began[key] = lost[key] = call.at_ms
         found.append(_History(len(times), call.at_ms - began[key]))
         times.append(call.at_ms)
     return found
@@ -134,12 +145,15 @@ def _histories(side: SideCalls) -> list[_History]:
 def _is_cold(call: SideCall, history: _History, side: SideCalls) -> bool:
     if call.outcome in _ALWAYS_COLD:
         return True
-    if side.caches[call.series_id].is_automatic:
+    series, model = side.series[call.series_id], side.models[call.series_id]
+    if not model.markers:
         # Its usage shows no writes, so a new value is a hit that read only the fixed text.
         enough = {Outcome.HIT: 1, Outcome.MISS: CALLS_TO_WARM_ALL}.get(Outcome(call.outcome), 0)
         return history.recent_calls < enough
     if call.outcome == Outcome.REWRITE:
         return history.in_use_ms < COLD_START_MS
+    if call.outcome == Outcome.IGNORED:  # What the planner left marked may be too short to cache.
+        return call.is_cut_back and series.fixed_tokens < (model.min_tokens or 0) * ESTIMATE_ERROR
     return call.is_cut_back and call.outcome in (Outcome.OFF, Outcome.HISTORY_MISSED, *_READ_ALL)
 
 
@@ -156,7 +170,7 @@ def _reuse(side: SideCalls, histories: Sequence[_History]) -> Reuse:
         misses = [
             history.recent_calls
             for call, history in zip(side.calls, histories, strict=True)
-            if call.outcome in (Outcome.MISS, Outcome.COLD_MISS) and side.caches[call.series_id].is_automatic
+            if call.outcome in (Outcome.MISS, Outcome.COLD_MISS) and not side.models[call.series_id].markers
         ]
         writes, chances = len(misses), sum(recent >= CALLS_TO_WARM_SOME for recent in misses)
     if reads >= writes * HARDLY_ANY:
@@ -176,13 +190,21 @@ def _warmed(call: SideCall, series: Series, is_cold: bool) -> WarmedCall:
     missed = min(((0 if is_cold else max(prefix - read, 0)) + series.stranded_tokens) / tokens, 1)
     cost, uncached, floor = call.cost_usd, call.uncached_usd, call.floor_usd
     if cost is None or uncached is None or floor is None:
-        return WarmedCall(call.at_ms, call.draw, read / tokens, missed, None, 0, 0)
+        return WarmedCall(call.at_ms, call.draw, read / tokens, missed, None, 0, 0, 0)
     prefix_usd = (uncached - floor) * prefix / tokens
-    cold_usd = max(cost - (uncached - prefix_usd), 0) if is_cold else 0
+    added_usd = max(cost - (uncached - prefix_usd), 0)
+    cold_usd, unlucky_usd = (added_usd, 0.0) if is_cold else (0.0, added_usd * (call.outcome == Outcome.MISS))
     # A gateway's bill for a model with no list price does not tell what the cold start added.
     is_known = not is_cold or uncached > floor or not cost
     return WarmedCall(
-        call.at_ms, call.draw, read / tokens, missed, cost if is_known else None, cold_usd, prefix_usd
+        call.at_ms,
+        call.draw,
+        read / tokens,
+        missed,
+        cost if is_known else None,
+        cold_usd,
+        unlucky_usd,
+        prefix_usd,
     )
 
 

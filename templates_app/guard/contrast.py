@@ -5,12 +5,15 @@ other, so each draw counts once, with the mean of its calls. One user who sends 
 the canary is then one observation, and decides nothing.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import groupby
+from operator import attrgetter
 from statistics import fmean
+from typing import NamedTuple
 
 from templates_app.guard.cold_starts import Reuse, SideCalls, WarmedCall, warmed
 from templates_app.guard.evidence import exceeds
@@ -24,6 +27,8 @@ COST_BOUND = 0.25
 # For each of the two measures, so one canary in 10,000 that is just at the tolerance is ended.
 ODDS_TO_END = 20_000
 ODDS_TO_ADVANCE = 20
+# Fewer could be proof enough, but may have met a moment's trouble at the canary's provider.
+FEWEST_CALLS_TO_END = 15
 FEWEST_CALLS_TO_ADVANCE = 50
 # A draw counts as at most so many times the stable side's mean cost.
 COST_CAP = 10
@@ -97,7 +102,7 @@ def contrast(
     The canary is `allowed` to cost so many times as much. Where only the newest calls are given, each such
     sample is another chance to err: `samples` is how many there have been.
     """
-    (own, reuse), (other, _) = warmed(canary), warmed(stable)
+    (own, reuse), (other, _) = warmed(canary, stable), warmed(stable, canary)
     if not (own and other):
         standing = Standing.NO_STABLE_CALLS if own else Standing.NO_CANARY_CALLS
         return Contrast(standing, SideMeans(len(own)), SideMeans(len(other)))
@@ -105,14 +110,40 @@ def contrast(
     own, other = _simultaneous(own, other, share)
     if not (own and other):
         return Contrast(Standing.AT_OTHER_TIMES, SideMeans(len(canary.calls)), SideMeans(len(stable.calls)))
-    least = min(_cold_rate(own), _cold_rate(other))
-    ours, theirs = _Draws(own, least), _Draws(other, least if share > 0.5 else _cold_rate(other))
+    our_rates, their_rates = _MissRates.of(own), _MissRates.of(other)
+    ours = _Draws(own, our_rates.cold_beside(their_rates, canary.is_best_effort))
+    is_thinner = share > 0.5
+    theirs = _Draws(
+        other, their_rates.cold_beside(our_rates, stable.is_best_effort) if is_thinner else their_rates.cold
+    )
     found = Contrast(Standing.TOO_FEW, ours.means, theirs.means, reuse)
     if worse := _harm(found, ours, theirs, allowed, ODDS_TO_END * samples**2):
         return replace(found, standing=worse)
     if is_short_of_calls:
         return replace(found, standing=Standing.CALLS_MISSING)
     return replace(found, standing=_health(found, ours, theirs, allowed))
+
+
+class _MissRates(NamedTuple):
+    """What a side's misses cost: 0 where there were none, and about 1 where each call paid in full."""
+
+    cold: float
+    unlucky: float
+
+    @classmethod
+    def of(cls, calls: Sequence[WarmedCall]) -> "_MissRates":
+        draws = _by_draw(calls)
+        prefixes = sum(_each_mean(draws, lambda call: call.prefix_usd)) or math.inf
+        cold, unlucky = (sum(_each_mean(draws, attrgetter(name))) for name in ("cold_usd", "unlucky_usd"))
+        return cls(cold / prefixes, unlucky / prefixes)
+
+    def cold_beside(self, other: "_MissRates", is_best_effort: bool) -> float:
+        """The cold starts that it would still have with the other side's traffic.
+
+        On a best-effort cache, some that passed for cold were bad luck, which more traffic does not mend.
+        """
+        unlucky = max(other.unlucky - self.unlucky, 0) if is_best_effort else 0
+        return min(self.cold, other.cold + unlucky)
 
 
 class _Draws:
@@ -138,6 +169,8 @@ class _Draws:
 
 
 def _harm(found: Contrast, ours: _Draws, theirs: _Draws, allowed: float, odds: float) -> Standing | None:
+    if found.canary.calls < FEWEST_CALLS_TO_END:
+        return None
     if found.hit_rate_lost > HIT_RATE_TOLERANCE and exceeds(
         ours.missed, theirs.missed, plus=HIT_RATE_TOLERANCE, cap=1, odds=odds
     ):
@@ -178,13 +211,6 @@ def _cap(costs: Sequence[float], stable_costs: Sequence[float]) -> float:
     """The dearest draw of either side, within bounds. The lower it is, the fewer draws a bet takes."""
     usual = fmean(stable_costs) or fmean(costs)
     return min(max(*costs, *stable_costs, 2 * usual), COST_CAP * usual)
-
-
-def _cold_rate(calls: Sequence[WarmedCall]) -> float:
-    """0 where no call was cold, and about 1 where each paid for its prefix in full."""
-    draws = _by_draw(calls)
-    prefixes = sum(_each_mean(draws, lambda call: call.prefix_usd))
-    return sum(_each_mean(draws, lambda call: call.cold_usd)) / prefixes if prefixes else 0.0
 
 
 def _simultaneous(

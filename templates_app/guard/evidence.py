@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 # The purse is divided among these, since small stakes suit a small difference and large ones a large.
-_STAKES = (0.05, 0.2, 0.5, 0.95)
+_STAKES = (0, 0.1, 0.3, 0.6, 0.95)
 _MEANS_TRIED = 16
 
 
@@ -50,7 +50,7 @@ def _mean(tally: Counter[float]) -> float:
 def _log_purse(tally: Counter[float], mean: float) -> float:
     """After betting that the values' mean is above `mean`."""
     if mean <= 0:
-        return math.inf if any(tally) else 0.0
+        return math.inf if mean < 0 or any(tally) else 0.0
     logs = [
         sum(count * math.log(1 - stake + stake * value / mean) for value, count in tally.items())
         for stake in _STAKES

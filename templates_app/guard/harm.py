@@ -16,6 +16,7 @@ TRAFFIC_DAYS = 7
 # Misses that cost less of the hit rate than this do not explain a higher cost.
 SIGNIFICANT_LOSS = 0.02
 
+_MOVE_TO_END = "Declare what changes with each call as `request`, and move it to the end."
 _ALLOW = "If that is as meant, start it again with `extra_cost_percent`."
 
 
@@ -53,17 +54,17 @@ def _miss(sides: Sides, found: Contrast) -> tuple[str, str, str] | None:
     if found.hit_rate_lost < SIGNIFICANT_LOSS:
         return None
     groups = sides.own_groups
+    if found.reuse is Reuse.NEVER and sides.new_variables:
+        names = ", ".join(f"`{variable.name}`" for variable in sides.new_variables)
+        detail = f"Its prefix now depends on {names}, and hardly any call came back to read one."
+        return Cause.UNSTABLE_VARIABLE, detail, _MOVE_TO_END
     if found.reuse is not Reuse.NEVER:
         groups = [group._replace(cause=None) if group.outcome in COLD else group for group in groups]
     misses = [miss for miss in misses_of(groups, sides.lineage) if miss.cause not in UNAVOIDABLE]
     if not misses:
         return None
     miss = max(misses, key=lambda miss: miss.tokens)
-    return (
-        miss.cause,
-        f"{miss.title}: {miss.detail}" if miss.cause is Cause.STRANDED else miss.detail,
-        miss.next_step,
-    )
+    return miss.cause, miss.detail, miss.next_step
 
 
 def _other_cause(sides: Sides, found: Contrast) -> tuple[str, str, str]:

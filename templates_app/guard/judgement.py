@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from ondol.split import DRAWS
 from templates_app.guard.contrast import COST_TOLERANCE, FEWEST_CALLS_TO_ADVANCE, Contrast, Standing
 from templates_app.guard.harm import Harm, harm_of
 from templates_app.guard.sides import Sides
@@ -89,7 +90,7 @@ def _why_not(sides: Sides, found: Contrast) -> tuple[str, str]:
             then = (
                 "The guard ends it if more calls bear that out." if canary.guard else "Wait for more calls."
             )
-            return f"{why}{_few_users(found)}", then
+            return f"{why}{_few_draws(canary, found)}", then
         case Standing.CALLS_MISSING:
             why = f"Version {number} has under half of the reports that {canary.percent:g}% should bring."
             return why, "Look in the application's log for calls to it that fail or go unreported."
@@ -101,7 +102,7 @@ def _why_not(sides: Sides, found: Contrast) -> tuple[str, str]:
             unpriced = canary.version if own.cost_usd is None else canary.stable
             why = f"The price of `{unpriced.model}` is unknown. {_so_far(canary, found)}"
             return why, "The guard still watches the hit rate. For cost and steps, set the model's prices."
-    why = f"{_so_far(canary, found)} That is too few to call it healthy.{_few_users(found)}"
+    why = f"{_so_far(canary, found)} That is too few to call it healthy.{_few_draws(canary, found)}"
     if own.calls < FEWEST_CALLS_TO_ADVANCE or stable.calls < FEWEST_CALLS_TO_ADVANCE:
         return why, f"Wait for at least {FEWEST_CALLS_TO_ADVANCE} calls, or raise its share."
     return why, "The calls differ much from each other, so it takes more. Wait, or raise its share."
@@ -120,17 +121,21 @@ def _no_canary_calls(sides: Sides, found: Contrast) -> tuple[str, str]:
     if stable * canary.percent < 500:
         return why, "Wait for more calls, or raise its share."
     if not found.stable.calls:
-        return why, "Upgrade the clients: those that are too old to know canaries serve the stable side."
+        return why, f"Upgrade any client that is too old to know canaries. {_REPORT}"
     return (
         why,
         "Look in the application's log for calls to it that fail. With few `sticky_key`s, none may be on it.",
     )
 
 
-def _few_users(found: Contrast) -> str:
+def _few_draws(canary: Canary, found: Contrast) -> str:
     calls, draws = found.canary.calls, found.canary.draws
     if draws * 2 > calls or draws >= FEWEST_CALLS_TO_ADVANCE:
         return ""
+    if canary.percent * DRAWS / 100 < FEWEST_CALLS_TO_ADVANCE:
+        return (
+            f" A share of {canary.percent:g}% falls to too few of the {DRAWS:,} draws, and each counts once."
+        )
     if draws == 1:
         return " All come from one user or conversation, which counts once."
     return f" They come from only {draws} users or conversations, and each counts once."

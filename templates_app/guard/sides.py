@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 
-from django.db.models import Q
+from django.db.models import Max, Q
 
 from ondol.catalog.model import ttl_seconds
 from ondol.compiler import Input
 from ondol.rules.declarations import looks_faster_than
+from ondol.split import DRAWS
 from ondol.tiers import Tier
-from templates_app.guard.cold_starts import SeriesCache, SideCall, SideCalls
+from templates_app.guard.cold_starts import SideCall, SideCalls
 from templates_app.guard.contrast import Contrast, contrast
 from templates_app.library.compiled_versions import compiled_for
-from templates_app.library.models import Canary, Version
+from templates_app.library.models import Canary, LabelMove, Version
 from templates_app.usage import rollups
 from templates_app.usage.intake.setups import Setup, Setups
 from templates_app.usage.models import UNCOUNTED, Event, Purpose, Series
@@ -22,7 +23,6 @@ from templates_app.usage.reports.causes import CallGroup, call_groups
 from templates_app.usage.reports.lineage import Lineage
 from templates_app.usage.times import to_ms
 
-DRAWS = 10_000
 MOST_CANARY_CALLS = 5000
 MOST_STABLE_CALLS = 15_000
 # To find the stable calls of the same time, all the label's are passed over. A tiny canary looks back less.
@@ -59,26 +59,34 @@ class Sides:
         return [group for group in call_groups(cells, self.lineage) if group.is_requests]
 
     def contrast(self) -> Contrast:
-        width = round(self.canary.percent / 100 * DRAWS)
+        width = _draws_of(self.canary.percent)
         most = min(MOST_CANARY_CALLS, MOST_LABEL_CALLS * width // DRAWS)
         own = self._read(self.own, self.stable, most, self.since_ms)
         since_ms = own.calls[0].at_ms if own.has_earlier_calls else self.since_ms
-        drawn = [call for call in own.calls if call.draw is not None]
-        if len(drawn) * 2 >= len(own.calls):
-            # The others come from clients that know no canaries, or from conversations that began earlier.
-            calls = drawn
-            until = min(width * (1 + min(MOST_STABLE_CALLS // max(len(calls), 1), MOST_STABLE_DRAWS)), DRAWS)
-            only = Q(draw__gte=width, draw__lt=until)
-            stable = self._read(self.stable, self.own, MOST_STABLE_CALLS, since_ms, only)
-        else:
-            calls, until = _without_draws(own.calls), DRAWS
+        if sum(call.draw is None for call in own.calls) * 2 > len(own.calls):
+            calls, share = _without_draws(own.calls), width / DRAWS
             stable = self._read(self.stable, self.own, MOST_STABLE_CALLS, since_ms)
             stable = replace(stable, calls=_without_draws(stable.calls))
-        new = self._new_variables()
+        else:
+            # The rest come from clients that know no canaries, or from conversations that began earlier.
+            calls = [call for call in own.calls if call.draw is not None and call.draw < width]
+            draws = self._stable_draws(width, len(calls))
+            share, only = width / (width + len(draws)), Q(draw__gte=draws.start, draw__lt=draws.stop)
+            stable = self._read(self.stable, self.own, MOST_STABLE_CALLS, since_ms, only)
+        new = self.new_variables
         is_suspected = any(looks_faster_than(variable.tier, variable) for variable in new)
         own = replace(own, calls=calls, has_new_variables=bool(new), is_suspected=is_suspected)
         samples = max(sum(group.sums.requests for group in self.own_groups) / most, 1)
-        return contrast(own, stable, width / until, 1 + self.canary.extra_cost_percent / 100, samples)
+        return contrast(own, stable, share, 1 + self.canary.extra_cost_percent / 100, samples)
+
+    def _stable_draws(self, width: int, canary_calls: int) -> range:
+        start = width
+        if any(one.is_conversation for one in self.own):
+            # Draws that the canary has given back have only young conversations, which cost less.
+            shares = LabelMove.objects.filter(canary=self.canary, percent__lt=100)
+            start = max(start, _draws_of(shares.aggregate(most=Max("percent"))["most"] or 0))
+        times = min(MOST_STABLE_CALLS // max(canary_calls, 1), MOST_STABLE_DRAWS)
+        return range(start, min(start + width * times, DRAWS))
 
     def _read(
         self, series: list[Series], others: list[Series], most: int, since_ms: int, only: Q | None = None
@@ -86,24 +94,29 @@ class Sides:
         """The newest calls. `others` are the series of the other side."""
         events = Event.objects.filter(only or Q(), at_ms__gte=since_ms, purpose=Purpose.LIVE)
         events = events.exclude(outcome__in=UNCOUNTED).order_by("-at_ms")
-        caches = {one.pk: SeriesCache(one, not self.lineage.model(one).markers) for one in series}
+        models = {one.pk: self.lineage.model(one) for one in series}
         calls = []
         for one in series:
             rows = list(events.filter(series=one).values_list(*_COLUMNS)[:most])
-            is_planned = one.ttl == "auto" and not caches[one.pk].is_automatic
+            is_planned = one.ttl == "auto" and models[one.pk].markers
             cut_back = _cut_back(one, {row[-1] for row in rows}, others) if is_planned else set()
             calls += [
                 SideCall._make((*counts, bytes(session or rarely or b""), setup in cut_back))
                 for *counts, rarely, session, setup in reversed(rows)
             ]
         calls.sort(key=attrgetter("at_ms"))
-        return SideCalls(calls[-most:], caches, self.since_ms, has_earlier_calls=len(calls) >= most)
+        return SideCalls(calls[-most:], self.lineage.series, models, self.since_ms, len(calls) >= most)
 
-    def _new_variables(self) -> list[Input]:
+    @cached_property
+    def new_variables(self) -> list[Input]:
         """The slow variables that end a prefix of the canary, and none of the stable side."""
         known = {(each.name, each.tier) for each in _slow_variables(self.canary.stable, self.stable)}
         own = _slow_variables(self.canary.version, self.own)
         return [each for each in own if (each.name, each.tier) not in known]
+
+
+def _draws_of(percent: float) -> int:
+    return round(percent / 100 * DRAWS)
 
 
 def _slow_variables(version: Version, series: list[Series]) -> list[Input]:

@@ -4,6 +4,7 @@ Nothing is stored between looks, so a restart loses nothing. Each act is a compa
 was judged: one that has ended or changed meanwhile is left alone, and so is any that has taken its place.
 """
 
+import math
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -43,7 +44,7 @@ class _Look(NamedTuple):
     terms: object
     requests: tuple[int, int]
     """Of the canary and of the stable side, as their series count them."""
-    judged: tuple[int, int]
+    judged: tuple[float, float] = (math.inf, math.inf)
 
 
 _last_looks: dict[int, _Look] = {}
@@ -108,13 +109,13 @@ def _is_due(canary: Canary, requests: tuple[int, int], now: datetime) -> bool:
 
 
 def _look(canary: Canary, requests: tuple[int, int], now: datetime) -> None:
+    # Should it fail, it is tried again only after the wait.
+    _last_looks[canary.pk] = look = _Look(now, canaries.terms_of(canary), requests)
     judgement = judge(canary)
     found, actor = judgement.contrast, Actor.system(canary.template.team, NAME)
     # The stable calls that were read may be a sample, and say too little of how many there are.
     stable_calls = max(found.stable.calls, round(found.canary.calls * 100 / canary.percent))
-    _last_looks[canary.pk] = _Look(
-        now, canaries.terms_of(canary), requests, (found.canary.calls, stable_calls)
-    )
+    _last_looks[canary.pk] = look._replace(judged=(found.canary.calls, stable_calls))
     if judgement.harm:
         _end(actor, canary, judgement.harm, found, now)
     elif judgement.health is Health.HEALTHY and canary.next_step and now >= step_due_at(canary):
