@@ -30,6 +30,8 @@ COUNTERS = {
     "warm_cost_usd": "What priced warm calls and storage cost.",
     "playground_calls": "Calls made in the playground.",
     "playground_cost_usd": "What priced calls in the playground cost.",
+    "test_calls": "Calls made by test runs.",
+    "test_cost_usd": "What priced calls of test runs cost.",
 }
 
 

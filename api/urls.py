@@ -19,6 +19,7 @@ urlpatterns = [
     path("v1/", include("api.connections")),
     path("v1/", include("api.team")),
     path("v1/", include("api.run")),
+    path("v1/", include("api.evaluation")),
     path("v1/", include("api.warming")),
     path("v1/", include("api.usage")),
     path("v1/", include("api.stats")),

@@ -227,11 +227,9 @@ def _unchanged(section: DiffSection, edit: Replacement) -> list[LineBlock]:
     return [LineBlock(lines(every[:start])), fold, LineBlock(lines(every[end:]))]
 
 
-def _changed(section: DiffSection, edit: Replacement) -> LineBlock:
-    """Words are compared across lines, so a paragraph that is only wrapped anew shows few changes."""
-    before, after = (
-        _WORD.findall("\n".join(side)) for side in (section.old[edit.old], section.new[edit.new])
-    )
+def word_diff(old: str, new: str) -> tuple[Words, Words]:
+    """Both texts, with the words that changed marked. If most did, none is."""
+    before, after = _WORD.findall(old), _WORD.findall(new)
     edits = list(align(before, after))
     kept = sum(len(word.strip()) for each in edits if each.is_same for word in before[each.old])
     is_rewritten = kept * 3 <= min(sum(len(word.strip()) for word in words) for words in (before, after))
@@ -243,6 +241,12 @@ def _changed(section: DiffSection, edit: Replacement) -> LineBlock:
         is_marked = not is_rewritten and (not each.is_same or is_gap_in_a_change)
         removed.append((text, is_marked))
         added.append(("".join(after[each.new]), is_marked))
+    return removed, added
+
+
+def _changed(section: DiffSection, edit: Replacement) -> LineBlock:
+    """Words are compared across lines, so a paragraph that is only wrapped anew shows few changes."""
+    removed, added = word_diff("\n".join(section.old[edit.old]), "\n".join(section.new[edit.new]))
     old_lines = zip(range(edit.old.start, edit.old.stop), _split_lines(removed), strict=False)
     new_lines = zip(range(edit.new.start, edit.new.stop), _split_lines(added), strict=False)
     return LineBlock(

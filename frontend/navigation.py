@@ -51,6 +51,7 @@ SETTINGS = (
 TEMPLATE = (
     NavSection("template-edit", "Editor"),
     NavSection("template-playground", "Playground"),
+    NavSection("template-tests", "Tests"),
     NavSection("template-versions", "Versions"),
     NavSection("template-stats", "Hit rate"),
     NavSection("template-warming", "Warming"),

@@ -8,6 +8,8 @@ urlpatterns = [
     path("accounts/", include("frontend.views.accounts")),
     path("t/<slug:team>/templates/<str:name>/edit/", include("frontend.views.editor")),
     path("t/<slug:team>/templates/<str:name>/playground/", include("frontend.views.playground")),
+    path("t/<slug:team>/templates/<str:name>/tests/", include("frontend.views.cases")),
+    path("t/<slug:team>/templates/<str:name>/tests/runs/", include("frontend.views.runs")),
     path("t/<slug:team>/templates/", include("frontend.views.library")),
     path("t/<slug:team>/templates/<str:name>/versions/", include("frontend.views.versions")),
     path("t/<slug:team>/", include("frontend.views.labels")),

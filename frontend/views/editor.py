@@ -78,11 +78,12 @@ def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 
 @team_action
 def fixes(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    get_template(actor, name)
+    template = get_template(actor, name)
     draft = lint_spec(actor, from_form(body_of(request, Edit[Json]).content))
     found, spec, old = _fixes_of(draft), draft.compiled.spec.to_json(), draft.compiled.partials
     offers = [(fix, spec_diff(spec, fix.spec, old, old | fix.partials)) for fix in found]
-    html = render_to_string("editor/fixes.html", {"offers": offers}, request)
+    context = {"offers": offers, "template": template, "spec": spec}
+    html = render_to_string("editor/fixes.html", context, request)
     saves = [_partial_saves(actor, draft, fix) for fix in found]
     return answer(html=html, contents=[to_form(fix.spec) for fix in found], saves=saves)
 

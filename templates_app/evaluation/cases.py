@@ -1,18 +1,22 @@
 """A template's test cases."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from pydantic import BaseModel
 
 from ondol.evaluation.cases import MOST_CASES, NAME_LENGTH, Case
+from ondol.evaluation.columns import Column, columns_of
+from ondol.evaluation.reading import read_cases
 from ondol.limits import MB
-from templates_app.errors import Invalid, TooLarge, first_or_404
+from templates_app.errors import Conflict, Invalid, TooLarge, first_or_404
 from templates_app.evaluation.models import StoredCase
 from templates_app.library import erased
-from templates_app.library.models import Template
+from templates_app.library.compiled_versions import compiled_for
+from templates_app.library.models import Template, Version
+from templates_app.library.targets import is_served
 from templates_app.library.templates import get_template, lock
 from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
@@ -23,13 +27,12 @@ _BATCH_BYTES = 2 * MB
 _BATCH_ROWS = 200
 
 
-@dataclass(slots=True)
-class AddedCases:
+class AddedCases(BaseModel):
     added: int = 0
     replaced: int = 0
     unchanged: int = 0
     removed: int = 0
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
 
 
 def add_cases(
@@ -68,6 +71,21 @@ def add_cases(
             detail = f"{counts.added:,} added, {counts.replaced:,} replaced, {counts.removed:,} removed"
             audit.record(actor, "cases.saved", name, detail)
     return counts
+
+
+def add_cases_file(actor: Actor, name: str, file_name: str, text: str, sync: bool = False) -> AddedCases:
+    """A table's cells get the types that the newest version gives its variables."""
+    file = read_cases(text, columns_for(get_template(actor, name, Permission.EDIT)))
+    return add_cases(actor, name, file.cases, file_name, sync).model_copy(update={"notes": file.notes})
+
+
+def columns_for(template: Template) -> dict[str, Column]:
+    """The variables of its newest version, and of those that its labels serve."""
+    newest = template.newest_kept()
+    if not newest:
+        raise Conflict("no_version", "Save a first version, which says what variables a case has.")
+    versions = template.versions.filter(Q(number=newest) | is_served()).defer(*Version.BULKY)
+    return columns_of(map(compiled_for, versions.order_by("-number")))
 
 
 def _as_rows(actor: Actor, template: Template, cases: Iterable[Case], source: str) -> dict[str, StoredCase]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ondol.errors import OndolError
@@ -84,6 +84,8 @@ def erase_partial_version(actor: Actor, name: str, number: int, with_versions: b
             lock(holder.template)
             _erase_by_number(actor, holder)
         erased.blank_partial_version(version)
+        for template in actor.team.templates.filter(test_runs__sides__is_draft=True).distinct():
+            template.test_runs.filter(sides__partials_text__contains=f'"{name}":').delete()
         saves = actor.team.audit_entries.filter(action="partial.saved", target=name)
         saves.filter(detail__startswith=f"Version {number}.").update(detail=f"Version {number}.")
         audit.record(actor, "partial.erased", name, f"Version {number}", version=number)
@@ -149,6 +151,8 @@ def _erase(template: Template, versions: QuerySet[Version], number: int | None =
     WarmCall.objects.filter(version__in=versions).update(detail="")
     for model in (WarmUp, KeepAlive, Alert):
         model.objects.filter(version__in=versions).delete()
+    # A draft may hold the text too, whether it was made from the version or became it.
+    template.test_runs.filter(Q(sides__version__in=versions) | Q(sides__is_draft=True)).delete()
     _cut_notes(template, number)
 
 

@@ -17,6 +17,7 @@ class Purpose(models.IntegerChoices):
     WARM = 1
     STORAGE = 2
     PLAYGROUND = 3
+    TEST = 4
 
 
 class Outcome(models.IntegerChoices):

@@ -219,6 +219,39 @@ def stats(
     sys.exit(print_stats(thresholds=Thresholds(min_hit_rate, max_cost, no_alerts, min_requests), **options))
 
 
+@main.command()
+@click.argument("templates", nargs=-1)
+@click.option("--against", metavar="LABEL", help="The old side: a label or a number. production by default.")
+@click.option("--version", type=click.IntRange(1), help="The new side, in place of the file or the newest.")
+@click.option("--model", help="Send the new side to another model.")
+@click.option("--connection", help="The new side's connection.")
+@click.option(
+    "--cases", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="CSV or JSON Lines."
+)
+@click.option(
+    "--check",
+    "checks",
+    multiple=True,
+    help="equals (the default), contains[=TEXT], field:PATH[=VALUE], schema, tool[=NAME] or judge[=RUBRIC].",
+)
+@click.option("--judge-model", help="The old side's model by default.")
+@click.option("--cap", type=click.FloatRange(0, min_open=True), metavar="USD", help="For each template.")
+@click.option("--limit", type=click.IntRange(1), help="Only the first so many cases.")
+@click.option("--unchanged", is_flag=True, help="Also test a folder's templates that have not changed.")
+@click.option("--strict", is_flag=True, help="Fail if any one case gets worse, or has no result.")
+@click.option("-n", "--dry-run", is_flag=True, help="Say what it would cost, and store and send nothing.")
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+def test(templates: tuple[str, ...], **options: Any) -> None:
+    """Compare the answers of TEMPLATES with production's: files, folders or names. They default to ./prompts.
+
+    It ends with 0 if they are as good, 1 if they are worse, and 3 if it cannot tell. The server stores the
+    cases and the answers.
+    """
+    from ondol.cli.testing import ComparisonOptions, compare_all
+
+    sys.exit(compare_all(templates or tuple(map(str, _or_the_usual(()))), ComparisonOptions(**options)))
+
+
 @main.command("import")
 @click.argument(
     "paths", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True, path_type=Path)

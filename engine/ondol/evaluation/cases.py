@@ -47,6 +47,12 @@ class Check(Strict):
         return self
 
 
+class CheckOutcome(Strict):
+    type: CheckType
+    passed: bool
+    reason: str
+
+
 class Case(Strict):
     name: str = Field("", max_length=NAME_LENGTH, description="By default, one is made from the content.")
     variables: Json

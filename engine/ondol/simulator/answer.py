@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import cycle, groupby, islice
 from typing import Any, Literal, NamedTuple
 
-from .exchange import Settings
+from .exchange import Exchange
 from .prompt import BYTES_PER_TOKEN, count_tokens
 from .wire import Json
 
@@ -67,21 +67,36 @@ def steps_taken(messages: Iterable[tuple[bool, bool]]) -> int:
     return steps
 
 
-def answer(question: Question, settings: Settings) -> Answer:
-    tools, forced = question.tools, question.forced
+def answer(question: Question, exchange: Exchange) -> Answer:
+    settings, tools, forced = exchange.settings, question.tools, question.forced
     is_step = question.steps < settings.tool_steps
     if tools and (is_step or forced is not None):
         count = settings.parallel_calls if is_step and question.parallel else 1
         names = islice(cycle([forced] if forced and forced in tools else tools), count)
         whole = Answer("", "tool", [ToolCall(name, _example(tools[name] or {})) for name in names])
     else:
-        whole = Answer(TEXT if question.schema is None else _example(question.schema), "end")
+        whole = Answer(
+            _scripted(exchange) or (TEXT if question.schema is None else _example(question.schema)), "end"
+        )
     if question.thinks and settings.thinking:
         whole.thought = THOUGHT
     if question.max_tokens is None or whole.tokens <= question.max_tokens:
         return whole
     text = whole.text or whole.calls[0].arguments
     return Answer(text[: question.max_tokens * BYTES_PER_TOKEN], "length")
+
+
+def _scripted(exchange: Exchange) -> str | None:
+    """The answer to the first cue that the request holds. Now and then it strays to another cue's."""
+    answers, chance = exchange.settings.answers, exchange.state.random
+    request = json.dumps(exchange.body, ensure_ascii=False) if answers else ""
+    said = next(
+        (text for cue, text in answers.items() if json.dumps(cue, ensure_ascii=False)[1:-1] in request), None
+    )
+    others = [text for text in answers.values() if text != said]
+    return (
+        chance.choice(others) if said and others and chance.random() < exchange.settings.stray_rate else said
+    )
 
 
 def _example(root: Json) -> str:

@@ -52,6 +52,8 @@ class Settings:
     tool_steps: int = 0  # how many times the model calls a request's tools before it answers
     parallel_calls: int = 1  # in each of those steps
     thinking: bool = False  # whether a model that would think sends its thinking
+    answers: dict[str, str] = field(default_factory=dict)  # a cue in the request -> what the model says
+    stray_rate: float = 0  # the share of those answers that are another cue's
     accounts: dict[str, str] = field(default_factory=dict)  # API key -> account; other keys share one
     deployments: dict[str, str] = field(default_factory=dict)  # a model or deployment -> what it behaves like
     revoked_keys: list[str] = field(default_factory=list)
@@ -59,8 +61,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not (0 <= self.first_token_s <= 3600 and 0 <= self.delay_s <= 3600):
             raise ValueError("A time to first token is from 0 to 3600 seconds.")
-        if not 0 <= self.implicit_hit_rate <= 1:
-            raise ValueError("implicit_hit_rate is from 0 to 1.")
+        if not (0 <= self.implicit_hit_rate <= 1 and 0 <= self.stray_rate <= 1):
+            raise ValueError("implicit_hit_rate and stray_rate are from 0 to 1.")
         if self.tool_steps < 0 or not 1 <= self.parallel_calls <= 1000:
             raise ValueError("tool_steps is 0 or more, and parallel_calls is from 1 to 1000.")
 

@@ -5,6 +5,7 @@ import { showFailure } from "../editor/notices";
 import { showHtml } from "../editor/page";
 import { find, on } from "../lib/dom";
 import { sendJson } from "../lib/http";
+import { offerCases } from "../playground/cases";
 import { values, watchInputs } from "../playground/inputs";
 import { chooseSubject, type Subject } from "../playground/subject";
 import { offerTrials } from "../playground/trials";
@@ -43,6 +44,7 @@ async function open(subject: Subject): Promise<void> {
   on("input", "#tools", () => preview.request());
   if (html) await watchInputs(() => preview.request());
   preview.request(0);
+  offerCases(subject);
   if (document.querySelector("#run")) offerTrials(trial);
 }
 

@@ -21,7 +21,7 @@ function askFirst(form: HTMLFormElement, submitter: HTMLElement | null): void {
 // Some changes wait out a lease or a provider, so a form shows that it is on its way and is sent only once.
 on("submit", "form[method=post]", (element, event) => {
   const form = element as HTMLFormElement;
-  if (event.defaultPrevented) return;
+  if (event.defaultPrevented || form.target) return; // With a target, the answer comes in another tab.
   if (form.querySelector("[aria-busy=true]")) return event.preventDefault();
   if (form.dataset.confirm && form !== confirmed) {
     event.preventDefault();

@@ -17,6 +17,8 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
     "write off": {"task": "templates_app.warming.tasks.write_off", "schedule": 60},
     "prune the warm log": {"task": "templates_app.warming.tasks.prune", "schedule": 3600},
     "book runs": {"task": "templates_app.serving.tasks.book_abandoned_runs", "schedule": 10},
+    "test": {"task": "templates_app.evaluation.tasks.enqueue_due", "schedule": 3},
+    "prune test runs": {"task": "templates_app.evaluation.tasks.prune", "schedule": 3600},
     "prune claims": {"task": "templates_app.serving.tasks.prune_claims", "schedule": 600},
 }
 
@@ -46,3 +48,4 @@ CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_REDIRECT_STDOUTS = False
 
 ONDOL_USAGE_RETENTION_DAYS: int = whole_number("ONDOL_USAGE_RETENTION_DAYS", 90)
+ONDOL_TEST_RETENTION_DAYS: int = whole_number("ONDOL_TEST_RETENTION_DAYS", 30)

@@ -41,6 +41,9 @@ class Figures:
     cost_at_least: bool
     warm_cost_at_least: bool
     playground_cost_at_least: bool
+    test_calls: int
+    test_cost_usd: float | None
+    test_cost_at_least: bool
 
 
 def figures_of(groups: Sequence[CallGroup]) -> Figures:
@@ -49,6 +52,7 @@ def figures_of(groups: Sequence[CallGroup]) -> Figures:
     counted = total(group.sums for group in calls if group.is_counted)
     warming = total(group.sums for group in groups if group.purpose in WARMING)
     playground = total(group.sums for group in groups if group.purpose is Purpose.PLAYGROUND)
+    tests = total(group.sums for group in groups if group.purpose is Purpose.TEST)
     ceiling = _ratio(sum(group.prefix_tokens for group in calls), live.input_tokens)
     marked = _ratio(sum(group.prefix_tokens + group.new_tokens for group in calls), live.input_tokens)
     # Calls with no marker cannot lose money, and must not lower the line of those that can.
@@ -89,6 +93,9 @@ def figures_of(groups: Sequence[CallGroup]) -> Figures:
         cost_at_least=live.at_least > 0,
         warm_cost_at_least=warming.at_least > 0,
         playground_cost_at_least=playground.at_least > 0,
+        test_calls=tests.requests,
+        test_cost_usd=_if_priced(tests.cost_usd, tests),
+        test_cost_at_least=tests.at_least > 0,
     )
 
 

@@ -208,6 +208,8 @@ def note_on(groups: Sequence[CallGroup]) -> str | None:
         notes.append("Some warming has no known cost, so the net saving is unknown too.")
     if Purpose.PLAYGROUND in unpriced:
         notes.append("The playground's cost is unknown, since a call there gave no usage or has no price.")
+    if Purpose.TEST in unpriced:
+        notes.append("The cost of test runs is unknown, since a call of one gave no usage or has no price.")
     newest = max((group.series for group in live), key=lambda series: series.last_ms or 0, default=None)
     if newest and (difference := differences.difference_of(newest)):
         notes.append(differences.in_words(difference))

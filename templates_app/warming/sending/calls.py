@@ -13,6 +13,7 @@ from ondol.dialects.base import DEFAULT_MAX_TOKENS
 from ondol.errors import UsageError
 from ondol.jsontext import Json
 from templates_app import calling
+from templates_app.calling import RenderedRequest
 from templates_app.connections.provider import ProviderError
 from templates_app.errors import DomainError
 from templates_app.usage.intake import ingest
@@ -77,12 +78,12 @@ def reservation_usd(prefix: WarmablePrefix, body: Json) -> float:
     return _most_usd(prefix, body, most_tokens(prefix, body))
 
 
-def rates_of(prefix: WarmablePrefix, at: datetime, tokens: int, tier: str | None = None) -> Rates | None:
-    return prefix.team.catalog.rates(prefix.model.name, at, tokens, tier, place_of(prefix.connection))
+def rates_of(request: RenderedRequest, at: datetime, tokens: int, tier: str | None = None) -> Rates | None:
+    return request.team.catalog.rates(request.model.name, at, tokens, tier, place_of(request.connection))
 
 
-def highest_rates(prefix: WarmablePrefix, tokens: int, tier: str | None = None) -> Rates:
-    return rates_of(prefix, timezone.now(), tokens, tier) or (DEAREST if prefix.model.hosted else FREE)
+def highest_rates(request: RenderedRequest, tokens: int, tier: str | None = None) -> Rates:
+    return rates_of(request, timezone.now(), tokens, tier) or (DEAREST if request.model.hosted else FREE)
 
 
 def most_tokens(prefix: WarmablePrefix, body: Json) -> int:

@@ -113,7 +113,7 @@ def messages(exchange: Exchange) -> Response:
         thinks=thinking.is_on and forced is None,
         parallel=not choice.get("disable_parallel_tool_use"),
     )
-    said = answer(question, exchange.settings)
+    said = answer(question, exchange)
 
     policies.claude(exchange, prompt, traits.min_tokens)
     call.warm, call.output_tokens = body["max_tokens"] == 0, said.tokens

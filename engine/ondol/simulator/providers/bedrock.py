@@ -62,7 +62,7 @@ def count(exchange: Exchange) -> Response:
 def converse(exchange: Exchange) -> Response:
     body, call = exchange.body, exchange.call
     prompt, traits, thinking = _read(exchange, body)
-    said = answer(_question(body, traits, thinking), exchange.settings)
+    said = answer(_question(body, traits, thinking), exchange)
     if traits.nova:
         prompt.markers = [
             m for m in prompt.markers if prompt.points[m.block].tokens <= NOVA_MAX_CACHED_TOKENS

@@ -168,7 +168,7 @@ def answer_to(exchange: Exchange, *, thinks: bool = False) -> Answer:
     )
     parallel = body.get("parallel_tool_calls") is not False
     question = Question(_cap(body), schema, tools, forced, steps, thinks, parallel)
-    return answer(question, exchange.settings)
+    return answer(question, exchange)
 
 
 def completion(

@@ -59,7 +59,7 @@ def generate(exchange: Exchange) -> Response:
         body = body | _read_stored(exchange, prompt).tool_fields
     else:
         _read_implicitly(exchange, prompt, traits)
-    said = answer(_question(body), exchange.settings)
+    said = answer(_question(body), exchange)
     call.output_tokens = said.tokens
     head = {"responseId": exchange.identify(""), "modelVersion": traits.served_by or call.model}
     streamed = exchange.route["action"] != "generateContent"

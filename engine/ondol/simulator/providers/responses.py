@@ -37,7 +37,7 @@ def create(exchange: Exchange) -> Response:
     _check(body)
     conversation = _read(exchange)
     call.warm = bool(conversation.options.get("prewarm"))
-    said = Answer("", "end") if call.warm else answer(_question(body, conversation), exchange.settings)
+    said = Answer("", "end") if call.warm else answer(_question(body, conversation), exchange)
     conversation.use_cache()
     call.output_tokens = said.tokens
     cut = said.stop == "length"
