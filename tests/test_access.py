@@ -170,6 +170,8 @@ ROWS = [
     # Import and export
     page(VIEWER, "GET import/"),
     page(EDITOR, "POST import/files/", UPLOAD, as_json=True),
+    page(EDITOR, "POST import/log/", {"files": []}, as_json=True, status=400),
+    page(EDITOR, "POST import/found/?name=found", {"spec": spec_of(LONG)}, as_json=True),
     page(VIEWER, "GET export.json"),
     api(EDITOR, "POST import", UPLOAD),
     api(VIEWER, "GET export"),

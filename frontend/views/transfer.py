@@ -3,7 +3,7 @@
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
-from django.urls import path
+from django.urls import include, path
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
@@ -15,7 +15,7 @@ from ondol.importers import SUFFIXES
 from ondol.importers.report import ImportReport
 from ondol.jsontext import Json
 from templates_app.teams.access import Actor
-from templates_app.transfer import importing
+from templates_app.transfer import audit_process, importing
 from templates_app.transfer.exporting import export_team
 
 
@@ -27,6 +27,9 @@ def transfer(request: HttpRequest, actor: Actor) -> HttpResponse:
         "default_model": likely_model(actor),
         "suffixes": ",".join(SUFFIXES),
         "most_bytes": limits.IMPORT_BYTES,
+        "most_log_bytes": limits.AUDIT_UPLOAD_BYTES,
+        "log_too_large": audit_process.TOO_LARGE,
+        "log_cases": audit_process.CASES,
     }
     return render(request, "transfer/page.html", context)
 
@@ -55,5 +58,6 @@ def export(request: HttpRequest, actor: Actor) -> StreamingHttpResponse:
 urlpatterns = [
     path("import/", transfer, name="import"),
     path("import/files/", upload, name="import-files"),
+    path("import/", include("frontend.views.request_logs")),
     path("export.json", export, name="export"),
 ]

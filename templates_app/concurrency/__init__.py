@@ -6,4 +6,5 @@ web process, and `jobs` to the tasks of a worker. `waiting` is how code waits wi
 `team_cache` keeps what a process has loaded of each team, and explains the lease that keeps it fresh.
 `caches` has the simpler caches. `claims` lets one process of many work on a row. `background` writes to the
 database off the request's thread, and `group_commit` lets requests share a transaction.
+`processes` moves long computation out of the web process.
 """

@@ -4,10 +4,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from ondol.economics.policy import OFF
 from ondol.jsontext import Json
 
 Changes = Literal["rarely", "session", "request"]
 ShakeKind = Literal["clock", "id", "key_order", "item_order", "tool_order"]
+
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 class Price(BaseModel):
@@ -58,6 +61,16 @@ class Group(BaseModel):
     notes: list[str] = []
     cases: list[Json] = Field([], exclude=True, description="Logged values, only if they were asked for.")
 
+    @property
+    def lifetimes(self) -> str:
+        """`ttls` and `keep_alives`, as a sentence."""
+        if len(ttls := set(self.ttls.values())) == 1:
+            told = "No cache pays at this pace" if ttls == {OFF} else ttls.pop()
+        else:
+            told = ", ".join(f"{ttl} for {tier}" for tier, ttl in self.ttls.items())
+        pings = f", with up to {self.keep_alives:,} keep-alive{'s' * (self.keep_alives > 1)} in an idle gap"
+        return f"{told}{pings if self.keep_alives else ''}."
+
 
 class UnreadLines(BaseModel):
     reason: str
@@ -77,3 +90,11 @@ class Report(BaseModel):
     saving_usd: float | None
     saving_in_30_days_usd: float | None = Field(description="At the log's pace, if it spans an hour or more.")
     notes: list[str] = Field(description="What is estimated or assumed, and what was sampled.")
+
+    @property
+    def span(self) -> str:
+        """`span_s` in words, such as `3 hours`."""
+        seconds = self.span_s or 0
+        unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
+        count = round(seconds / size) or 1
+        return f"{count:,} {unit}{'s' * (count > 1)}"

@@ -10,13 +10,11 @@ from rich.text import Text
 
 from ondol.audit.report import Group, Price, Report
 from ondol.cli.terminal import counted, harmless
-from ondol.economics.policy import OFF
 
 _WIDEST = 110
 _NARROW = 72
 _MOST_VARIABLES = 8
 _HOW_OFTEN = {"rarely": "rarely", "session": "per session", "request": "per request"}
-_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def print_report(report: Report, top: int, suggest_writing: bool) -> None:
@@ -70,7 +68,7 @@ def _details(group: Group) -> Table:
         "Variables": variables,
         "Shaken by": [each.message for each in group.shakes],
         "Fix": [f"{group.fix}."] if group.fix else [],
-        "Lifetime": [_lifetimes(group)] if group.ttls else [],
+        "Lifetime": [group.lifetimes] if group.ttls else [],
         "Cost": [
             f"As it is: {_price(group.as_it_is)} ({source[group.as_it_is_from]})",
             f"With breakpoints: {_price(group.with_breakpoints)}",
@@ -87,17 +85,6 @@ def _details(group: Group) -> Table:
 
 def _price(price: Price) -> str:
     return f"{_usd(price.cost_usd)}, hit rate {price.token_hit_rate:.0%}"
-
-
-def _lifetimes(group: Group) -> str:
-    if len(ttls := set(group.ttls.values())) == 1:
-        told = "No cache pays at this pace" if ttls == {OFF} else ttls.pop()
-    else:
-        told = ", ".join(f"{ttl} for {tier}" for tier, ttl in group.ttls.items())
-    pings = (
-        f", with up to {counted(group.keep_alives, 'keep-alive')} in an idle gap" if group.keep_alives else ""
-    )
-    return f"{told}{pings}."
 
 
 def _ranking(report: Report, top: int, is_narrow: bool) -> Table:
@@ -125,7 +112,7 @@ def _summary(report: Report) -> Iterator[str]:
     if not report.requests:
         yield "No request could be read."
         return
-    span = f" over {_duration(report.span_s)}" if report.span_s else ""
+    span = f" over {report.span}" if report.span_s else ""
     yield f"Found {counted(len(report.groups), 'template')} in {counted(report.requests, 'request')}{span}."
     if report.saving_usd is None or not report.as_it_is_usd:
         return
@@ -137,11 +124,6 @@ def _summary(report: Report) -> Iterator[str]:
     )
     monthly = report.saving_in_30_days_usd
     yield saving + (f" At this pace, that is {_usd(monthly)} in 30 days." if monthly else "")
-
-
-def _duration(seconds: float) -> str:
-    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
-    return counted(round(seconds / size) or 1, unit)
 
 
 def _left_out(report: Report) -> Iterator[str]:

@@ -1,4 +1,5 @@
 import { find } from "../lib/dom";
+import { showChosen } from "../lib/files";
 import { finalHtml, send } from "../lib/http";
 
 const BROKE_OFF = "The import broke off. What came in is kept: run it again for the rest.";
@@ -44,11 +45,7 @@ function showStep({ done, total, name }: { done: number; total: number; name: st
 }
 
 pasted.oninput = () => (name.required = pasted.value.trim() !== "");
-picker.onchange = () => {
-  const [first, ...more] = picker.files ?? [];
-  const others = more.length ? ` and ${more.length} more` : "";
-  find("#chosen").textContent = first ? first.name + others : "Drop files here, or choose them";
-};
+showChosen(picker, find("#chosen"));
 form.onsubmit = async (event) => {
   event.preventDefault();
   if (button.ariaBusy) return;

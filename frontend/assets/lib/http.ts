@@ -18,14 +18,14 @@ function failure(status: number, code: string, detail: string): HttpError {
   return new HttpError(status, [{ code, detail, attr: null }]);
 }
 
-/** POSTs `body` as JSON to a page's view, or GETs without one. Throws `HttpError` unless it succeeds. */
+/** POSTs `body` to a page's view, as JSON unless it is a `Blob`, or GETs without one. Throws `HttpError` unless it succeeds. */
 export async function send(url: string, body?: unknown, signal?: AbortSignal): Promise<Response> {
   // Read each time: signing in again in another tab changes the token.
   const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
   const response = await fetch(url, {
     method: body === undefined ? "GET" : "POST",
     headers: { Accept: "application/json", "Content-Type": "application/json", "X-CSRFToken": token },
-    body: JSON.stringify(body),
+    body: body instanceof Blob ? body : JSON.stringify(body),
     signal,
   }).catch((error: unknown) => {
     throw signal?.aborted ? error : failure(0, "unreachable", "The server cannot be reached.");

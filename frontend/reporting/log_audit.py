@@ -1,0 +1,87 @@
+"""An audit's report, as the Import page shows it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from frontend.diffs import DiffSection, spec_diff
+from ondol.audit.report import Group
+from ondol.jsontext import Json
+from templates_app.transfer.audit_process import AuditStep
+from templates_app.transfer.request_logs import FoundTemplate
+
+_TAG = re.compile(r"(\{\{.{0,300}?\}\}|\{%.{0,300}?%\})", re.DOTALL)
+_KEPT_CHARACTERS = 240
+_MOST_TAGS = 100
+
+
+class Bar(NamedTuple):
+    label: str
+    cost_usd: float | None
+    hit_rate: float
+    share: float
+    """Of the dearest of the three. With no price, of the input that is not read from the cache."""
+
+
+class ShownGroup(NamedTuple):
+    group: Group
+    bars: list[Bar]
+    messages: list[tuple[str, list[tuple[str, str]]]]
+    """Each one's role, and its pieces by kind: `text`, `tag` or `fold`."""
+    fix: list[DiffSection]
+    cases: int
+    to_save: str
+    """JSON that the browser sends back as it is, since parsing it there would reorder a schema's keys."""
+
+
+def shown_report(step: AuditStep) -> dict[str, Any]:
+    if not (report := step.report):
+        return {"failure": step.failure}
+    has_share = report.saving_usd is not None and report.as_it_is_usd
+    return {
+        "report": report,
+        "count": step.groups,
+        "groups": [_shown(*pair) for pair in zip(report.groups, step.cases, strict=True)],
+        "saved_share": (report.saving_usd or 0) / (report.as_it_is_usd or 1) if has_share else None,
+        "unread": sum(each.count for each in report.unread),
+    }
+
+
+def _shown(group: Group, cases: list[Json]) -> ShownGroup:
+    prices = {
+        "As it is": group.as_it_is,
+        "With breakpoints": group.with_breakpoints,
+        "With the fix and the planner" if group.fix else "With the planner": group.with_fix,
+    }
+    dearest = max(price.cost_usd or 0 for price in prices.values())
+    bars = [
+        Bar(
+            label,
+            p.cost_usd,
+            p.token_hit_rate,
+            (p.cost_usd or 0) / dearest if dearest else 1 - p.token_hit_rate,
+        )
+        for label, p in prices.items()
+    ]
+    messages = [
+        (each["role"], list(_pieces(each["content"])))
+        if "role" in each
+        else ("messages", [("tag", each["placeholder"])])
+        for each in group.spec["messages"]
+    ]
+    found = FoundTemplate(spec=group.spec, fixed_spec=group.fixed_spec, fix=group.fix, cases=cases)
+    fix = spec_diff(group.spec, group.fixed_spec) if group.fixed_spec else []
+    return ShownGroup(group, bars, messages, fix, len(cases), found.model_dump_json())
+
+
+def _pieces(source: str) -> Iterator[tuple[str, str]]:
+    """The middle of long fixed text is left out, so that the variables are in view."""
+    for at, piece in enumerate(_TAG.split(source, _MOST_TAGS)):
+        if at % 2:
+            yield "tag", piece
+        elif len(piece) <= 3 * _KEPT_CHARACTERS:
+            yield "text", piece
+        else:
+            yield "text", piece[:_KEPT_CHARACTERS]
+            yield "fold", f"{len(piece) - 2 * _KEPT_CHARACTERS:,} more characters"
+            yield "text", piece[-_KEPT_CHARACTERS:]
