@@ -33,10 +33,6 @@ class ExplainedChoiceField(forms.ChoiceField):
         self.hints = hints
 
 
-class ExplainedMultipleChoiceField(ExplainedChoiceField, forms.MultipleChoiceField):
-    widget = forms.CheckboxSelectMultiple
-
-
 class _Typed(str):
     """What came with this request, as opposed to what is stored."""
 

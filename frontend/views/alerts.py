@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.urls import path
 
 from frontend import shown_once
-from frontend.forms import EditForm, ExplainedChoiceField, ExplainedMultipleChoiceField
+from frontend.forms import EditForm, ExplainedChoiceField
 from frontend.pages import errors_on, paginate, posted, team_action, team_page, team_redirect
 from frontend.reporting.ranges import calls_span
 from templates_app.alerts import alerts, channels
@@ -19,14 +19,6 @@ KIND_HINTS: dict[str, str] = {
     Channel.Kind.EMAIL: "One address. It needs the server's mail settings.",
     Channel.Kind.SLACK: "The URL of an incoming webhook, from your Slack app.",
     Channel.Kind.WEBHOOK: "Your own URL. It gets signed JSON.",
-}
-SUBSCRIPTION_HINTS: dict[str, str] = {
-    Subscription.ALERTS: "An alert opens or closes.",
-    Subscription.SAVES: "A template or a partial has a new version.",
-    Subscription.MOVES: "A label is moved, rolled back or removed.",
-    Subscription.ROLLBACKS: "A label or a canary is rolled back.",
-    Subscription.REQUESTS: "A request is made, approved or declined.",
-    Subscription.CANARIES: "A canary starts, changes or ends.",
 }
 
 
@@ -42,11 +34,12 @@ def _target(label: str, help_text: str, *, required: bool) -> forms.CharField:
     )
 
 
-def _subscriptions() -> ExplainedMultipleChoiceField:
-    return ExplainedMultipleChoiceField(
+def _subscriptions() -> forms.MultipleChoiceField:
+    return forms.MultipleChoiceField(
         label="Tell it of",
         choices=Subscription.choices,
-        hints=SUBSCRIPTION_HINTS,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Label moves include a label's rollbacks, and requests include their answers.",
         initial=only_alerts,
         error_messages={"required": "Choose at least one."},
     )
