@@ -12,7 +12,7 @@ from templates_app.alerts.models import Alert
 from templates_app.errors import Conflict
 from templates_app.library import erased
 from templates_app.library.compiled_versions import renderer_for
-from templates_app.library.models import Label, LabelRequest, PartialVersion, Template, Version
+from templates_app.library.models import Canary, Label, LabelRequest, PartialVersion, Template, Version
 from templates_app.library.partials import get_partial_version
 from templates_app.library.targets import is_served
 from templates_app.library.templates import get_template, lock
@@ -26,7 +26,7 @@ from templates_app.warming.models import Decision, ExplicitCache, KeepAlive, Tem
 
 _NAMED = 10
 # The audit entries that quote what someone wrote about a version: the part to keep, and the version's number.
-_NOTED = re.compile(r"(?:Version (\d+)|\S+: version (\d+), requested by .*?(?=\. |\.$))")
+_NOTED = re.compile(r"(?:Version (\d+)|\S+: version (\d+)(?:, requested by .*?(?=\. |\.$)| at [\d.]+%))")
 
 
 def copies_of(actor: Actor, name: str, number: int) -> str:
@@ -49,7 +49,8 @@ def delete_template(actor: Actor, name: str) -> None:
     template = get_template(actor, name, Permission.ERASE)
     with _erasing(actor):
         _erase(lock(template), template.versions.all())
-        for rows in (template.tags, template.moves, template.label_requests, template.warm_schedules):
+        of_labels = (template.moves, template.canaries, template.label_requests, template.warm_schedules)
+        for rows in (template.tags, *of_labels):
             rows.all().delete()
         template.cases.only("pk").delete()
         Decision.objects.filter(template=template).delete()
@@ -141,6 +142,11 @@ def _erase(template: Template, versions: QuerySet[Version], number: int | None =
     if label := Label.objects.filter(version__in=versions).order_by("name").first():
         detail = f"`{label}` serves version {label.version.number} of `{template}`. Move or remove it first."
         raise Conflict("label_serves", detail)
+    canaries = Canary.objects.filter(version__in=versions)
+    if canary := canaries.filter(state=Canary.State.RUNNING).first():
+        detail = f"The canary on `{canary.label}` serves version {canary.version.number} of `{template}`."
+        raise Conflict("label_serves", f"{detail} End it first.")
+    canaries.update(reason="")  # The guard's can name a variable.
     for pk in list(versions.filter(erased_at=None).values_list("pk", flat=True)):
         erased.blank_version(Version.objects.get(pk=pk))
     requests = LabelRequest.objects.filter(version__in=versions)
@@ -157,7 +163,7 @@ def _erase(template: Template, versions: QuerySet[Version], number: int | None =
 
 
 def _cut_notes(template: Template, number: int | None) -> None:
-    noted = ["version.saved", "version.waived", "label.declined"]
+    noted = ["version.saved", "version.waived", "label.declined", "canary.rolled_back"]
     for entry in list(template.team.audit_entries.filter(target=template.name, action__in=noted)):
         head = _NOTED.match(entry.detail)
         if head and number in (None, int(head[1] or head[2])) and entry.detail != f"{head[0]}.":
