@@ -49,6 +49,7 @@ class Outcome(models.IntegerChoices):
     STEPS_UNCACHED = 23, "Paid for an agent's earlier steps in full"
     TOOLS_REORDERED = 24, "Missed, and had an earlier call's tools in another order"
     TEXT_IN_FRONT = 25, "Missed, and had new text in front of the template's"
+    UNMARKED = 26, "Went out as a framework built it, since Ondol could not be asked to mark it"
 
 
 WARMING = frozenset({Purpose.WARM, Purpose.STORAGE})

@@ -5,6 +5,8 @@ import threading
 import pytest
 
 from ondol.simulator import API_KEY
+from templates_app.alerts import watch
+from templates_app.alerts.models import Alert
 from templates_app.serving.render import render
 from templates_app.usage.models import Event
 from tests.support.conversations import reply_and_results
@@ -142,6 +144,20 @@ def test_after_a_fault_the_original_goes_out_and_its_usage_arrives(node, topics,
     gateway.mend()
     released.set()
     assert stored(node) == [(9, 2)]
+
+
+def test_calls_that_went_unmarked_in_an_outage_are_no_dropped_markers(node, gateway, simulator, admin):
+    publish(admin, "topics", chat_spec())
+    body = for_claude(node("return (await ondol.render('topics', variables)).system", variables=POST))
+    for number in range(50):
+        if number == 44:
+            gateway.answers(503)
+        send(node, f"{simulator.url}/v1/messages", body)
+    gateway.mend()
+    stored(node)
+    watch.check()
+    causes = {miss["cause"]: miss["requests"] for miss in figures(admin)["misses"]}
+    assert (causes["unmarked"], "marker_dropped" in causes, Alert.objects.exists()) == (6, False, False)
 
 
 @pytest.mark.parametrize("role", [system, user])

@@ -47,6 +47,7 @@ _FRAMEWORK_FAULTS: dict[Part | None, Outcome] = {
     Part.TOOL_ORDER: Outcome.TOOLS_REORDERED,
     Part.TEXT_IN_FRONT: Outcome.TEXT_IN_FRONT,
 }
+_WITHOUT_OUR_MARKERS = frozenset({Outcome.IGNORED, Outcome.OVERRUN, Outcome.REWRITE})
 _MISSED = frozenset({*_FIRST_WRITES.values(), Outcome.MISS, Outcome.COLD_MISS})
 
 
@@ -133,7 +134,9 @@ class Classifier:
         else:
             outcome = self._automatic(call, series, points, read)
         if call.purpose is Purpose.LIVE:
-            if call.marking and call.marking.changed in _FRAMEWORK_FAULTS and outcome in _MISSED:
+            if call.unmarked and outcome in _WITHOUT_OUR_MARKERS:
+                outcome = Outcome.UNMARKED
+            elif call.marking and call.marking.changed in _FRAMEWORK_FAULTS and outcome in _MISSED:
                 outcome = _FRAMEWORK_FAULTS[call.marking.changed]
             elif (call.conversation or series.has_steps) and outcome in turns.REFINED and not usage.summed:
                 outcome = turns.refined(outcome, call, series, model, points, self.timelines)

@@ -39,6 +39,7 @@ class Cause(StrEnum):
     FIRST_WRITE = "first_write"
     PREFIX_CHANGED = "prefix_changed"
     MARKER_DROPPED = "marker_dropped"
+    UNMARKED = "unmarked"
     BELOW_MINIMUM = "below_minimum"
     EXPIRED = "expired"
     COLD_BURST = "cold_burst"
@@ -61,6 +62,7 @@ UNAVOIDABLE = frozenset({Cause.TAIL, Cause.FIRST_WRITE, Cause.PREFIX_CHANGED})
 _PLAIN = {
     Outcome.BURST: Cause.COLD_BURST,
     Outcome.OVERRUN: Cause.MARKER_DROPPED,
+    Outcome.UNMARKED: Cause.UNMARKED,
     Outcome.SHORT: Cause.BELOW_MINIMUM,
     Outcome.OFF: Cause.CACHE_OFF,
     Outcome.HISTORY_CHANGED: Cause.CONVERSATION_CHANGED,

@@ -21,6 +21,7 @@ TITLES = {
     Cause.FIRST_WRITE: "First write",
     Cause.PREFIX_CHANGED: "A new version changed the prefix",
     Cause.MARKER_DROPPED: "The marker was dropped",
+    Cause.UNMARKED: "Sent unmarked while Ondol was away",
     Cause.BELOW_MINIMUM: "Below the model's minimum",
     Cause.EXPIRED: "Expired between calls",
     Cause.COLD_BURST: "Parallel calls on a cold cache",
@@ -46,6 +47,10 @@ _NEXT_STEPS = {
     Cause.MARKER_DROPPED: (
         "Send the rendered request unchanged. Look for a gateway, SDK or wrapper that rebuilds the messages "
         "or leaves out the cache fields."
+    ),
+    Cause.UNMARKED: (
+        "Nothing to fix if the outage is over. If it goes on, check that the application reaches Ondol, and "
+        "raise the TypeScript client's `markTimeoutMs`."
     ),
     Cause.BELOW_MINIMUM: "Put more fixed text before the first variable, or use a model that needs less.",
     Cause.EXPIRED: (
@@ -118,6 +123,7 @@ _SEEN = {
     Outcome.REWRITE: "wrote a prefix that should have been in the cache",
     Outcome.OVERRUN: "wrote past the prefix, as a provider does when it places the breakpoint itself",
     Outcome.IGNORED: "neither read nor wrote the cache",
+    Outcome.UNMARKED: "went out without markers, since Ondol did not answer in time to place them",
     Outcome.MISS: "read nothing from the cache",
     Outcome.COLD_MISS: "read nothing after a pause",
     Outcome.SHORT: "were too short to cache",
