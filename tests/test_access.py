@@ -36,6 +36,7 @@ from tests.support.access import (
     urls_without_a_row,
 )  # fmt: skip
 from tests.support.cast import join
+from tests.support.evaluation import stopped_run
 from tests.support.library import LONG, MODEL, publish, spec_of
 
 SPEC = spec_of("Hello {{ post }}")
@@ -49,6 +50,7 @@ EVENT = {
 CONNECTION = {"name": "new", "api_key": "key"}
 UPLOAD = {"files": [{"name": "new.txt", "text": "Hello"}]}
 TRIAL = {"version": 1, "values": {"post": '"Hi"'}}
+RUN_FORM = {"old": "1", "new": "2", "equals": "on"}
 
 ROWS = [
     # The server
@@ -167,6 +169,35 @@ ROWS = [
     page(VIEWER, "POST templates/topics/playground/preview/", TRIAL, as_json=True),
     page(EDITOR, "POST templates/topics/playground/run/", TRIAL, as_json=True, logged=False),
     page(EDITOR, "POST templates/topics/playground/probe/", TRIAL, as_json=True, logged=False),
+    # Test cases and test runs
+    page(VIEWER, "GET templates/topics/tests/"),
+    page(EDITOR, "POST templates/topics/tests/"),
+    page(VIEWER, "GET templates/topics/tests/cases.jsonl"),
+    page(EDITOR, "POST templates/topics/tests/cases/save/", TRIAL, as_json=True),
+    page(EDITOR, "POST templates/topics/tests/cases/delete/"),
+    page(EDITOR, "POST templates/topics/tests/cases/{case}/expected/", {"expected": "New"}),
+    page(EDITOR, "POST templates/topics/tests/cases/{case}/delete/"),
+    page(EDITOR, "GET templates/topics/tests/runs/new/"),
+    page(EDITOR, "POST templates/topics/tests/runs/new/", RUN_FORM | {"start": ""}),
+    page(EDITOR, "POST templates/topics/tests/runs/estimate/", RUN_FORM, as_json=True),
+    page(VIEWER, "GET templates/topics/tests/runs/{test_run}/"),
+    page(VIEWER, "GET templates/topics/tests/runs/{test_run}/progress/"),
+    page(VIEWER, "GET templates/topics/tests/runs/{test_run}/results.csv"),
+    page(EDITOR, "POST templates/topics/tests/runs/{test_run}/cancel/", logged=False),
+    page(EDITOR, "POST templates/topics/tests/runs/{test_run}/resume/"),
+    page(EDITOR, "POST templates/topics/tests/runs/{test_run}/delete/"),
+    api(VIEWER, "GET templates/topics/cases"),
+    api(EDITOR, "POST templates/topics/cases", {"text": "post\nHello"}),
+    api(EDITOR, "DELETE templates/topics/cases"),
+    api(EDITOR, "DELETE templates/topics/cases/{case}"),
+    api(VIEWER, "GET templates/topics/test-runs"),
+    api(EDITOR, "POST templates/topics/test-runs"),
+    api(EDITOR, "POST templates/topics/test-runs/estimate"),
+    api(VIEWER, "GET templates/topics/test-runs/{test_run}"),
+    api(EDITOR, "DELETE templates/topics/test-runs/{test_run}"),
+    api(VIEWER, "GET templates/topics/test-runs/{test_run}/results"),
+    api(EDITOR, "POST templates/topics/test-runs/{test_run}/cancel", logged=False),
+    api(EDITOR, "POST templates/topics/test-runs/{test_run}/resume"),
     # Import and export
     page(VIEWER, "GET import/"),
     page(EDITOR, "POST import/files/", UPLOAD, as_json=True),
@@ -324,7 +355,7 @@ def world(admin, simulator, brief_demo):
         team=actor.team, version=version, template="topics", number=4, model=MODEL, kind=Kind.values[0],
         cause="unknown", detail=MARKUP, measure=Measure.values[0], expected=0.9, observed=0.1, seen_at=now(),
     )  # fmt: skip
-    return {
+    return stopped_run(admin, simulator, MARKUP) | {
         "alert": alert.pk,
         "channel": create_channel(actor, MARKUP, "webhook", simulator.url).pk,
         "schedule": create_schedule(actor, "topics", "58 1 * * *", "UTC", "production").pk,

@@ -11,6 +11,7 @@ from templates_app.library.models import Version
 from templates_app.teams import invitations
 from tests.support.access import PUBLIC
 from tests.support.browser import assert_sound, sign_in
+from tests.support.evaluation import stopped_run
 from tests.support.library import MODEL
 from tests.support.shelf import stock
 from tests.test_access import ROWS
@@ -36,7 +37,7 @@ def things(site, admin, editor):
         number=2, model=MODEL, kind=Kind.values[0], cause="unknown", detail=AWKWARD,
         measure=Measure.values[0], expected=0.9, observed=0.1, seen_at=now(),
     )  # fmt: skip
-    return {
+    return stopped_run(admin, site.simulator, AWKWARD) | {
         "channel": create_channel(admin.actor, AWKWARD, "webhook", site.simulator.url).pk,
         "connection": "anthropic",
         "invitation_token": invitations.invite(admin.actor, "invited@example.com", "viewer")[1],

@@ -1,9 +1,10 @@
 """A template with test cases, on a simulator whose answers depend on the post."""
 
 from ondol.evaluation.cases import Case
-from templates_app.evaluation import worker
+from templates_app.connections.models import Connection
+from templates_app.evaluation import runs, worker
 from templates_app.evaluation.cases import add_cases
-from templates_app.evaluation.models import TestRun
+from templates_app.evaluation.models import CaseResult, TestRun
 from tests.support.library import call, prose, publish
 from tests.support.runs import CLAUDE, ready
 
@@ -51,3 +52,21 @@ def finished(person, **choice):
 
 def results(person, run):
     return call(person, "GET", f"{RUNS}/{run['id']}/results?limit=1000")["results"]
+
+
+def stopped_run(admin, simulator, text):
+    """The ids of a case and of a cancelled run of `topics`. All free text holds `text`."""
+    Connection.objects.update(allow_run=True)
+    simulator.configure(answers={"You grade": f'{{"reason": "{text}", "grade": "fail"}}', "No. 1": text})
+    cases = [Case(name=f"{text} {n}", variables={"post": f"No. {n} {text}"}, expected=text) for n in (1, 2)]
+    add_cases(admin.actor, "topics", cases, text)
+    checks = [{"type": "contains", "value": text * 2}, {"type": "judge", "rubric": text}]
+    choice = runs.RunChoice(old={"version": 1}, new={"version": 2}, checks=checks)
+    run = runs.start_run(admin.actor, "topics", choice)
+    left = run.results.last()
+    CaseResult.objects.filter(pk=left.pk).update(claimed_until=run.started_at + worker.CLAIM)
+    for _ in ("the warm calls", "the case"):
+        worker.work_on(run.pk)
+    runs.cancel_run(admin.actor, "topics", run.pk)
+    simulator.configure(answers={})
+    return {"test_run": run.pk, "case": left.case_id}
