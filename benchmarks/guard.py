@@ -152,6 +152,7 @@ def healthy_rows(person: Any, files: list[Path], count: int, seed: int) -> Itera
             results.update({played.health or "ended": 1, "calls": played.calls, "canaries": 1})
             if played.health is None:
                 print(f"Ended wrongly, with seed {seed}: {played.canary.reason}", file=sys.stderr)
+        print(f"{name}: {results['ended']} of {results['canaries']} ended", file=sys.stderr)
         yield name, results
 
 

@@ -2,18 +2,21 @@
 
 import random
 from bisect import bisect
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
 from ondol.jsontext import Json
 from ondol.render_id import read_render_id
 from ondol.simulator import Call, Clock, Simulator
+from ondol.split import DRAWS
 from templates_app.alerts import watch
+from templates_app.demo import releases
 from templates_app.demo.story import HOURS, Agent, Chapter, Story
+from templates_app.library.models import Canary
 from templates_app.serving.releases import Served, find
 from templates_app.teams.access import Actor
 from templates_app.usage.intake import ingest
@@ -23,6 +26,7 @@ from templates_app.usage.times import QUARTER, to_ms
 # Checking for alerts is the slow part, so it is done this seldom, and soon after each promotion.
 CHECK_EVERY_HOURS = 7
 FIRST_CHECK_HOURS = 1.5
+GUARD_EVERY_CALLS = 40
 STEP_S = (3, 20)
 
 
@@ -31,22 +35,31 @@ class Application:
         self._actor = actor
         self._start = start
         self._random = random.Random(1)
-        self._events: list[Json] = []
+        self._events: dict[str, list[Json]] = defaultdict(list)
         self._renders: Counter[tuple[int, int]] = Counter()
         self._checks = {start + timedelta(hours=hour) for hour in range(0, HOURS, CHECK_EVERY_HOURS)}
 
-    def send(self, story: Story, chapter: Chapter) -> None:
-        """A version's calls, by the label that points at it now. Nothing is stored until `report`."""
+    def send(self, story: Story, chapter: Chapter, canary: Canary | None = None) -> None:
+        """A label's calls. Nothing is stored until `report`, but for those that a guard must see."""
         served = find(self._actor, story.name, chapter.label)
         simulator = Simulator(clock=Clock(frozen=True), log_size=1, implicit_hit_rate=0.92)
         self._checks.add(self._start + timedelta(hours=chapter.hours[0] + FIRST_CHECK_HOURS))
-        for at in self._arrivals(chapter):
+        events = self._events[story.name]
+        for count, at in enumerate(self._arrivals(chapter), 1):
             simulator.clock.set(at.timestamp())
             values = {name: self._text(sentences) for name, sentences in story.sentences.items()}
             if story.agent:
                 self._work(served, simulator, story.agent, values)
-            else:
-                self._call(served, simulator, values, drops_markers=chapter.drops_markers)
+                continue
+            draw = self._random.randrange(DRAWS) if served.canary else None
+            side = served.side(draw)
+            drops_markers = chapter.drops_markers and (canary is None or side is not served)
+            self._call(side, simulator, values, draw=draw, drops_markers=drops_markers)
+            if canary and served.canary and count % GUARD_EVERY_CALLS == 0:
+                ingest.record(self._actor, events)
+                events.clear()
+                releases.guard(canary, at)
+                served = find(self._actor, story.name, chapter.label)
 
     def _work(self, served: Served, simulator: Simulator, agent: Agent, values: Json) -> None:
         """One task of an agent on Claude: each reply and its tools' results go into the next render."""
@@ -77,15 +90,16 @@ class Application:
         values: Json,
         continues: str | None = None,
         *,
+        draw: int | None = None,
         drops_markers: bool = False,
     ) -> tuple[str, Json]:
         release, at = served.release, datetime.fromtimestamp(simulator.clock.now(), UTC)
         previous = read_render_id(release.team_key, continues) if continues else None
-        render = release.answer(served.renderer, values, previous)
+        render = release.describe(release.ready(served.renderer, values, previous), previous, draw)
         request = _without_markers(render["request"]) if drops_markers else render["request"]
         reply = simulator.handle(render["path"], request).json
         latency_ms = self._latency_ms(simulator.calls[-1])
-        self._events.append(
+        self._events[release.template].append(
             {"render_id": render["render_id"], "usage": reply, "at": at, "latency_ms": latency_ms}
         )
         self._renders[served.version.pk, to_ms(at) // QUARTER * QUARTER] += 1
@@ -93,9 +107,9 @@ class Application:
 
     def report(self) -> None:
         """In the order of time, with the checks for alerts that a worker would have made."""
-        self._events.sort(key=itemgetter("at"))
+        waiting = sorted(chain.from_iterable(self._events.values()), key=itemgetter("at"))
         checks = sorted(self._checks)
-        for _, batch in groupby(self._events, lambda event: bisect(checks, event["at"])):
+        for _, batch in groupby(waiting, lambda event: bisect(checks, event["at"])):
             events = list(batch)
             ingest.record(self._actor, events)
             watch.check(self._actor.team, now=events[-1]["at"])

@@ -9,13 +9,14 @@ from django.utils import timezone
 
 from ondol.simulator import API_KEY
 from templates_app.connections.models import Connection
-from templates_app.demo import story
+from templates_app.demo import releases, story
 from templates_app.demo.application import Application
 from templates_app.demo.story import Story
-from templates_app.library import labels, partials, templates, versions
-from templates_app.library.models import Label, Version
-from templates_app.teams import lease, teams
-from templates_app.teams.access import Actor, Permission
+from templates_app.library import partials, templates, versions
+from templates_app.library.canaries import CanarySettings
+from templates_app.library.models import Version
+from templates_app.teams import teams
+from templates_app.teams.access import Actor
 from templates_app.teams.models import Team
 from templates_app.warming.planner.overview import set_policy
 
@@ -60,18 +61,11 @@ def _play(actor: Actor, one: Story, application: Application, start: datetime) -
         at = start + timedelta(hours=chapter.hours[0])
         version = versions.save_version(actor, one.name, one.spec | chapter.changes, chapter.message)
         Version.objects.filter(pk=version.pk).update(created_at=at)
-        if chapter.label:
-            _promote(actor, version, chapter.label, at)
+        if chapter.label and chapter.canary:
+            canary = releases.start_canary(
+                actor, version, chapter.label, CanarySettings(**chapter.canary), at
+            )
+            application.send(one, chapter, canary)
+        elif chapter.label:
+            releases.promote(actor, version, chapter.label, at)
             application.send(one, chapter)
-
-
-def _promote(actor: Actor, version: Version, label: str, at: datetime) -> None:
-    """No other process serves this team yet, so there is no lease to wait out."""
-    snapshot = labels.snapshot_label(actor, version.template.name, label, Permission.PROMOTE)
-    labels.check_fit(snapshot, version, force=False)
-    with transaction.atomic():
-        lease.mark_changed(actor.team)
-        moved = labels.set_label(actor, snapshot, version, None)
-        Label.objects.filter(pk=moved.pk).update(moved_at=at)
-        version.moves.update(moved_at=at)
-    lease.cache.forget(actor.team.pk)

@@ -24,6 +24,10 @@ class Chapter(BaseModel, extra="forbid"):
     """From when until when it has calls."""
     calls_per_hour: float = 0
     drops_markers: bool = False
+    canary: Json | None = None
+    """The settings of a canary. It then shares the calls with the label's version."""
+    is_tested: bool = False
+    """Whether its answers are compared with the label's first."""
 
 
 class Agent(BaseModel, extra="forbid"):
@@ -36,6 +40,15 @@ class Agent(BaseModel, extra="forbid"):
     """What the tools' results are made of."""
 
 
+class Examples(BaseModel, extra="forbid"):
+    """The test cases are each opening before each text."""
+
+    variable: str
+    openings: list[str]
+    answers: dict[str, str]
+    """What the simulated model says to each text."""
+
+
 class Story(BaseModel, extra="forbid"):
     name: str
     title: str
@@ -45,6 +58,7 @@ class Story(BaseModel, extra="forbid"):
     sentences: dict[str, list[str]] = {}
     """For each variable, what its values are made of."""
     agent: Agent | None = None
+    test: Examples | None = None
 
 
 def stories() -> list[Story]:

@@ -21,7 +21,7 @@ class Health(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Judgement:
+class GuardJudgement:
     health: Health
     summary: str
     next_step: str
@@ -29,18 +29,18 @@ class Judgement:
     harm: Harm | None = None
 
 
-def judge(canary: Canary) -> Judgement:
+def judge(canary: Canary) -> GuardJudgement:
     """From the calls since its share was last set. It changes nothing, and works with the guard off too."""
     sides = Sides(canary)
     found = sides.contrast()
     if found.standing in (Standing.WORSE_HIT_RATE, Standing.WORSE_COST):
         harm = harm_of(sides, found)
         then = "The guard is about to end it." if canary.guard else "The guard is off, so end it yourself."
-        return Judgement(Health.WORSE, harm.detail, f"{then} {harm.next_step}", found, harm)
+        return GuardJudgement(Health.WORSE, harm.detail, f"{then} {harm.next_step}", found, harm)
     if found.standing is Standing.HEALTHY:
-        return Judgement(Health.HEALTHY, f"Healthy. {_so_far(canary, found)}", _onwards(canary), found)
+        return GuardJudgement(Health.HEALTHY, f"Healthy. {_so_far(canary, found)}", _onwards(canary), found)
     why, next_step = _why_not(sides, found)
-    return Judgement(Health.CANNOT_JUDGE, f"Cannot judge yet. {why}", next_step, found)
+    return GuardJudgement(Health.CANNOT_JUDGE, f"Cannot judge yet. {why}", next_step, found)
 
 
 def step_due_at(canary: Canary) -> datetime:

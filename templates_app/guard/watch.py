@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from templates_app.alerts import delivery, watch
@@ -19,14 +19,13 @@ from templates_app.alerts.models import Alert, Kind, Measure, Resolution, Watch
 from templates_app.errors import Conflict
 from templates_app.guard.contrast import Contrast, Standing
 from templates_app.guard.harm import Harm
-from templates_app.guard.judgement import Health, judge, step_due_at
+from templates_app.guard.judgement import GuardJudgement, Health, judge, step_due_at
 from templates_app.library import canaries, labels
 from templates_app.library.models import Canary, LabelMove, Version
 from templates_app.library.targets import canary_target
 from templates_app.serving.promote import promote
 from templates_app.teams.access import Actor
 from templates_app.teams.lease import changing
-from templates_app.teams.models import Team
 from templates_app.usage.models import Series
 from templates_app.usage.times import to_ms
 
@@ -50,11 +49,10 @@ class _Look(NamedTuple):
 _last_looks: dict[int, _Look] = {}
 
 
-def check(team: Team | None = None, now: datetime | None = None) -> None:
-    """`team` and `now` serve to replay a history."""
-    now = now or timezone.now()
-    scope = Q(template__team=team) if team else Q(template__team__simulated=False)
-    guarded = Canary.objects.filter(scope, state=Canary.State.RUNNING, guard=True)
+def check() -> None:
+    now = timezone.now()
+    # A demo's canaries stay as its history left them.
+    guarded = Canary.objects.filter(state=Canary.State.RUNNING, guard=True, template__team__simulated=False)
     running = list(_with_versions(guarded))
     for pk in _last_looks.keys() - {canary.pk for canary in running}:
         _last_looks.pop(pk, None)
@@ -117,9 +115,14 @@ def _look(canary: Canary, requests: tuple[int, int], now: datetime) -> None:
     stable_calls = max(found.stable.calls, round(found.canary.calls * 100 / canary.percent))
     _last_looks[canary.pk] = look._replace(judged=(found.canary.calls, stable_calls))
     if judgement.harm:
-        _end(actor, canary, judgement.harm, found, now)
-    elif judgement.health is Health.HEALTHY and canary.next_step and now >= step_due_at(canary):
-        _advance(actor, canary, canary.next_step)
+        with changing(actor.team, canary.template.name):
+            end(actor, canary, judgement.harm, found, now)
+    elif percent := due_step(canary, judgement, now):
+        _advance(actor, canary, percent)
+
+
+def due_step(canary: Canary, judgement: GuardJudgement, now: datetime) -> float | None:
+    return canary.next_step if judgement.health is Health.HEALTHY and now >= step_due_at(canary) else None
 
 
 def _advance(actor: Actor, canary: Canary, percent: float) -> None:
@@ -133,15 +136,15 @@ def _advance(actor: Actor, canary: Canary, percent: float) -> None:
     promote(actor, snapshot, canary_target(canary), warm=False, force=True, alongside=unchanged)
 
 
-def _end(actor: Actor, canary: Canary, harm: Harm, found: Contrast, now: datetime) -> None:
-    with changing(actor.team, canary.template.name):
-        canaries.end(actor, canary, harm.cause, harm.detail, harm.saved_usd)
-        # This alert speaks for the calls so far, and for those that are still on their way.
-        Watch.objects.get_or_create(version=canary.version, model=canary.version.model)
-        Watch.objects.filter(version=canary.version).update(settled_ms=to_ms(now + WAIT))
-        alert = _alert(canary, harm, found, now)
-        alert.save()
-        delivery.announce(alert)
+def end(actor: Actor, canary: Canary, harm: Harm, found: Contrast, now: datetime) -> None:
+    """Call it inside `changing`, so that the ending, its alert and their notices commit together."""
+    canaries.end(actor, canary, harm.cause, harm.detail, harm.saved_usd)
+    # This alert speaks for the calls so far, and for those that are still on their way.
+    Watch.objects.get_or_create(version=canary.version, model=canary.version.model)
+    Watch.objects.filter(version=canary.version).update(settled_ms=to_ms(now + WAIT))
+    alert = _alert(canary, harm, found, now)
+    alert.save()
+    delivery.announce(alert)
 
 
 def _alert(canary: Canary, harm: Harm, found: Contrast, now: datetime) -> Alert:

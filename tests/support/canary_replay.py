@@ -14,14 +14,15 @@ from random import Random
 import time_machine
 
 from ondol.catalog.model import ttl_seconds
-from ondol.render_id import peek_render_id
+from ondol.render_id import RenderFacts, peek_render_id
+from ondol.split import DRAWS
 from ondol.tiers import Tier
 from templates_app.guard import watch
 from templates_app.guard.judgement import judge
 from templates_app.library import versions
 from templates_app.library.models import Canary
 from templates_app.serving.canaries import put_canary
-from templates_app.serving.choosing import choose
+from templates_app.serving.releases import find
 from templates_app.usage.intake import ingest
 from templates_app.warming.planner import stored_plans
 from tests.support.library import prose, publish
@@ -30,6 +31,8 @@ START = datetime(2027, 1, 4, tzinfo=UTC).timestamp()
 CLAUDE, GPT, GEMINI = "anthropic:claude-sonnet-5-5", "openai:gpt-5.6-terra", "gemini:gemini-3.8-flash"
 FIXED_TOKENS, TENANT_TOKENS = 5000, 2500
 AUTOMATIC_TTL_S = 300
+PLANNED_AFTER = (100, 400, 1600)
+"""Reports since the canary started."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +159,8 @@ class _Conversation:
     lengths: list[int] = field(default_factory=list)
     """Of its history at each call so far."""
     history: list[dict] = field(default_factory=list)
-    render_id: str | None = None
+    previous: RenderFacts | None = None
+    draw: int | None = None
 
 
 class Replay:
@@ -169,7 +173,8 @@ class Replay:
         # Ondol's estimates of a text's tokens are no provider's own counts.
         self.token_error = {model: self.random.uniform(0.85, 1.25) for model in (CLAUDE, GPT, GEMINI)}
         self.scales, self.waiting, self.order = {}, [], itertools.count()
-        self.canary, self.calls, self.reported, self.outage = None, 0, 0, None
+        self.served = self.canary = self.outage = None
+        self.calls = self.reported = 0
         self.weights = list(
             itertools.accumulate(1 / n for n in range(1, (workload.users or workload.tenants) + 1))
         )
@@ -183,6 +188,7 @@ class Replay:
             version = versions.save_version(
                 self.person.actor, self.name, spec_for(self.workload, self.change)
             )
+            self._fetch()
             while due and (self.canary is None or self.canary.state == Canary.State.RUNNING):
                 at, number, conversation = heapq.heappop(due)
                 traveller.move_to(at)
@@ -201,6 +207,7 @@ class Replay:
                         **settings,
                     )
                     self.canary, self.reported = put.canary, 0
+                    self._fetch()
                 conversation = conversation or self._begin(number)
                 self._call(conversation, at)
                 if conversation.turns_left:
@@ -230,16 +237,15 @@ class Replay:
         values = {"post": f"Post {talk.number}", "tenant": f"Tenant {talk.tenant}", "history": talk.history}
         if change.clock:
             values[change.clock] = f"{at:.6f}"
-        key = None if talk.user is None else f"{self.seed}-{talk.user}"
-        draw = 9999 if talk.is_old_client else None if key else random.randrange(10_000)
-        served, previous, draw = choose(
-            self.person.actor, self.name, values, "production", None, None, talk.render_id, key, draw
-        )
-        rendered = served.release.ready(served.renderer, _needed(values, served), previous)
-        render_id = served.release.describe(rendered, previous, None if talk.is_old_client else draw)[
-            "render_id"
-        ]
-        is_canary = served.version.number > 1
+        if talk.previous is None and self.served.canary and not talk.is_old_client:
+            key = f"{self.seed}-{talk.user}"
+            split = self.served.canary.split
+            talk.draw = random.randrange(DRAWS) if talk.user is None else split.draw(key, values)
+        served = self.served.side(talk.draw)
+        renderer, is_canary = served.renderer, served is not self.served
+        needed = {name: values[name] for name in renderer.compiled.inputs}
+        rendered = served.release.ready(renderer, needed, talk.previous)
+        render_id = served.release.describe(rendered, talk.previous, talk.draw)["render_id"]
         self.calls += is_canary
 
         scale = talk.scale * self._surge(at) * (0.2 if talk.is_old_client else 1)
@@ -251,7 +257,7 @@ class Replay:
         slow = fixed + (TENANT_TOKENS if work.tenants else 0)
         earlier = talk.lengths[-1] if talk.lengths else 0
         tokens = slow + earlier + min(tail, 150_000 - earlier)
-        prefixes = self._prefixes(peek_render_id(render_id), talk, fixed, slow, is_canary and change.clock)
+        prefixes = self._prefixes(rendered.breakpoints, talk, fixed, slow, is_canary and change.clock)
         is_dropped = is_canary and random.random() < change.dropped
         usage = self.provider.usage(served.model_name, prefixes, tokens, output, at, is_dropped)
 
@@ -262,17 +268,17 @@ class Replay:
         heapq.heappush(self.waiting, (ready, next(self.order), event))
         talk.turns_left -= 1
         if talk.turns_left:
-            talk.render_id = render_id
+            talk.previous = peek_render_id(render_id)
             talk.lengths.append(min(earlier + tail + output, 140_000))
             talk.history = [*talk.history, {"role": "user", "content": values["post"]}, _REPLY]
 
-    def _prefixes(self, facts, talk, fixed, slow, has_clock):
+    def _prefixes(self, breakpoints, talk, fixed, slow, has_clock):
         found = [
             (point.fingerprint, fixed if point.tier is Tier.FIXED else slow, point.ttl)
-            for point in facts.breakpoints
+            for point in breakpoints
             if point.tier < Tier.HISTORY and (point.tier > Tier.FIXED or not has_clock)
         ]
-        turns = [point.ttl for point in facts.breakpoints if point.tier is Tier.HISTORY][-1:]
+        turns = [point.ttl for point in breakpoints if point.tier is Tier.HISTORY][-1:]
         return found + [
             ((found[-1][0], talk.number, length), slow + length, ttl)
             for ttl in turns
@@ -307,14 +313,14 @@ class Replay:
     def _check(self, at):
         before = self.reported
         self._report(at)
-        if self.reported.bit_length() > max(before.bit_length(), 6):
+        if any(before < count <= self.reported for count in PLANNED_AFTER):
             self._plan()
-        watch.check(self.person.team)
+        watch.check()
         self.canary.refresh_from_db()
+        self._fetch()
+
+    def _fetch(self):
+        self.served = find(self.person.actor, self.name)
 
 
 _REPLY = {"role": "assistant", "content": "Noted."}
-
-
-def _needed(values, served):
-    return {name: value for name, value in values.items() if name in served.renderer.compiled.inputs}
