@@ -118,10 +118,36 @@ def sizes(server: Server) -> list[Case]:
         )
 
     large = render("A 600 KB instruction", server, "large", workload.spec(workload.prose(600_000)))
-    cases = [replace(large, tenfold_of=ON_SQLITE)]
-    for usual, tenfold in ((loop(100), loop(1000)), (chat(200), chat(2000))):
-        cases += [usual, replace(tenfold, tenfold_of=usual.name)]
-    return cases
+    return [replace(large, tenfold_of=ON_SQLITE), *_and_tenfold(loop, 100), *_and_tenfold(chat, 200)]
+
+
+def features(server: Server) -> list[Case]:
+    def photo(kb: int) -> Case:
+        spec = workload.spec(tail="{{ photo | image }}" + workload.TAIL)
+        variables = workload.VARIABLES | {"photo": workload.photo(kb * 1000)}
+        return render(f"A photo of {kb:,} KB", server, f"photo-{kb}", spec, variables)
+
+    def tools(count: int) -> Case:
+        spec = workload.with_tools(2 * count)
+        case = render(f"{count} tools chosen by name, and a tool turn", server, f"tools-{count}", spec)
+        chosen = [tool["name"] for tool in spec["tools"][:count]]
+        return replace(case, body={"variables": workload.VARIABLES, "tools": chosen})
+
+    def inherited(kb: int) -> Case:
+        base = f"{{% block rules %}}{workload.prose(kb * 1000)}{{% endblock %}}"
+        server.call("POST", "/api/v1/partials", {"name": f"base-{kb}", "content": base})
+        child = f"{{% extends 'base-{kb}' %}}{{% block rules %}}{{{{ super() }}}}Be brief.{{% endblock %}}"
+        spec = workload.spec(child, tail="{% from 'tags' import tagged %}{{ tagged(post) }}")
+        return render(f"{kb} KB inherited, and an imported macro", server, f"inherited-{kb}", spec)
+
+    macro = "{% macro tagged(text) %}<post>{{ text }}</post>{% endmacro %}"
+    server.call("POST", "/api/v1/partials", {"name": "tags", "content": macro})
+    return [*_and_tenfold(photo, 100), *_and_tenfold(tools, 10), *_and_tenfold(inherited, 60)]
+
+
+def _and_tenfold(make: Callable[[int], Case], size: int) -> list[Case]:
+    usual = make(size)
+    return [usual, replace(make(10 * size), tenfold_of=usual.name)]
 
 
 def rotation(server: Server) -> list[Case]:
@@ -191,7 +217,9 @@ def report(cases: list[Case], results: dict[str, Load]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--skip", nargs="+", choices=["mlflow", "postgres", "shapes", "rotation"], default=[])
+    parser.add_argument(
+        "--skip", nargs="+", choices=["mlflow", "postgres", "shapes", "features", "rotation"], default=[]
+    )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=int, default=2)
     options = parser.parse_args()
@@ -201,6 +229,8 @@ def main() -> None:
         cases = [floor(stack), render(ON_SQLITE, ondol, "big", workload.spec())]
         if "shapes" not in options.skip:
             cases += [with_usage(cases[1]), *dialects(ondol), *sizes(ondol)]
+        if "features" not in options.skip:
+            cases += features(ondol)
         if "postgres" not in options.skip:
             cases.append(on_postgres(stack))
         if "rotation" not in options.skip:

@@ -1,5 +1,6 @@
 """The prompt that benchmarks use: a 60 KB fixed instruction and an 8 KB post."""
 
+from base64 import b64encode
 from itertools import count
 from random import Random
 from typing import Any
@@ -27,3 +28,17 @@ def fresh_variables() -> dict[str, str]:
 def spec(instruction: str = INSTRUCTION, tail: str = TAIL, model: str = MODEL) -> dict[str, Any]:
     messages = [{"role": "system", "content": instruction}, {"role": "user", "content": tail}]
     return {"model": model, "messages": messages}
+
+
+def photo(size: int, seed: int = 0) -> str:
+    return "data:image/jpeg;base64," + b64encode(b"\xff\xd8\xff" + Random(seed).randbytes(size)).decode()
+
+
+def with_tools(count: int, instruction: str = INSTRUCTION) -> dict[str, Any]:
+    """Tools of 1 KB each, and an example turn that calls the first."""
+    schema = {"type": "object", "properties": {"query": {"type": "string"}}}
+    tools = [{"name": f"find_{n}", "description": prose(900, n), "parameters": schema} for n in range(count)]
+    calls = {"tool_calls": [{"name": "find_0", "arguments": {"query": "cat"}, "result": prose(300)}]}
+    made = spec(instruction)
+    made["messages"][1:1] = [{"role": "user", "content": "A lost cat."}, calls]
+    return made | {"tools": tools}

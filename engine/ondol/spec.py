@@ -227,7 +227,8 @@ class Spec(_Part):
     @property
     def response_schema_labels(self) -> Json:
         """The schema's `name` and `description`, where the author gave them."""
-        return present(name=self.response_schema_name, description=self.response_schema_description)
+        name, description = self.response_schema_name, self.response_schema_description
+        return present(name=name, description=description) if name or description else {}
 
     def to_json(self) -> Json:
         """The fields that the author set, with the keys of schemas in the author's order."""

@@ -7,11 +7,11 @@ from typing import Any
 
 from jinja2 import nodes
 
-from ondol.attachments import KINDS, Attachment
+from ondol.attachments import Attachment
 from ondol.compiler.dependence import Staging, Step
 from ondol.compiler.names import names_in
 from ondol.compiler.sources import Source, Sources, Span
-from ondol.compiler.tree import find_all, literal_text, map_bodies
+from ondol.compiler.tree import find_all, kind_attached, map_bodies
 from ondol.sandbox.budget import RenderBudget
 from ondol.sandbox.program import Program, ProgramError, signal
 from ondol.spec import Role
@@ -74,11 +74,6 @@ class CompiledMessage:
     def reads(self) -> set[str]:
         return {read.name for read in names_in(self.body).reads}
 
-    @cached_property
-    def attaches(self) -> bool:
-        """Whether it can put an image or a document into a request."""
-        return bool(kinds_attached(each for each in self.body if literal_text(each) is None))
-
     def computed_holes(self, values: Mapping[str, Any], up_to: Tier, budget: RenderBudget) -> Iterator[str]:
         """The text of each hole that is more than a plain `{{ variable }}`.
 
@@ -98,7 +93,7 @@ class CompiledMessage:
             step = steps[number]
             span = sources.statement_at(step.statement.lineno)
             if step.tier > Tier.FIXED and step.prints:
-                if self.role != "user" and not step.is_bare_input and kinds_attached([step.statement]):
+                if self.source.attaches and self.role != "user" and kinds_attached([step.statement]):
                     raise ProgramError("unsupported_file", ONLY_USERS_ATTACH, span.start)
                 yield Hole(step.tier, step.variable, span, step.origin, step.statement, step.is_bare_input)
             elif printed and budget.attached:
@@ -147,12 +142,8 @@ class CompiledMessage:
 
 
 def kinds_attached(statements: Iterable[nodes.Node]) -> list[str]:
-    """One entry for each use of `image` or `document`, as in `x | image` or `xs | map("image")`."""
-    names = (
-        getattr(each.args[0], "value", None) if each.name == "map" and each.args else each.name
-        for each in find_all(statements, nodes.Filter)
-    )
-    return [name for name in names if name in KINDS]
+    """One entry for each use of `image` or `document`."""
+    return [kind for each in find_all(statements, nodes.Filter) if (kind := kind_attached(each))]
 
 
 def _is_computed_once(step: Step) -> bool:

@@ -21,7 +21,7 @@ from ondol.compiler.imports import imported
 from ondol.compiler.inheritance import Inheritance, Layer
 from ondol.compiler.mutation import changes_in_place, with_own_values
 from ondol.compiler.sources import Source, Sources, Span
-from ondol.compiler.tree import Group, children, find_all, literal_text
+from ondol.compiler.tree import Group, children, find_all, kind_attached, literal_text
 from ondol.errors import SpecError
 from ondol.sandbox.budget import NUMBER_BITS
 from ondol.sandbox.environment import SANDBOX
@@ -36,6 +36,9 @@ _UNSUPPORTED_TAGS = {
     "continue": "filter the loop instead, as in `for x in xs if x.shown`",
 }
 _LEAVES = (nodes.Output, nodes.Name, nodes.Const, nodes.TemplateData)
+_MAY_BE_AT_FAULT = frozenset(
+    {nodes.Getattr, nodes.Getitem, nodes.Filter, nodes.Name, nodes.Test, nodes.Const}
+)
 _NO_RANDOMNESS = "random text would break the cache; pass the value as a variable"
 
 
@@ -64,15 +67,17 @@ class SpecParser:
         self.lexer = fast_lexer(options.trim_blocks, options.lstrip_blocks)
         self.symbols = 0
         self._find_partial = find_partial
-        self._changes_values = False
+        self._calls: list[nodes.Node] = []
+        """The calls and filters of the message that is being parsed."""
 
     def parse(self, source: Source) -> list[nodes.Node]:
         try:
-            body, self._changes_values = _Parser(self, source, ()).whole(), False
+            body, self._calls = _Parser(self, source, ()).whole(), []
             for statement in body:
                 if literal_text(statement) is None:
                     self._check(statement, statement.lineno, 1)
-            if self._changes_values:
+            source.attaches = any(map(kind_attached, self._calls))
+            if any(map(changes_in_place, self._calls)):
                 body, self.sources.has_newer_jinja = with_own_values(body, self.sources), True
         except TemplateSyntaxError as error:
             raise self.error("syntax_error", (error.message or "").rstrip("."), error.lineno) from None
@@ -97,11 +102,12 @@ class SpecParser:
 
     def _check(self, node: nodes.Node, offset: int, depth: int) -> None:
         offset = node.lineno or offset
-        if reason := _fault_of(node):
+        if type(node) in _MAY_BE_AT_FAULT and (reason := _fault_of(node)):
             raise self.error("syntax_error", reason, offset)
         if depth > limits.NESTING and not isinstance(node, _LEAVES):
             raise self._too_deep(offset)
-        self._changes_values = self._changes_values or changes_in_place(node)
+        if type(node) in (nodes.Call, nodes.Filter):
+            self._calls.append(node)
         for child in children(node):
             self._check(child, offset, depth + 1)
 

@@ -31,6 +31,8 @@ class Source:
     """Comments and raw blocks."""
     extends: bool = False
     """If so, its text is printed only where a parent has a block for it."""
+    attaches: bool = False
+    """Whether a message, with its partials, can put an image or a document into a request."""
 
     @cached_property
     def _line_starts(self) -> list[int]:

@@ -33,7 +33,7 @@ class CompiledSpec:
     @cached_property
     def attaching(self) -> list[CompiledMessage]:
         """The messages that can hold an image or a document."""
-        return [each for each in self.messages if isinstance(each, CompiledMessage) and each.attaches]
+        return [each for each in self.messages if isinstance(each, CompiledMessage) and each.source.attaches]
 
     @cached_property
     def file_inputs(self) -> set[str]:

@@ -6,6 +6,8 @@ from typing import TypeVar
 
 from jinja2 import nodes
 
+from ondol.attachments import KINDS
+
 Kind = TypeVar("Kind", bound=nodes.Node)
 
 Group = nodes.ScopedEvalContextModifier
@@ -41,6 +43,14 @@ def literal_text(statement: nodes.Node) -> str | None:
     if isinstance(statement, nodes.Output) and isinstance(statement.nodes[0], nodes.TemplateData):
         return statement.nodes[0].data
     return None
+
+
+def kind_attached(node: nodes.Node) -> str | None:
+    """`image` or `document`, if the node uses that filter, as in `x | image` or `xs | map("image")`."""
+    if not isinstance(node, nodes.Filter):
+        return None
+    name = getattr(node.args[0], "value", None) if node.name == "map" and node.args else node.name
+    return name if name in KINDS else None
 
 
 def rebuilt(node: Kind, change: Callable[[nodes.Node], nodes.Node]) -> Kind:

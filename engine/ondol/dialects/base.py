@@ -55,11 +55,19 @@ class Dialect(Router, AnswerReader):
         """The fields of the body that hold them. `system` is empty unless the dialect is `system_first`."""
 
     def body(self, spec: Spec, model: Model, turns: PackedTurns) -> Json:
+        return self.filled(self.empty_body(spec, model), model, turns)
+
+    def empty_body(self, spec: Spec, model: Model) -> Json:
+        """All but the conversation."""
         body = self._settings(spec, model)
         if spec.params.extra:
             body = merged(body, without_markers(without(spec.params.extra, self._reserved))[0])
         for key, value in self._defaults.items():
             body.setdefault(key, value)
+        return body
+
+    def filled(self, body: Json, model: Model, turns: PackedTurns) -> Json:
+        """Puts the conversation into an empty body."""
         system: list[Json] = []
         messages: list[Json] = []
         for turn in turns:

@@ -50,13 +50,13 @@ def declaration(
 ) -> Json:
     """A tool as every dialect writes it. With `enforceable`, the provider has strict tools."""
     declared: Json = {"name": tool.name}
-    if tool.description:
-        declared["description"] = tool.description
-    if tool.strict and enforceable:
+    if description := tool.description:
+        declared["description"] = description
+    if enforceable and tool.strict:
         declared |= {schema_field: enforceable(tool.parameters), "strict": True}
     else:
         declared[schema_field] = tool.parameters
-    if tool.defer_loading and defers:
+    if defers and tool.defer_loading:
         declared["defer_loading"] = True
     return merged(declared, without_markers(tool.extra)[0]) if tool.extra else declared
 

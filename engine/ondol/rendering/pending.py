@@ -299,7 +299,7 @@ class PendingRequest:
                 goes_on = isinstance(after, TextCell) and after.message == cell.message
                 if type(cell) is FileCell:
                     blocks.append(Block("", ttl, cell.attachment))
-                elif at in ttls or not goes_on or type(after) is FileCell:
+                elif not goes_on or at in ttls or type(after) is FileCell:
                     if text and not text.isspace():
                         blocks.append(Block(text, ttl))
                     text = ""

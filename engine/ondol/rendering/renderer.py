@@ -117,6 +117,8 @@ class Renderer:
         self.has_history = any(segment.is_history for segment in self.outline)
         self._path = self.dialect.path(model)
         self._settings = settings_hash(team_key, model, self.dialect.cache_keys(compiled.spec, model))
+        self._empty_body = _encoded_empty_body(compiled.spec, model)
+        self._config = compiled.spec.config
         self._warnings: Warnings = []
         self._fixed = self.new_request()
         fixed = [segment for segment in self.outline if segment.tier == Tier.FIXED]
@@ -149,7 +151,9 @@ class Renderer:
             )
         turns = pending.turns(points)
         self._check_asks_something(pending, turns)
-        body = self.dialect.body(self.compiled.spec, self.model, turns)
+        empty = self._empty_body
+        body = orjson.loads(empty) if empty else self.dialect.empty_body(self.compiled.spec, self.model)
+        body = self.dialect.filled(body, self.model, turns)
         if self._placeholders:
             self.dialect.check_messages(body)
         if conversation and conversation.has_unchecked_thinking:
@@ -228,9 +232,8 @@ class Renderer:
             self.dialect.mark_tools(body, points[0].ttl)
         if self._routing_key:
             body["prompt_cache_key"] = self._routing_key
-        config = self.compiled.spec.config
         return Rendered(
-            self._path, body, points, warnings, turns, pending, config, self.differs, conversation
+            self._path, body, points, warnings, turns, pending, self._config, self.differs, conversation
         )
 
     def _choose_routing_key(self) -> str | None:
@@ -294,6 +297,12 @@ class Renderer:
             return
         detail = "With these variables the prompt has no text in its last message, and providers refuse that."
         raise RenderError("empty_message", detail, attr="variables")
+
+
+def _encoded_empty_body(spec: Spec, model: Model) -> bytes | None:
+    """A few settings are decoded faster than the dialect writes them. Tools and schemas can be long."""
+    is_short = not (spec.tools or spec.provider_tools or spec.response_schema or spec.params.extra)
+    return orjson.dumps(DIALECTS[model.dialect].empty_body(spec, model)) if is_short else None
 
 
 def settings_hash(team_key: bytes, model: Model, keys: object) -> hashlib.blake2b:
