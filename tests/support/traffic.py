@@ -5,22 +5,24 @@ The simulator bills both, so an audit of the log can be held against what its ow
 
 import random
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
+from unittest import mock
 
 import orjson
 
 from ondol.audit.auditing import audit
 from ondol.audit.logs import Log
 from ondol.audit.recovery import recover
-from ondol.catalog import Catalog, ttl_seconds
+from ondol.catalog import Catalog, Override, ttl_seconds
 from ondol.compiler import compile_spec
 from ondol.dialects import DIALECTS
 from ondol.economics.cost import cost_usd, uncached_cost_usd
 from ondol.economics.policy import next_ping_at
 from ondol.rendering import Renderer
-from ondol.simulator import Clock, Simulator
+from ondol.simulator import Clock, Simulator, count_tokens
 from ondol.spec import Spec
 
 START = datetime(2027, 1, 2, tzinfo=UTC).timestamp()
@@ -76,8 +78,8 @@ class App:
     conversations: int = 30
     size: int | None = None
     """Of the fixed text, in words."""
-    automatic: bool = False
-    """Whether it asks Claude to cache up to each request's end."""
+    caching: str = "default"
+    """Or `automatic`, which asks Claude to cache up to each request's end, or `markers` of its own."""
 
     KINDS = (
         "single",
@@ -88,8 +90,12 @@ class App:
         "chat",
         "chat with a clock",
         "named chat",
+        "chat with sources",
+        "agent with a clock",
         "agent",
     )
+
+    CACHING = ("default", "automatic", "markers")
 
     def __post_init__(self):
         self.dialect = self.model.partition(":")[0]
@@ -101,16 +107,21 @@ class App:
             "clock": "Current time: {{ now }}\n\n" + text,
             "tenants": text + "\n\n<policy>\n{{ policy }}\n</policy>",
             "chat with a clock": "Current time: {{ now }}\n\n" + text,
+            "agent with a clock": "Current time: {{ now }}\n\n" + text,
             "named chat": "Customer: {{ customer }}\n\n" + text,
         }.get(self.kind, text)
         asked = "Question: {{ question }}"
-        if self.kind == "list":
+        if self.kind in ("list", "chat with sources"):
             asked = "Sources:\n{% for each in sources %}<source>{{ each }}</source>\n{% endfor %}\n" + asked
         messages = [{"role": "system", "content": system}, {"role": "user", "content": asked}]
-        self.spec = {"model": self.model, "messages": messages, "cache": {"ttl": "off"}}
+        self.spec = {
+            "model": self.model,
+            "messages": messages,
+        }
+        self.spec["cache"] = {"ttl": "auto" if self.caching == "markers" else "off"}
         if "chat" in self.kind:
             messages.insert(1, {"placeholder": "history"})
-        if self.kind == "agent":
+        if "agent" in self.kind:
             messages.append({"placeholder": "history"})
             parameters = {"type": "object", "properties": {"order": {"type": "string"}}}
             self.spec["tools"] = [
@@ -133,16 +144,17 @@ class App:
                 "question": words(rng, rng.randint(5, 60)) + "?",
                 "history": [],
             }
-            for _ in range(rng.randint(2, 6) if self.kind == "agent" or "chat" in self.kind else 1):
+            for _ in range(rng.randint(2, 6) if "agent" in self.kind or "chat" in self.kind else 1):
                 yield at, values | {"now": datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")}
                 said = words(rng, rng.randint(30, 250))
-                if self.kind == "agent":
+                if "agent" in self.kind:
                     at += rng.uniform(2, 10)
                     values["history"] = values["history"] + tool_step(self.dialect, f"call_{next(ids)}", said)
                 else:
                     at += rng.uniform(5, 30) + rng.expovariate(1 / min(self.gap_s, 200))
                     turns = [("user", f"Question: {values['question']}"), ("assistant", said)]
                     values["history"] = values["history"] + [{"role": r, "content": c} for r, c in turns]
+                    values["sources"] = [words(rng, rng.randint(20, 80)) for _ in range(rng.randint(1, 5))]
                     values["question"] = words(rng, rng.randint(5, 60)) + "?"
 
     def lines(self):
@@ -151,9 +163,9 @@ class App:
         for at, values in self.calls:
             rendered = renderer.render(values)
             body = dict(rendered.request)
-            for field in ("prompt_cache_options", "prompt_cache_key"):
-                body.pop(field, None)
-            if self.automatic and self.dialect == "anthropic":
+            if self.caching != "markers":
+                body.pop("prompt_cache_options", None)
+            if self.caching == "automatic" and self.dialect == "anthropic":
                 body["cache_control"] = {"type": "ephemeral"}
             answer = _send(simulator, at, rendered.path, body)
             yield {"time": at, "model": renderer.model.id, "request": body, "response": answer}
@@ -210,15 +222,23 @@ def through_ondol(spec, calls, ttls=None, keep_alives=0):
     return answers, pings
 
 
-def errors_of(app, path, with_usage=True):
+def errors_of(app, path, knows="usage"):
     """By what share each of the audit's three costs misses the simulator's bill.
 
-    With no usage in the log, nothing tells the audit of the simulator's tokenizer. Each cost is then taken as
-    a share of that with no cache.
+    The audit `knows` the logged `usage`, or only the simulator's `tokenizer`, or `nothing` of its counts.
+    In the last case each cost is taken as a share of that with no cache.
     """
-    lines = list(app.lines())
+    lines, with_usage = list(app.lines()), knows == "usage"
     log = Log([write_log(path, lines, without=() if with_usage else ["response"])])
-    (group,) = audit(log).groups
+    with ExitStack() as stack:
+        catalog = CATALOG
+        if knows == "tokenizer":
+            counted = mock.patch("toktok.batch_count", lambda texts, *_, **__: list(map(count_tokens, texts)))
+            stack.enter_context(counted)
+            catalog = Catalog(
+                [Override.model_validate({"model": app.model, "capabilities": {"token_factor": 1}})]
+            )
+        (group,) = audit(log, catalog).groups
     assert (group.requests, group.not_reproduced) == (len(lines), 0)
     templates = recover(log)
     calls = sorted(((each.at, templates.match(each).values) for each in log), key=lambda call: call[0])
@@ -230,6 +250,6 @@ def errors_of(app, path, with_usage=True):
         billed(app.model, marked, with_usage)[0],
         billed(app.model, fixed, with_usage)[0] + billed(app.model, pings)[0],
     )
-    scale = 1 if with_usage else uncached / group.uncached_usd
+    scale = uncached / group.uncached_usd if knows == "nothing" else 1
     prices = group.as_it_is, group.with_breakpoints, group.with_fix
     return [price.cost_usd * scale / usd - 1 for price, usd in zip(prices, real, strict=True)]

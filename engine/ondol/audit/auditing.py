@@ -112,6 +112,7 @@ def audit(
         ungrouped=seen.ungrouped,
         unread=[UnreadLines(reason=e.reason, count=e.count, first_lines=e.first_lines) for e in log.unread],
         span_s=span_s,
+        assumed_calls_per_hour=rate if seen.untimed and not calls_per_hour else None,
         as_it_is_usd=_total(each.as_it_is.cost_usd for each in groups),
         with_breakpoints_usd=_total(each.with_breakpoints.cost_usd for each in groups),
         with_fix_usd=_total(each.with_fix.cost_usd for each in groups),
@@ -158,8 +159,7 @@ def _notes(seen: _SecondPass, groups: list[Group], rate: float, is_given: bool) 
             if seen.untimed == seen.grouped
             else f"{seen.untimed:,} requests have no time"
         )
-        advice = "" if is_given else " The real rate may change the costs."
-        yield f"{which}. The replay assumes {rate:,g} requests an hour, at random.{advice}"
+        yield f"{which}. The replay assumes {rate:,g} requests an hour, at random."
     elif is_given:
         yield "The rate that was given is not used, since the log needs none."
     if unpriced := sum(each.saving_usd is None for each in groups):

@@ -84,6 +84,9 @@ class Report(BaseModel):
     ungrouped: int = Field(description="Requests that belong to no group. No price counts them.")
     unread: list[UnreadLines]
     span_s: float | None = Field(description="From the first request to the last. None if nobody gave times.")
+    assumed_calls_per_hour: float | None = Field(
+        None, description="For requests with no time, if none was given."
+    )
     as_it_is_usd: float | None
     with_breakpoints_usd: float | None
     with_fix_usd: float | None

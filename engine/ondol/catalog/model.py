@@ -72,6 +72,8 @@ class Model:
     """The TTLs that a repeated warm call is known to restart at the read price."""
     idle_ttl: str | None = None
     """How long a cache that takes no TTL outlives its last use, at least, where that is documented."""
+    cache_step_tokens: int = 128
+    """A cache that takes no markers stores a prefix at about every so many tokens."""
     best_effort: bool = False
     """Whether the provider promises no hits."""
     explicit_cache: bool = False

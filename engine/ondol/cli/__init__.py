@@ -289,6 +289,38 @@ def import_(paths: tuple[Path, ...], name: str | None, style: str, **options: An
 
 
 @main.command()
+@click.argument(
+    "logs", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True, path_type=Path)
+)
+@click.option(
+    "--write",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write each template there, as found and as fixed.",
+)
+@click.option(
+    "--cases",
+    default=0,
+    type=click.IntRange(0),
+    metavar="N",
+    help="With --write: also write up to N requests' values as each template's test cases.",
+)
+@click.option("--model", help="For requests that name none.")
+@click.option("--calls-per-hour", type=float, metavar="N", help="The whole log's rate, if it has no times.")
+@click.option("--top", default=10, type=click.IntRange(1), metavar="N", help="Show N templates, not 10.")
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+def audit(logs: tuple[Path, ...], **options: Any) -> None:
+    """Find the templates behind a log of requests, and what caching would save.
+
+    It needs no server, key or network. LOGS are files, folders, or - for stdin.
+    """
+    from ondol.cli.auditing import AuditOptions, audit_logs
+
+    sys.exit(not audit_logs(logs, AuditOptions(**options)))
+
+
+@main.command()
 @click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @click.option("--folder", help="Only the templates whose names start with FOLDER and a dot.")
 @click.option("--newest", is_flag=True, help="Only each template's newest version, and no labels.")

@@ -8,8 +8,10 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from ondol.audit.logged import UNKNOWN
 from ondol.audit.report import Group, Price, Report
 from ondol.cli.terminal import counted, harmless
+from ondol.spec import split_model
 
 _WIDEST = 110
 _NARROW = 72
@@ -34,8 +36,8 @@ def print_report(report: Report, top: int, suggest_writing: bool) -> None:
             console.print("", *map(_text, lines), sep="\n")
         if report.notes:
             console.print("", _text(" ".join(report.notes), "dim"), sep="\n")
-        if shown and suggest_writing:
-            console.print("", _text("Add --write DIR to get the templates as files."), sep="\n")
+        if lines := list(_advice(report, suggest_writing)):
+            console.print("", *map(_text, lines), sep="\n")
     console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
 
 
@@ -62,7 +64,7 @@ def _details(group: Group) -> Table:
     variables = [f"`{v.name}` changes {_HOW_OFTEN[v.changes]}: {v.evidence}." for v in group.variables]
     if variables[_MOST_VARIABLES + 1 :]:
         variables[_MOST_VARIABLES:] = [f"There are {len(variables) - _MOST_VARIABLES} more."]
-    source = {"usage": "as logged", "replay": "replayed", "both": "as logged, or else replayed"}
+    source = {"usage": "as it is logged", "replay": "as it is, replayed", "both": "as it is, partly replayed"}
     rows = {
         "Requests": [f"{group.requests:,} to {models}. {reproduced}"],
         "Variables": variables,
@@ -70,9 +72,9 @@ def _details(group: Group) -> Table:
         "Fix": [f"{group.fix}."] if group.fix else [],
         "Lifetime": [group.lifetimes] if group.ttls else [],
         "Cost": [
-            f"As it is: {_price(group.as_it_is)} ({source[group.as_it_is_from]})",
-            f"With breakpoints: {_price(group.with_breakpoints)}",
-            f"With the {'fix and the ' if group.fix else ''}planner: {_price(group.with_fix)}",
+            _price(group.as_it_is, source[group.as_it_is_from]),
+            _price(group.with_breakpoints, "with breakpoints"),
+            _price(group.with_fix, f"with the {'fix and the ' if group.fix else ''}planner's lifetime"),
         ],
         "Notes": group.notes,
     }
@@ -83,8 +85,8 @@ def _details(group: Group) -> Table:
     return table
 
 
-def _price(price: Price) -> str:
-    return f"{_usd(price.cost_usd)}, hit rate {price.token_hit_rate:.0%}"
+def _price(price: Price, how: str) -> str:
+    return f"{_usd(price.cost_usd)} {how}, at a hit rate of {price.token_hit_rate:.0%}"
 
 
 def _ranking(report: Report, top: int, is_narrow: bool) -> Table:
@@ -124,6 +126,15 @@ def _summary(report: Report) -> Iterator[str]:
     )
     monthly = report.saving_in_30_days_usd
     yield saving + (f" At this pace, that is {_usd(monthly)} in 30 days." if monthly else "")
+
+
+def _advice(report: Report, suggest_writing: bool) -> Iterator[str]:
+    if report.assumed_calls_per_hour:
+        yield "Give the real rate with --calls-per-hour."
+    if any(split_model(name)[1] == UNKNOWN for group in report.groups for name in group.models):
+        yield "Name the model with --model."
+    if report.groups and suggest_writing:
+        yield "Add --write DIR to get the templates as files."
 
 
 def _left_out(report: Report) -> Iterator[str]:

@@ -14,6 +14,7 @@ from rich.progress import Progress
 from ondol.audit.auditing import audit
 from ondol.audit.logs import Log
 from ondol.audit.report import Group, Report
+from ondol.cli import FOLDER
 from ondol.cli.audit_report import print_report
 from ondol.cli.terminal import counted, harmless
 from ondol.errors import OndolError
@@ -46,7 +47,7 @@ def audit_logs(paths: tuple[Path, ...], options: AuditOptions) -> bool:
         raise OndolError("invalid", f"A template takes at most {MOST_CASES:,} test cases.")
     if options.calls_per_hour is not None and not _LOWEST_RATE <= options.calls_per_hour < inf:
         raise OndolError("invalid", f"--calls-per-hour takes a number of at least {_LOWEST_RATE}.")
-    folder = PromptFolder.holding(options.folder or Path())
+    folder = PromptFolder.holding(options.folder or FOLDER)
     log = Log([sys.stdin.buffer if str(path) == "-" else path for path in paths], options.model)
     report = _with_progress(log, folder, options)
     if options.style == "json":

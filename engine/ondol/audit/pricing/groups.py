@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -154,7 +154,7 @@ def _replay(
             apart[record.model, record.tier, record.at is None].append(record)
         for key, own in apart.items():
             if key not in replays:
-                model = terms.catalog.model(key[0])
+                model = _with_retention(terms.catalog.model(key[0]), found.compiled.spec)
                 surveys = [
                     found
                     if each.fix is None and model == found.model
@@ -167,6 +167,12 @@ def _replay(
             replays[key].add(own)
         priced(len(records))
     return list(replays.values())
+
+
+def _with_retention(model: Model, spec: Spec) -> Model:
+    """OpenAI's `24h`, which is all that GPT-5.5 has, typically lasts 30 idle minutes."""
+    is_long = spec.params.extra.get("prompt_cache_retention") == "24h" or model.id.startswith("gpt-5.5")
+    return replace(model, idle_ttl="30m") if is_long and not model.markers else model
 
 
 def _price(sums: list[Sums], is_priced: bool) -> Price:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from ondol.audit.pricing.recording import variables_in
 from ondol.audit.pricing.records import RequestRecord
 from ondol.audit.pricing.scale import TokenScale, sumprod
-from ondol.audit.pricing.sent import STEP_TOKENS
 from ondol.compiler import Hole
 from ondol.economics.policy import AUTOMATIC
 from ondol.economics.prefix_cache import Prefix
@@ -104,7 +103,8 @@ class SpecPrefixes:
             prefixes += self._of_conversation(record, key, tokens, ttls.get(Tier.HISTORY))
         if self.survey.model.markers:
             return tokens, prefixes
-        return tokens, [(key, length - length % STEP_TOKENS, AUTOMATIC) for key, length, _ in prefixes]
+        step = self.survey.model.cache_step_tokens
+        return tokens, [(key, length - length % step, AUTOMATIC) for key, length, _ in prefixes]
 
     def _of_conversation(
         self, record: RequestRecord, head: int, tokens: int, ttl: str | None
@@ -119,6 +119,10 @@ class SpecPrefixes:
         markable = [end for end in ends if self._marks_replies or not end[2]]
         marked = (*markable[-1:], *[end for end in markable if end[3]][-1:])
         prefixes: list[Prefix] = []
+        if self._before_history.fixed_tokens or self._before_history.slots:
+            # While the history is empty, its marker stands on what comes before it.
+            length = round(first - record.sizes[-1] * self._scale.per_byte[-1])
+            prefixes.append((head, length, None if any(end[3] for end in markable) else ttl))
         for end in markable:
             key, left, _, is_early = end
             length = round((first if is_early else last) - left * self._scale.per_byte[-1])

@@ -11,9 +11,11 @@ from ondol.audit.pricing.records import Dialogue, LoggedBill, RequestRecord, Tur
 from ondol.audit.pricing.sent import BYTES_PER_TOKEN, SentPart, json_part, message_part, sent_prefixes, utf8
 from ondol.audit.pricing.shakes import ShakeFinder
 from ondol.catalog import Catalog, Model
+from ondol.catalog.rates import STANDARD_TIERS
 from ondol.compiler import CompiledMessage, CompiledSpec, Hole, Text
 from ondol.compiler.names import names_in
 from ondol.dialects import DIALECTS
+from ondol.dialects.usage import string
 from ondol.economics.cost import bill
 from ondol.jsontext import Json
 from ondol.rules.file_tokens import value_tokens
@@ -92,11 +94,11 @@ class Recorder:
     def _usage(self, request: LoggedRequest, at: float | None) -> tuple[Model, str | None, LoggedBill | None]:
         catalog, answer = self._catalog, request.answer()
         model = catalog.model(request.model)
-        tier = "batch" if request.is_batch else request.settings.get("service_tier")
+        tier = answer[0].tier if answer else string(request.settings.get("service_tier"))
+        tier = "batch" if request.is_batch else None if tier in STANDARD_TIERS else tier
         if answer is None:
-            return model, tier if isinstance(tier, str) else None, None
-        reply, usage = answer
-        tier = "batch" if request.is_batch else reply.tier
+            return model, tier, None
+        usage = answer[1]
         when = self._now if at is None else at
         billed = bill(
             usage,

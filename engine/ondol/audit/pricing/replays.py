@@ -10,6 +10,7 @@ from ondol.audit.pricing.prefixes import SpecPrefixes, fixed_tokens_of, replays_
 from ondol.audit.pricing.recording import Recorder
 from ondol.audit.pricing.records import RequestRecord
 from ondol.audit.pricing.scale import scale_for, sumprod
+from ondol.audit.pricing.sent import BYTES_PER_TOKEN, STEP_BYTES
 from ondol.catalog import Catalog, Rates
 from ondol.dialects.usage import Usage
 from ondol.economics.cost import cost_usd
@@ -211,6 +212,8 @@ class ModelReplay:
             )
             for key, size, ttl in record.sent
         ]
+        if not self.model.markers and (step := self.model.cache_step_tokens) * BYTES_PER_TOKEN > STEP_BYTES:
+            prefixes = [(key, length - length % step, ttl) for key, length, ttl in prefixes]
         return self._cache.send(at, tokens, prefixes)
 
     def _times(self, records: Sequence[RequestRecord]) -> list[float]:

@@ -17,8 +17,8 @@ from ondol.jsontext import Json
 from ondol.rules.file_tokens import value_tokens
 
 BYTES_PER_TOKEN = 4
-STEP_TOKENS = 128
-"""Automatic caches store a prefix at about every so many tokens."""
+STEP_BYTES = 512
+"""How finely two requests are compared, for a cache that takes no markers."""
 
 _TURN_BYTES = 3 * BYTES_PER_TOKEN
 _LOOK_BACK = 20
@@ -48,10 +48,14 @@ def utf8(text: str) -> bytes:
 def json_part(value: Json) -> SentPart:
     """A marker anywhere in it counts at its end."""
     data = orjson.dumps(value)
-    markers: tuple[tuple[int, str], ...] = ()
-    if b"cache" in data and (found := _A_MARKER.findall(data)):
-        data = orjson.dumps(without_markers(value)[0])
-        markers = ((len(data), found[-1].decode()),)
+    found = _A_MARKER.findall(data) if b"cache" in data else []
+    plain = without_markers(value)[0] if found else value
+    for field in ("content", "output"):
+        match plain.get(field):
+            case [{"text": str(text)}]:  # A tool's result becomes a block only to carry a marker.
+                plain = plain | {field: text}
+    data = data if plain is value else orjson.dumps(plain)
+    markers = tuple((len(data), ttl.decode()) for ttl in found[-1:])
     if len(data) < _FILE_BYTES:
         return SentPart(data, len(data), markers)
     return SentPart(data, len(data) - sum(len(file) - _FILE_BYTES for file in _BASE64.findall(data)), markers)
@@ -115,7 +119,7 @@ def _offered(model: Model, ttl: object) -> str:
 
 def _at_steps(key: int, parts: list[SentPart]) -> Iterator[SentPrefix]:
     """An automatic cache knows nothing of messages."""
-    data, step = b"".join([part.data[: part.size] for part in parts]), STEP_TOKENS * BYTES_PER_TOKEN
+    data, step = b"".join([part.data[: part.size] for part in parts]), STEP_BYTES
     for end in range(step, len(data) + 1, step):
         key = hash((key, data[end - step : end]))
         yield key, end, AUTOMATIC
