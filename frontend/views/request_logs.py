@@ -34,7 +34,7 @@ def _lines(request: HttpRequest, steps: Iterator[AuditStep]) -> Iterator[bytes]:
 @team_action
 def save_found(request: HttpRequest, actor: Actor) -> HttpResponse:
     template = request_logs.save_found(actor, request.GET.get("name", ""), request)
-    context = {"template": template}
+    context = {"template": template, "has_cases": template.cases.exists()}
     return JsonResponse({"html": render_to_string("transfer/log_saved.html", context, request)})
 
 

@@ -69,7 +69,7 @@ class AuditStep(BaseModel):
 def main() -> None:
     faulthandler.dump_traceback_later(MOST_SECONDS, exit=True)
     if hasattr(os, "nice"):
-        os.nice(19)
+        os.nice(5)  # Lower still, it would hardly advance on a busy server.
     try:
         _tell(_audited(AuditJob.model_validate_json(sys.stdin.buffer.readline())))
     except OndolError as error:

@@ -63,7 +63,10 @@ def read_langfuse(entries: list[Any], fallback: str, role: str, braces: Braces) 
     for index, data in enumerate(entries, 1):
         name = data.get("name") if isinstance(data, dict) else None
         if not isinstance(name, str):
-            raise FileError(f"Entry {index} has no `name`, so this is not a Langfuse export.")
+            raise FileError(
+                f"Entry {index} has no `name`, so this is not Langfuse's export of prompts. "
+                "For a log of requests, use `ondol audit` or the audit on the Import page."
+            )
         versions = prompts.setdefault(name, {})
         try:
             entry = shaped(_Entry, data)

@@ -97,6 +97,12 @@ def test_no_damage_ends_a_pass_with_an_error():
             assert texts or unread
 
 
+def test_objects_are_found_among_a_programs_other_output():
+    texts, unread = read("Starting\n[\n" + "\nDone {1}\n".join(json.dumps(each, indent=4) for each in BODIES))
+    assert texts == TEXTS
+    assert [each[:2] for each in unread] == [("It is not valid JSON.", 4)]
+
+
 def test_a_record_past_the_limit_is_passed_over(monkeypatch):
     monkeypatch.setattr(records, "LONGEST_RECORD", 200)
     texts, unread = read(json.dumps({"input": "x" * 500}) + "\n" + LINES)
@@ -104,8 +110,13 @@ def test_a_record_past_the_limit_is_passed_over(monkeypatch):
     assert "longer than the limit" in unread[0][0]
 
 
-def test_an_archive_is_named_as_one():
-    assert read(b"PK\x03\x04...")[1] == [("The file is a zip archive. Unpack it first.", 1, ["log:1"])]
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"PK\x03\x04...", "zip archive"), (b"", "empty"), (f"{BODIES[0]}\n", "json.dumps")],
+)
+def test_a_file_of_another_kind_is_named_as_one(content, cause):
+    [(reason, count, _)] = read(content)[1]
+    assert (cause in reason, count) == (True, 1)
 
 
 def test_a_folder_gives_its_logs_once_each(tmp_path):

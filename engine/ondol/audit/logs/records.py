@@ -11,7 +11,7 @@ from typing import IO, Any, TextIO
 
 import orjson
 
-from ondol.audit.logs.entries import Unreadable
+from ondol.audit.logs.entries import Unreadable, decoded
 from ondol.audit.times import seconds
 
 Numbered = tuple[int, object]
@@ -21,14 +21,18 @@ LONGEST_RECORD = 64_000_000
 
 _HEAD, _CHUNK = 65_536, 1_000_000
 _CUT_OFF = "It is cut off."
+_NOT_JSON = "It is not valid JSON."
+_NOT_UTF8 = "It is not UTF-8 text."
 _TOO_LONG = f"It is longer than the limit of {LONGEST_RECORD // 10**6} MB for one record."
-_PACKED = {
+_BY_FIRST_BYTES = {
+    b"": "The file is empty.",
     b"PK\x03\x04": "The file is a zip archive. Unpack it first.",
     b"PAR1": "The file is in Parquet. Export it as JSON Lines.",
     b"\x28\xb5\x2f\xfd": "The file is packed with Zstandard. Unpack it first.",
 }
-_SPANS_LINES = re.compile(r"\A\s*+\[\s*+(?:\{|\]\s*+\Z)|^\{[ \t]*+$", re.MULTILINE)
+_SPANS_LINES = re.compile(r"\A\s*+\[\s*+(?:\{|\]\s*+\Z)|^[{\[][ \t]*+$", re.MULTILINE)
 _CSV_COLUMN = re.compile(r'(?:^|([,;\t]))"?(?:input|request|request_body|messages|@?message)"?(?:([,;\t])|$)')
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff]*+")
 _LEADING_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
 
@@ -52,8 +56,8 @@ def records_in(stored: IO[bytes]) -> Iterator[Numbered]:
 
 def _records(file: IO[bytes]) -> Iterator[Numbered]:
     start = file.read(4)
-    if start in _PACKED:
-        yield 1, Unreadable(_PACKED[start])
+    if start in _BY_FIRST_BYTES:
+        yield 1, Unreadable(_BY_FIRST_BYTES[start])
         return
     file.seek(0)
     text = TextIOWrapper(file, json.detect_encoding(start), errors="surrogateescape")
@@ -112,9 +116,11 @@ def _after_prefix(line: str) -> object:
 def _why_not(text: str, is_last: bool) -> Unreadable:
     if is_last and not text.rstrip().endswith("}"):
         return Unreadable(_CUT_OFF)
-    if re.search("[\udc80-\udcff]", text):
-        return Unreadable("It is not UTF-8 text.")
-    return Unreadable("It is not valid JSON.")
+    if _UNDECODED.search(text):
+        return Unreadable(_NOT_UTF8)
+    if text.partition("{")[2].startswith("'"):
+        return Unreadable("It is a dict as Python prints it. Log it with `json.dumps`.")
+    return Unreadable(_NOT_JSON)
 
 
 def _rows(text: TextIO, delimiter: str) -> Iterator[Numbered]:
@@ -122,12 +128,14 @@ def _rows(text: TextIO, delimiter: str) -> Iterator[Numbered]:
     rows = csv.reader(text, delimiter=delimiter)
     names, number = next(rows), 2
     for row in rows:
-        if len(row) < len(names):
-            yield number, Unreadable("The row has fewer cells than the header.") if any(row) else None
-        elif any(not cell.isascii() and re.search("[\udc80-\udcff]", cell) for cell in row):
-            yield number, Unreadable("It is not UTF-8 text.")
+        if not any(map(str.strip, row)):
+            yield number, None
+        elif len(row) < len(names):
+            yield number, Unreadable("The row has fewer cells than the header.")
+        elif any(not cell.isascii() and _UNDECODED.search(cell) for cell in row):
+            yield number, Unreadable(_NOT_UTF8)
         else:
-            yield number, dict(zip(names, row, strict=False)) if any(row) else None
+            yield number, dict(zip(names, map(decoded, row), strict=False))
         number = rows.line_num + 1
 
 
@@ -155,9 +163,9 @@ def _objects(text: TextIO) -> Iterator[Numbered]:
                 record = _why_not(held[at:end], is_last=False)
             yield number, record
         else:
-            reason = "It is not valid JSON." if end == 0 else _TOO_LONG if has_more else _CUT_OFF
+            reason = _NOT_JSON if end == 0 else _TOO_LONG if has_more else _CUT_OFF
             yield number, Unreadable(reason)
-            next_object = re.compile(rf"\n[ \t]{{0,{indent}}}\{{")
+            next_object = re.compile(rf"\n[ \t]{{0,{indent}}}[{{\[]")
             while not (found := next_object.search(held, at)):
                 kept = max(at, len(held) - indent - 1)
                 number += held.count("\n", at, kept)

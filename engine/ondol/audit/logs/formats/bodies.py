@@ -40,7 +40,7 @@ _OTHER_PATHS = re.compile(
 
 def entry_of(record: Json) -> Entry | None:
     """None if the record is not itself a body."""
-    if type(record.get("messages")) is str:  # In a CSV file.
+    if type(record.get("messages")) is str:
         record = record | {"messages": decoded(record["messages"])}
     if not (type(record.get("messages")) is list or record.get("contents") or _is_for_responses(record)):
         if type(record.get("prompt")) is not str or inside(record):
