@@ -217,7 +217,7 @@ def _simulate(connection: Connection, request: _Request) -> sender.Response:
     url, headers, body = DIALECTS[connection.dialect].http_request(
         base_url, request.path, request.body, API_KEY, {}, request.streaming, request.headers
     )
-    said = _simulator(connection.team_id).handle(url, body, method=request.method, headers=headers)
+    said = simulator_of(connection.team_id).handle(url, body, method=request.method, headers=headers)
     if said.events is None:
         kind, content = "application/json", orjson.dumps(said.json)
     else:
@@ -227,6 +227,6 @@ def _simulate(connection: Connection, request: _Request) -> sender.Response:
 
 
 @lru_cache(maxsize=16)
-def _simulator(team_id: int) -> Simulator:
+def simulator_of(team_id: int) -> Simulator:
     """Each process has its own, so a worker's warm call does not reach the playground's cache."""
     return Simulator(log_size=1)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from ondol.simulator import API_KEY
 from templates_app.connections.models import Connection
-from templates_app.demo import releases, story
+from templates_app.demo import answers, releases, story
 from templates_app.demo.application import Application
 from templates_app.demo.story import Story
 from templates_app.library import partials, templates, versions
@@ -61,6 +61,8 @@ def _play(actor: Actor, one: Story, application: Application, start: datetime) -
         at = start + timedelta(hours=chapter.hours[0])
         version = versions.save_version(actor, one.name, one.spec | chapter.changes, chapter.message)
         Version.objects.filter(pk=version.pk).update(created_at=at)
+        if chapter.is_tested and one.test:
+            answers.compare(actor, version, one.test, at)
         if chapter.label and chapter.canary:
             canary = releases.start_canary(
                 actor, version, chapter.label, CanarySettings(**chapter.canary), at

@@ -18,7 +18,7 @@ from templates_app.library.compiled_versions import compiled_for
 from templates_app.library.models import Canary, LabelMove, Version
 from templates_app.usage import rollups
 from templates_app.usage.intake.setups import Setup, Setups
-from templates_app.usage.models import UNCOUNTED, Event, Purpose, Series
+from templates_app.usage.models import UNCOUNTED, Event, Outcome, Purpose, Series
 from templates_app.usage.reports.causes import CallGroup, call_groups
 from templates_app.usage.reports.lineage import Lineage
 from templates_app.usage.times import to_ms
@@ -30,6 +30,7 @@ MOST_LABEL_CALLS = 200_000
 # More of the stable side's draws than so many times the canary's add nothing.
 MOST_STABLE_DRAWS = 9
 
+_LEFT_OUT = UNCOUNTED | {Outcome.UNMARKED}
 _COLUMNS = (*SideCall._fields[:-2], "rarely_fingerprint", "session_fingerprint", "setup")
 
 
@@ -92,12 +93,13 @@ class Sides:
         self, series: list[Series], others: list[Series], most: int, since_ms: int, only: Q | None = None
     ) -> SideCalls:
         """The newest calls. `others` are the series of the other side."""
-        events = Event.objects.filter(only or Q(), at_ms__gte=since_ms, purpose=Purpose.LIVE)
-        events = events.exclude(outcome__in=UNCOUNTED).order_by("-at_ms")
+        events = Event.objects.filter(only or Q(), purpose=Purpose.LIVE)
+        events = events.exclude(outcome__in=_LEFT_OUT).order_by("-at_ms")
         models = {one.pk: self.lineage.model(one) for one in series}
         calls = []
         for one in series:
-            rows = list(events.filter(series=one).values_list(*_COLUMNS)[:most])
+            newest = events.filter(series=one, at_ms__gte=_bounded(one, since_ms))
+            rows = list(newest.values_list(*_COLUMNS)[:most])
             is_planned = one.ttl == "auto" and models[one.pk].markers
             cut_back = _cut_back(one, {row[-1] for row in rows}, others) if is_planned else set()
             calls += [
@@ -113,6 +115,14 @@ class Sides:
         known = {(each.name, each.tier) for each in _slow_variables(self.canary.stable, self.stable)}
         own = _slow_variables(self.canary.version, self.own)
         return [each for each in own if (each.name, each.tier) not in known]
+
+
+def _bounded(series: Series, since_ms: int) -> int:
+    """Later, if need be, so that a search that finds nothing does not pass over millions of events."""
+    if series.stored <= MOST_LABEL_CALLS:
+        return since_ms
+    times = series.events.filter(at_ms__gte=since_ms).order_by("-at_ms").values_list("at_ms", flat=True)
+    return next(iter(times[MOST_LABEL_CALLS : MOST_LABEL_CALLS + 1]), since_ms)
 
 
 def _draws_of(percent: float) -> int:

@@ -11,7 +11,10 @@ from templates_app.connections.connections import create_connection
 from templates_app.connections.connections import test_connection as try_connection
 from templates_app.demo import demo, story
 from templates_app.errors import Conflict
+from templates_app.evaluation.runs import list_runs
+from templates_app.guard.judgement import judge
 from templates_app.library.versions import get_version
+from templates_app.serving.canaries import list_canaries
 from templates_app.serving.running.playground import try_version
 from templates_app.serving.running.probe import probe
 from templates_app.teams.access import actor_for
@@ -48,11 +51,22 @@ def test_the_demo_tells_its_story_and_still_does_months_later(viewer):
     assert finding["code"] == "variables_at_end"
     assert finding["fix"]["cacheable_after"] > 512
 
+    [run] = list_runs(actor, "report-triage")
+    assert "answers as well as v1" in run.summary_text
+    healthy, bad = list_canaries(actor, "report-triage")
+    assert (bad.state, bad.cause, bad.ended_by) == ("ended", "model_changed", "The guard")
+    assert bad.saved_usd > 0.5
+    assert (healthy.state, healthy.percent, judge(healthy).health) == ("running", 50, "healthy")
+
     def alerts():
         tasks.check_alerts()
         return list(Alert.objects.order_by("pk").values_list("template", "number", "cause", "resolution"))
 
-    told = [("appeal-review", 1, "expired", "replaced"), ("post-topics", 2, "model_changed", "")]
+    told = [
+        ("report-triage", 2, "model_changed", "replaced"),
+        ("appeal-review", 1, "expired", "replaced"),
+        ("post-topics", 2, "model_changed", ""),
+    ]
     assert alerts() == told
     with time_machine.travel(timezone.now() + timedelta(days=200)):
         assert alerts() == told
