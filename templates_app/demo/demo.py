@@ -13,7 +13,6 @@ from templates_app.demo import answers, releases, story
 from templates_app.demo.application import Application
 from templates_app.demo.story import Story
 from templates_app.library import partials, templates, versions
-from templates_app.library.canaries import CanarySettings
 from templates_app.library.models import Version
 from templates_app.teams import teams
 from templates_app.teams.access import Actor
@@ -64,9 +63,7 @@ def _play(actor: Actor, one: Story, application: Application, start: datetime) -
         if chapter.is_tested and one.test:
             answers.compare(actor, version, one.test, at)
         if chapter.label and chapter.canary:
-            canary = releases.start_canary(
-                actor, version, chapter.label, CanarySettings(**chapter.canary), at
-            )
+            canary = releases.start_canary(actor, version, chapter.label, at, **chapter.canary)
             application.send(one, chapter, canary)
         elif chapter.label:
             releases.promote(actor, version, chapter.label, at)

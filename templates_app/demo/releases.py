@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import Unpack
 
 from django.db import transaction
 from django.utils import timezone
@@ -27,7 +28,9 @@ def promote(actor: Actor, version: Version, label: str, at: datetime) -> None:
         Label.objects.filter(pk=moved.pk).update(moved_at=at)
 
 
-def start_canary(actor: Actor, version: Version, label: str, given: CanarySettings, at: datetime) -> Canary:
+def start_canary(
+    actor: Actor, version: Version, label: str, at: datetime, **given: Unpack[CanarySettings]
+) -> Canary:
     found = labels.get_label(actor, version.template.name, label)
     with _changing(actor, at):
         canary = canaries.start(actor, found, LabelTarget(version), **canaries.settled(None, given))
