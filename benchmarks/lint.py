@@ -8,6 +8,10 @@ from typing import Any
 
 from benchmarks.harness import ondol_server, print_table
 from benchmarks.workload import prose, spec
+from ondol.catalog import Catalog
+from ondol.compiler import compile_spec
+from ondol.rules import lint
+from ondol.spec import Spec
 
 SIZES = [60_000, 600_000, 4_000_000]
 
@@ -62,8 +66,45 @@ def densely_misordered(size: int) -> dict[str, Any]:
     return misordered(size, every=150)
 
 
+def misordered_in_macros(size: int) -> dict[str, Any]:
+    """Every 2 KB is a macro around its argument, so that no tag can move and the message is rewritten."""
+    macros = (
+        f"{{% macro m{n}(who) %}}Hi {{{{ who }}}}. {prose(1900, seed=n)}{{% endmacro %}}{{{{ m{n}(name) }}}}"
+        for n in range(size // 2000)
+    )
+    return spec("".join(macros))
+
+
+def misordered_in_blocks(size: int) -> dict[str, Any]:
+    """As `inherited`, but the variable changes with each request."""
+    return inherited(size) | {"variables": {}}
+
+
 def _sections(size: int, between: Callable[[int], str], every: int = 2000) -> str:
     return "".join(prose(every - max(every // 20, 20), seed=n) + between(n) for n in range(size // every))
+
+
+def _time_fixes() -> None:
+    """In this process, since the API always works out the fixes."""
+    partials, rows = _partials(), []
+
+    def milliseconds(body: dict[str, Any], fixes: bool) -> float:
+        start = time.process_time()
+        compiled = compile_spec(Spec.parse(body), partials.get)
+        first = lint(compiled, Catalog().model(compiled.spec.model), fixes=fixes).findings[0]
+        assert not fixes or (first.fix and not first.fix.asks)
+        return (time.process_time() - start) * 1000
+
+    for make in (misordered, misordered_in_macros, misordered_in_blocks):
+        (bare, small), (_, large) = (
+            [min(milliseconds(make(size), fixes) for _ in range(3)) for fixes in (False, True)]
+            for size in SIZES[:2]
+        )
+        times = [f"{ms:,.0f} ms" for ms in (small, large)]
+        rows.append(
+            [make.__name__.replace("_", " "), *times, f"{small / bare:.1f}x", f"{large / small / 10:.2f}x"]
+        )
+    print_table(["Lint with fixes", "60 KB", "600 KB", "To lint alone", "Time per KB, 600 to 60 KB"], rows)
 
 
 def main() -> None:
@@ -88,6 +129,7 @@ def main() -> None:
                 [make.__name__.replace("_", " "), *(f"{ms:,.0f} ms" for ms in times), f"{growth:.2f}x"]
             )
     print_table(["POST /lint", "60 KB", "600 KB", "4 MB", "Time per KB, 4 MB to 60 KB"], rows)
+    _time_fixes()
 
 
 if __name__ == "__main__":

@@ -26,13 +26,14 @@ from frontend.forms import number_in
 from frontend.pages import team_action, team_page
 from ondol.errors import SpecError
 from ondol.jsontext import Json
-from ondol.rules import Fix, compare
+from ondol.release import WAIVABLE
+from ondol.rules import Finding, Fix, compare
 from templates_app.library.compiled_versions import compiled_for
 from templates_app.library.drafts import LintedSpec, lint_spec
 from templates_app.library.models import Template, Version
 from templates_app.library.outdated import outdated_partials
 from templates_app.library.templates import get_template
-from templates_app.library.versions import get_version, save_version, version_of
+from templates_app.library.versions import get_version, save_version, version_of, waiver_that_covers
 from templates_app.teams.access import Actor
 from templates_app.warming import restarts
 
@@ -70,6 +71,7 @@ def lint(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         # Only a spec of the right shape gets as far as an error with a position.
         contents = [message.get("content", "") for message in form["messages"]] if error.position else []
         return answer(newest=newest, **feedback_on_error(error, contents))
+    _apply_waiver(template, draft)
     feedback = feedback_on(draft, actor.team.catalog)
     outdated = outdated_partials(actor, [template])[template.pk] if draft.pins else []
     feedback["findings"] = hints_on(draft.compiled, outdated) + feedback["findings"]
@@ -105,7 +107,21 @@ def _partial_saves(actor: Actor, draft: LintedSpec, fix: Fix) -> list[Json]:
 
 
 def _fixes_of(draft: LintedSpec) -> list[Fix]:
-    return [fix for each in draft.report.findings if each.fix for fix in (each.fix, *each.other_fixes)]
+    """Of the questions, only the last: it names all the variables, and the page asks about each."""
+    found = [fix for each in draft.report.findings if each.fix for fix in (each.fix, *each.other_fixes)]
+    questions = [fix for fix in found if fix.is_question]
+    return [fix for fix in found if not fix.is_question or fix is questions[-1]]
+
+
+def _apply_waiver(template: Template, draft: LintedSpec) -> list[Finding]:
+    """Makes a warning of the error that an earlier waiver will cover once the draft is saved."""
+    for finding in draft.report.findings:
+        is_waivable = (finding.code, finding.severity) == (WAIVABLE, "error")
+        if is_waivable and (waived := waiver_that_covers(template, finding.tokens or 0)):
+            finding.severity = "warning"
+            finding.message += f" The waiver of version {waived.number} carries over, so it can be promoted."
+            return [finding]
+    return []
 
 
 @team_action
@@ -118,7 +134,8 @@ def review(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     except SpecError as error:
         return answer(html=render_to_string("editor/review.html", {"error": error}))
     parent, newest = _version(template, edit.parent), template.latest_number
-    context, to_merge = _changes(parent, spec, draft), None
+    waived = _apply_waiver(template, draft)
+    context, to_merge = _changes(parent, spec, draft) | {"waived": waived}, None
     if (current := _version(template, newest)) and current != parent:
         base, theirs = parent.spec if parent else {}, current.spec
         context |= saved_since(actor, template.versions.defer(*Version.BULKY), min(edit.parent, newest))

@@ -114,7 +114,7 @@ def store_version(
 ) -> Version:
     version = unsaved_version(actor, spec, draft, message)
     with transaction.atomic():
-        waived = _waiver_that_covers(lock(template), version)
+        waived = waiver_that_covers(lock(template), waivable_tokens(version))
         if waived:
             version.waived_by, version.waived_at = waived.waived_by, waived.waived_at
             version.waiver_reason = waived.waiver_reason
@@ -125,9 +125,9 @@ def store_version(
     return version
 
 
-def _waiver_that_covers(template: Template, new: Version) -> Version | None:
-    """The newest waived version that strands at least as much as `new`, if that breaks the rule."""
-    if not (tokens := waivable_tokens(new)):
+def waiver_that_covers(template: Template, tokens: int) -> Version | None:
+    """The newest waived version that strands at least this many tokens, unless there are none."""
+    if not tokens:
         return None
     waived = template.versions.exclude(waived_at=None).defer(*Version.BULKY).order_by("-number")
     return next((each for each in waived.iterator(100) if waivable_tokens(each) >= tokens), None)

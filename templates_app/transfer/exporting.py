@@ -16,7 +16,7 @@ from ondol.jsontext import Json
 from templates_app.library.models import LabelMove, Partial, PartialVersion, Template, Version
 from templates_app.library.templates import list_templates
 from templates_app.library.verdicts import verdict_of
-from templates_app.library.versions import newest_versions
+from templates_app.library.versions import newest_versions, waivable_tokens
 from templates_app.serving.promote import connection_names
 from templates_app.teams.access import Actor
 from templates_app.teams.teams import get_team
@@ -173,7 +173,7 @@ def _version(version: Version) -> Json:
         "erased_at": version.erased_at,
         "partials": dict(sorted((pin.partial.name, pin.number) for pin in version.partials.all())),
         "rule": verdict_of(version).rule,
-        "waiver": waiver if version.waived_at else None,
+        "waiver": waiver | {"tokens": waivable_tokens(version)} if version.waived_at else None,
     }
 
 

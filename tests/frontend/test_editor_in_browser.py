@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from templates_app.library import partials, templates
-from templates_app.library.versions import get_version, save_version
+from templates_app.library.versions import get_version, save_version, waive_rule
 from templates_app.serving.erasure import erase_version
 from tests.support.access import MARKUP
 from tests.support.browser import assert_accessible, assert_sound, sign_in
@@ -70,6 +70,32 @@ def test_a_pasted_prompt_in_the_wrong_order_is_fixed_undone_and_saved(page, auth
     page.get_by_role("button", name="Variable ?").click()
     expect(page.locator(f".breakpoint [data-label='{version.prefix_tokens:,} cached']")).to_be_visible()
     assert "/1/" in page.get_by_role("link", name="promote it").get_attribute("href")
+
+
+def test_the_author_says_how_often_each_printed_value_changes(page, author):
+    edit(page, author, spec_of(f"Help {{{{ profile }}}} in {{{{ language }}}}.\n{RULES}{{{{ post }}}}"))
+    page.get_by_role("button", name="Show the fix").click()
+    page.get_by_role("tab", name="How often do they change?").click()
+    expect(page.get_by_role("button", name="Declare")).to_be_disabled()
+    page.locator("#fixes").get_by_label("profile").select_option("session")
+    page.locator("#fixes").get_by_label("language").select_option("rarely")
+    assert_accessible(page)
+    page.get_by_role("button", name="Declare").click()
+    expect(page.locator("#findings")).not_to_contain_text("comes too early")
+    save(page)
+    declared = {"profile": {"changes": "session"}, "language": {"changes": "rarely"}}
+    assert saved(author, 2).spec["variables"] == declared
+
+
+def test_the_editor_says_whether_a_waiver_carries_to_the_draft(page, author, admin):
+    publish(author, "topics", spec_of("{{ post }}" + RULES), label=None)
+    waive_rule(admin.actor, "topics", 1, "Measuring first")
+    open_page(page, EDIT)
+    paste(page, "Hi. {{ post }}" + RULES)
+    expect(review(page)).to_contain_text("The waiver of version 1 carries over")
+    page.keyboard.press("Escape")
+    paste(page, "{{ post }}" + RULES * 2)
+    expect(review(page)).to_contain_text("You can save this, but not promote it")
 
 
 def test_saving_untouched_gives_the_same_spec_and_edits_keep_keys_and_numbers(page, author):

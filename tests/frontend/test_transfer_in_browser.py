@@ -2,6 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
+from templates_app.library.versions import get_version
 from tests.support.browser import assert_sound, sign_in
 from tests.support.library import prose
 from tests.support.samples import FILES
@@ -33,3 +34,23 @@ def test_a_new_team_imports_its_prompts_and_exports_them(page, admin):
         page.get_by_role("link", name="Download the export").click()
     names = [each["name"] for each in json.loads(download.value.path().read_text())["templates"]]
     assert names == ["late", "shared.tone", "sorter", "support.triage"]
+
+
+def test_an_import_under_a_waiver_sets_the_label_of_a_prompt_that_breaks_the_rule(page, admin):
+    sign_in(page, admin)
+    page.goto("/t/acme/templates/")
+    page.get_by_role("link", name="Import your prompts").click()
+    prompt = {"name": "late", "version": 1, "type": "text", "labels": ["production"]}
+    export = json.dumps([prompt | {"prompt": "{{post}}" + prose(700)}]).encode()
+    page.set_input_files(
+        "#files", {"name": "langfuse.json", "mimeType": "application/json", "buffer": export}
+    )
+    page.get_by_label("Reason to waive").fill("Measuring first")
+    page.get_by_role("button", name="Import").click()
+
+    expect(page.locator(".outcomes tbody tr").first).to_contain_text("which is waived")
+    version = get_version(admin.actor, "late", 1)
+    assert (version.waiver_reason, [label.name for label in version.labels.all()]) == (
+        "Measuring first",
+        ["production"],
+    )

@@ -36,6 +36,9 @@ _RISKS = {
     "reference": "It changes the prompt.",
     "partial": "It changes the prompt of each template that includes the partial, once that is pushed again.",
 }
+_HOW_OFTEN = (
+    "Each new value of a `session` or `rarely` variable is a cache write, which pays only if it repeats."
+)
 _COPY_RISK = "Later changes to the partial no longer reach this template."
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -212,27 +215,48 @@ def offer_fixes(linter: Linter, checked: Checked, accepted: set[str]) -> Checked
         return checked
     offers = [(fix, _kinds_in(fix, file)) for found in checked.diagnostics for fix in found.fixes]
     # How often a variable changes is a question of its own for each, which no flag answers.
-    unasked = [(fix, kinds) for fix, kinds in offers if not (fix.asks and fix.kind == "declare")]
-    chosen = [(fix, kinds) for fix, kinds in unasked if accepted.issuperset(kinds)][:1]
+    questions = [fix for fix, _ in offers if fix.is_question]
+    offers = [(fix, kinds) for fix, kinds in offers if not fix.is_question]
+    chosen = [(fix, kinds) for fix, kinds in offers if accepted.issuperset(kinds)][:1]
     for fix, kinds in chosen or offers:
         texts = _new_texts(fix, file, checked.path, linter.files[checked.path])
         _show(checked, fix, kinds, texts)
         if chosen or (sys.stdin.isatty() and click.confirm("Apply this fix?", err=True)):
-            for path, text in texts.items():
-                write_text(path, text)
-            after = linter.check(checked.path)
-            left = any(
-                (each.finding.code, each.severity) == (WAIVABLE, "error") for each in after.diagnostics
-            )
-            paths = harmless(", ".join(map(str, texts)))
-            click.echo(
-                f"Changed {paths}, but the error remains.\n" if left else f"Fixed {paths}.\n", err=True
-            )
-            return after
+            return _written(linter, checked, texts)
         flags = " ".join(f"--accept {kind}" for kind in kinds)
-        how = flags if (fix, kinds) in unasked else "answer in a terminal, or edit the file's `variables`"
-        click.echo(f"Not applied. To apply it: {how}\n", err=True)
+        click.echo(f"Not applied. To apply it: {flags}\n", err=True)
+    if questions and (spec := _answered(checked, file.spec, questions[-1])):
+        return _written(linter, checked, {checked.path: write_template(spec, like=file)})
     return checked
+
+
+def _answered(checked: Checked, spec: Json, question: Fix) -> Json | None:
+    """The spec with the variables declared as the user says, or None if none of them is slow."""
+    click.echo(styled(f"{checked.path}: {question.title}", bold=True), err=True)
+    click.echo(_HOW_OFTEN, err=True)
+    if not sys.stdin.isatty():
+        click.echo("Not asked. Answer in a terminal, or edit the file's `variables`.\n", err=True)
+        return None
+    variables, choices = spec.get("variables", {}), click.Choice(["request", "session", "rarely"])
+    answers = {
+        name: click.prompt(harmless(name), "request", type=choices, err=True) for name in question.asks
+    }
+    slow = {
+        name: variables.get(name, {}) | {"changes": changes}
+        for name, changes in answers.items()
+        if changes != "request"
+    }
+    return spec | {"variables": variables | slow} if slow else None
+
+
+def _written(linter: Linter, checked: Checked, texts: dict[Path, str]) -> Checked:
+    for path, text in texts.items():
+        write_text(path, text)
+    after = linter.check(checked.path)
+    left = any((each.finding.code, each.severity) == (WAIVABLE, "error") for each in after.diagnostics)
+    paths = harmless(", ".join(map(str, texts)))
+    click.echo(f"Changed {paths}, but the error remains.\n" if left else f"Fixed {paths}.\n", err=True)
+    return after
 
 
 def _new_texts(fix: Fix, file: TemplateFile, path: Path, folder: PromptFolder) -> dict[Path, str]:

@@ -267,15 +267,18 @@ class Staging:
         with self._scope():
             return nodes.With([], [], self._stage_all([*hold, *give, *statement.body]))
 
+    def _has_room(self) -> bool:
+        """Inlining can double the steps at each level, so it stops at some point."""
+        is_deep = len(self._scopes) > limits.NESTING // 4
+        return not is_deep and len(self.steps) <= _MOST_STEPS_BEFORE_MACROS_STAY_WHOLE
+
     def _inlined(self, call: nodes.Call) -> nodes.With | None:
         """A plain call of a top-level or imported macro, as the `with` block that does the same."""
         name = self._macro_name(call.node)
         if name not in self._macros or call.dyn_args or call.dyn_kwargs:
             return None
         macro, depth = self._macros[name]
-        if name in self._inlining or len(self._scopes) > limits.NESTING // 4:
-            return None
-        if len(self.steps) > _MOST_STEPS_BEFORE_MACROS_STAY_WHOLE:
+        if name in self._inlining or not self._has_room():
             return None
         sees = {name, *(read.name for read in names_in([macro]).reads)}
         if any(not sees.isdisjoint(scope) for scope in self._scopes[depth:]):

@@ -10,17 +10,19 @@ If `formal` is slow, `Help ` and `.` are fixed steps, and only `{{ name }}` is a
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import NamedTuple
 
 from jinja2 import nodes
 
-from ondol.compiler.dependence import Dependence, Staging, Step
+from ondol.compiler.dependence import Dependence, Staging
 from ondol.compiler.names import STATE, names_in
-from ondol.compiler.tree import literal_text
+from ondol.compiler.tree import Group, literal_text
 from ondol.tiers import Tier
 
 # Each part of a text comes through these as it would by itself, but for white space.
 _PASSING_FILTERS = ("trim", "indent", "lower", "upper", "safe", "string")
+_MOST_HELD_USES = 300  # Each `set` can double them.
 
 
 class _HeldText(NamedTuple):
@@ -37,19 +39,14 @@ class Separation(Staging):
         self.stateful: set[int] = set()
         """The ids of the steps' statements that use a namespace or the like."""
         self._held: dict[str, _HeldText] = {}
+        self._held_uses = count()
         super().__init__(body, dict.fromkeys(fast, Tier.REQUEST))
 
-    def step_at(self, part: nodes.Node) -> Step | None:
-        """The step that a part of the skeleton stands for. None for a statement that was opened."""
-        match part:
-            case nodes.ExprStmt(node=nodes.Const(value=int(number))):
-                return self.steps[number]
-        return None
-
     def _stage_all(self, body: Iterable[nodes.Node]) -> list[nodes.Node]:
-        outer = set(self._macros)
+        body = list(body)
         staged = super()._stage_all(body)
-        self._macros = {name: each for name, each in self._macros.items() if name in outer}
+        for name in names_in(each for each in body if isinstance(each, (nodes.Macro, Group))).sets:
+            self._macros.pop(name, None)  # Past its branch or scope, a macro may not be defined.
         return staged
 
     def _stage(self, statement: nodes.Node) -> nodes.Node:
@@ -106,8 +103,9 @@ class Separation(Staging):
     def _spelled_out(self, value: nodes.Node) -> nodes.Node | None:
         """A statement that prints the same as `{{ value }}`, part by part."""
         match value:
-            case nodes.Name(name=name) if held := self._held.get(name):
-                if all(self._binding(each) is binding for each, binding in held.bindings.items()):
+            case nodes.Name(name=name) if (held := self._held.get(name)) and self._has_room():
+                is_current = all(self._binding(each) is binding for each, binding in held.bindings.items())
+                if is_current and next(self._held_uses) < _MOST_HELD_USES:
                     return nodes.With([], [], held.body)
             case nodes.Concat() | nodes.Add() if _is_text(value):
                 return nodes.With([], [], list(_prints_of(value)))
@@ -118,6 +116,19 @@ class Separation(Staging):
                     bare = nodes.Filter(None, value.name, value.args, value.kwargs, None, None)
                     return nodes.FilterBlock([nodes.Output([inner])], bare)
         return None
+
+
+def step_number(part: nodes.Node) -> int | None:
+    """Of the step that a part of a skeleton stands for. None for a statement that was opened."""
+    match part:
+        case nodes.ExprStmt(node=nodes.Const(value=int(number))):
+            return number
+    return None
+
+
+def bodies_of(opened: nodes.Node) -> list[list[nodes.Node]]:
+    branches = [opened, *getattr(opened, "elif_", ())]
+    return [getattr(each, field) for each in branches for field in ("body", "else_") if hasattr(each, field)]
 
 
 def _text_held_by(statement: nodes.Node) -> list[nodes.Node] | None:

@@ -32,6 +32,8 @@ class Waiver(_Record):
     by: str
     reason: str
     at: AwareDatetime
+    tokens: int = 0
+    """How many stranded tokens it covers in later versions. An import counts them anew."""
 
 
 class ArchivedVersion(Saved):

@@ -7,14 +7,14 @@ chooses among texts, and so makes few prefixes whatever its values are.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from jinja2 import nodes
 
 from ondol.compiler import CompiledMessage, Hole, Text
-from ondol.compiler.separation import Separation
+from ondol.compiler.separation import Separation, bodies_of, step_number
 from ondol.compiler.tree import find_all
 from ondol.rules.carried import CarriedText
 from ondol.rules.declarations import looks_faster_than
@@ -92,8 +92,9 @@ class _SeparableText:
     def tokens_in(self, statement: nodes.Node) -> int | None:
         """None if the statement is a fixed step, or lies in one."""
         part = self._separation.staged.get(id(statement))
-        step = part and self._separation.step_at(part)
-        return None if part is None or (step and step.tier == Tier.FIXED) else self._total([part])
+        number = step_number(part) if part else None
+        is_fixed = number is not None and self._separation.steps[number].tier == Tier.FIXED
+        return None if part is None or is_fixed else self._total([part])
 
     def _total(self, parts: list[nodes.Node]) -> int:
         runs = [0]
@@ -104,17 +105,17 @@ class _SeparableText:
                 runs[-1] += tokens
         return sum(run for run in runs if run > _LABEL_TOKENS)
 
-    def _tokens(self, parts: Iterable[Any]) -> Iterator[int | None]:
+    def _tokens(self, parts: list[nodes.Node]) -> Iterator[int | None]:
         """None stands for a per-request value."""
         for part in parts:
-            step = self._separation.step_at(part)
-            if step is None and isinstance(part, (nodes.If, nodes.For)):
-                bodies = [part.body, part.else_, *(branch.body for branch in getattr(part, "elif_", ()))]
-                yield from (max(map(self._total, bodies)), None)
-            elif step is None:
-                yield from self._tokens(part.body)
-            elif step.prints and not _BETWEEN_ELEMENTS.fullmatch(step.text or ""):
-                yield self._carried.tokens_in(step.statement) if step.tier == Tier.FIXED else None
+            if (number := step_number(part)) is not None:
+                step = self._separation.steps[number]
+                if step.prints and not _BETWEEN_ELEMENTS.fullmatch(step.text or ""):
+                    yield self._carried.tokens_in(step.statement) if step.tier == Tier.FIXED else None
+            elif isinstance(part, (nodes.If, nodes.For)):
+                yield from (max(map(self._total, bodies_of(part))), None)
+            else:
+                yield from self._tokens(bodies_of(part)[0])
 
 
 def _only_tested(test: nodes.Node) -> list[nodes.Name]:

@@ -36,6 +36,11 @@ class Fix(BaseModel):
     touches: list[str] = Field([], description="The templates that include one of those partials.")
     copies: list[str] = Field([], description="The partials whose text it copies into the spec.")
 
+    @property
+    def is_question(self) -> bool:
+        """Whether it asks how often variables change. Its `spec` holds one answer, `rarely`."""
+        return self.kind == "declare" and bool(self.asks)
+
 
 class Finding(BaseModel):
     code: str

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -101,13 +102,22 @@ def test_no_flag_declares_a_printed_value():
     assert "rarely" not in path.read_text()
 
 
+def test_in_a_terminal_each_printed_value_is_asked_about(monkeypatch):
+    monkeypatch.setattr("ondol.cli.linting.sys", SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True)))
+    path = write("topics", f"Help {{{{ profile }}}} in {{{{ language }}}}. {RULES} {{{{ post }}}}")
+    assert "but the error remains" in ondol("lint", "--fix", input="n\nsession\n\n", code=1).output
+    assert "Fixed" in ondol("lint", "--fix", input="n\nsession\n").output
+    declared = read_template(path.read_text()).spec["variables"]
+    assert declared == {"profile": {"changes": "session"}, "language": {"changes": "session"}}
+
+
 def test_a_fix_in_a_partial_changes_its_file_and_names_the_templates():
     path = write("topics", "{% include 'safety' %} {{ post }}")
     write("other", "{% include 'safety' %} {{ question }}")
     partial = path.parent / "partials" / f"safety{PARTIAL_SUFFIX}"
     partial.parent.mkdir(exist_ok=True)
     partial.write_text(f"You run on {{{{ cluster }}}}. {RULES}")
-    ondol("lint", "--accept", "reference", code=1)
+    ondol("lint", "--accept", "move", code=1)
     assert "It touches other, topics." in ondol("lint", "--accept", "partial").output
     assert partial.read_text().startswith("You run on <cluster/>.")
 

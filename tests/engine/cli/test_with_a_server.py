@@ -178,7 +178,9 @@ def test_lint_follows_the_teams_pulled_settings_and_waivers(admin):
     overrides.set_override(admin.actor, {"model": "openai:mine", "behaves_like": "openai:gpt-6-sol"})
     ondol("pull")
     assert "unknown_model" not in ondol("lint").output
-    edit(Path("prompts/late.ondol"), "Rule 1:", "Rule one:")
+    edit(Path("prompts/late.ondol"), "Rule 1:", "Rule:")
+    assert "An admin waived this for version 1." in ondol("lint").output
+    edit(Path("prompts/late.ondol"), "Rule:", "The first and longest rule:")
     ondol("lint", code=1)
     teams.update_settings(admin.actor, stranded_tokens=1000)
     ondol("pull")

@@ -214,6 +214,12 @@ def test_a_fix_never_ends_the_prompt_with_a_message_that_may_be_blank():
     assert messages == [system("LONG"), HISTORY, user(f"<context>\n{branch}\n</context>")]
 
 
+def test_text_that_doubles_with_each_set_is_not_spelled_out_without_end():
+    sets = "".join(f"{{% set a{n + 1} = a{n} ~ a{n} %}}" for n in range(24))
+    source = f"{{% set a0 = q ~ '!' %}}{sets}{{% if rare %}}{{{{ a24 }}}} {LONG}{{% endif %}}"
+    assert not fixes_of(report_of(source, variables={"rare": RARELY}))[0].asks
+
+
 def test_many_short_examples_are_worth_caching_together():
     shots = [
         each for n in range(60) for each in (user(f"Is {n} odd or even?"), assistant("It is one of them"))
@@ -302,7 +308,18 @@ def test_a_variable_in_a_long_partial_is_moved_within_the_partial():
     assert first.partials == {
         "safety": f"You run on <cluster/>. {LONG}\n\n<cluster>{{{{ cluster }}}}</cluster>"
     }
-    assert (first.kind, first.spec["messages"], second.copies) == ("partial", [user(source)], ["safety"])
+    assert (first.kind, first.spec["messages"]) == ("partial", [user(source)])
+    assert (second.kind, second.partials, second.copies) == ("reference", {}, [])
+
+
+def test_a_partial_that_only_prints_its_variable_stays_linked_and_is_given_the_reference():
+    partials = {"outer": "Hi. {% include 'safety' %}", "safety": f"You run on {{{{ cluster }}}}. {LONG}"}
+    fix = with_partial(f"{{%- include 'outer' %}} {LONG} on {{{{ cluster }}}}", partials)[0]
+    assert fix.spec["messages"][0]["content"].startswith(
+        """{%- with cluster = "<cluster/>" %}{%- include 'outer' %}{% endwith %}"""
+    )
+    text = renderer_of(*fix.spec["messages"], partials=partials).render({"cluster": "west"}).turns[0].text
+    assert text.startswith("Hi. You run on <cluster/>.") and "<cluster>west</cluster>" in text
 
 
 def test_a_message_that_extends_is_written_out_with_its_parents_text():
@@ -316,12 +333,12 @@ def test_a_message_that_extends_is_written_out_with_its_parents_text():
     assert fix.spec["messages"] == [user(f"Hi. Help <name/>. Be kind. {LONG}\n\n<name>{{{{ name }}}}</name>")]
 
 
-def test_a_partial_with_long_text_after_it_is_copied_and_never_moved():
-    partials = {"outer": "Hi. {% include 'safety' %}", "safety": f"You run on {{{{ cluster }}}}. {LONG}"}
+def test_any_other_partial_with_long_text_after_it_is_copied_and_never_moved():
+    partials = {"outer": "Hi. {% include 'safety' %}", "safety": f"You run on {{{{ cluster.id }}}}. {LONG}"}
     (fix,) = [fix for fix in with_partial(f"{{% include 'outer' %}} {LONG}", partials) if not fix.asks]
     assert fix.copies == ["outer", "safety"]
     assert fix.spec["messages"] == [
-        user(f"Hi. You run on <cluster/>. {LONG} {LONG}\n\n<cluster>{{{{ cluster }}}}</cluster>")
+        user(f"Hi. You run on <cluster_id/>. {LONG} {LONG}\n\n<cluster_id>{{{{ cluster.id }}}}</cluster_id>")
     ]
 
 

@@ -51,7 +51,7 @@ class Cuts:
         self._sets_of = cache(lambda message: names_in(message.body).sets)
         self._edits: dict[int, list[_Edit]] = defaultdict(list)
         self._tag_of_value: dict[tuple[str, int | None], str] = {}
-        self._at_the_end: set[str] = set()
+        self._elements: set[str] = set()
         self._tags = Tags()
         self._movable: dict[int, set[int]] = defaultdict(set)
         # A value that is printed again and again, as a delimiter in examples is, has no label of its own.
@@ -83,7 +83,10 @@ class Cuts:
         if edited_to > unit.bounds[0]:  # It went with the block before.
             self.moved += unit.variables
             return
-        if unit.is_long and unit.nested_prints:
+        if unit.stays and unit.only_prints_in_partial:
+            self._give_references(unit)
+            return
+        if unit.stays:
             for output in unit.nested_prints:
                 names = (each.name for each in find_all([output], nodes.Name))
                 self._refer(unit, output, next(name for name in names if name in unit.variables))
@@ -100,25 +103,37 @@ class Cuts:
         else:
             self._refer(unit, unit.statement, unit.variables[0])
 
+    def _give_references(self, unit: Unit) -> None:
+        """The partial stays as it is, and gets `<name/>` for each value."""
+        given = (f'{name} = "<{self._at_the_end(unit, name)}/>"' for name in unit.variables)
+        source = unit.source
+        left, right = (sign if sign in "+-" else "" for sign in (source[2], source[-3]))
+        text = f"{{%{left} with {', '.join(given)} %}}{source}{{% endwith {right}%}}"
+        self._edits[unit.index].append(_Edit(*unit.bounds, text))
+
     def _refer(self, unit: Unit, part: nodes.Node, variable: str) -> None:
         """`part` is the unit's statement, or a tag inside it."""
+        tag = self._at_the_end(unit, variable, part)
+        self._edits[unit.index].append(_Edit(*unit.bounds_of(part), f"<{tag}/>"))
+
+    def _at_the_end(self, unit: Unit, variable: str, part: nodes.Node | None = None) -> str:
+        """Puts `part`, or else the variable, in an element at the end, and gives that element's name."""
         assert unit.statement
-        bounds = unit.bounds_of(part)
-        value = unit.message.source.text[slice(*bounds)]
+        value = unit.message.source.text[slice(*unit.bounds_of(part))] if part else f"{{{{ {variable} }}}}"
+        names = [each.name for each in find_all([part], nodes.Name)] if part else [variable]
         # Only a caller's variable means the same in every message.
-        is_shared = self._sets_of(unit.message).isdisjoint(each.name for each in find_all([part], nodes.Name))
-        key = (value, None if is_shared else unit.index)
+        key = (value, None if self._sets_of(unit.message).isdisjoint(names) else unit.index)
         if key not in self._tag_of_value:
             dotted = _DOTTED_NAME.match(value)
             self._tag_of_value[key] = self._tags.new(dotted[1].replace(".", "_") if dotted else variable)
         tag, gap = self._tag_of_value[key], "\n" if "\n" in value else ""
         element = f"<{tag}>{gap}{value}{gap}</{tag}>"
-        guarded = _under_its_conditions(unit, unit.statement, part, element)
-        if self._at_the_end.isdisjoint((element, guarded)):
-            self._at_the_end.add(guarded)
+        guarded = _under_its_conditions(unit, unit.statement, part, element) if part else element
+        if self._elements.isdisjoint((element, guarded)):
+            self._elements.add(guarded)
             self.taken[unit.index].append(guarded)
-        self._edits[unit.index].append(_Edit(*bounds, f"<{tag}/>"))
         self.referenced.append(variable)
+        return tag
 
 
 def _under_its_conditions(unit: Unit, around: nodes.Node, part: nodes.Node, text: str) -> str:

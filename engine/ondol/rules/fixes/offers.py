@@ -133,8 +133,8 @@ def _with_partials_copied(units: Units, strict: bool) -> tuple[Units, list[str]]
 
 def _rearrangement(survey: Survey, attempt: _Attempt) -> _Offer | None:
     after, declared, copied, change, _ = attempt
-    switches = "switch" if len(declared) == 1 else "switches"
-    steps = [f"Declare the {switches} {_listed(declared)} `rarely`"] if declared else []
+    switches, verb = ("switch", "changes") if len(declared) == 1 else ("switches", "change")
+    steps = [f"Declare that the {switches} {_listed(declared)} {verb} `rarely`"] if declared else []
     if change is None:
         return _offer(survey, "declare", steps[0], after)
     if copied:
@@ -188,8 +188,7 @@ def _declarations(units: Units) -> Iterator[_Offer | None]:
 def _ask_how_often(units: Units, names: list[str], after: Survey | None) -> _Offer | None:
     if set(names) <= set(units.avoidable.switches):
         return None
-    does, it, has = ("does", "it", "it has") if len(names) == 1 else ("do", "them", "they have")
-    title = f"How often {does} {_listed(names)} change? If {has} few values, declare {it} `rarely`"
+    title = f"How often {'does' if len(names) == 1 else 'do'} {_listed(names)} change?"
     return _offer(units.survey, "declare", title, after, asks=names)
 
 

@@ -9,9 +9,8 @@ from ondol.compiler import CompiledMessage
 from ondol.compiler.sources import Source, Sources, Span
 from ondol.compiler.tree import find_all
 from ondol.jsontext import Json
-from ondol.rules.fixes.units import Units
+from ondol.rules.fixes.units import INCLUDE, Units
 
-_INCLUDE = re.compile(r"""\{%[-+]?\s*include\s+["']([^"']+)["']""")
 _DEFINES_A_MACRO = re.compile(r"\{%[-+]?\s*(macro|import|from|extends)\b")
 _SETS_A_NAME = re.compile(r"\{%[-+]?\s*(set|macro|import|from)\b")
 
@@ -29,8 +28,8 @@ def in_the_way(units: Units) -> list[Source]:
     return list({source.base: source for source in reading if source.partial}.values())
 
 
-def in_own_scope(text: str) -> str:
-    """What a partial or a block sets is not seen outside it."""
+def _in_own_scope(text: str) -> str:
+    """What a partial sets is not seen outside it."""
     return f"{{% with %}}{text}{{% endwith %}}" if _SETS_A_NAME.search(text) else text
 
 
@@ -47,19 +46,23 @@ def _shares_a_name(sources: Sources, message: CompiledMessage, tag: Span) -> boo
 
 
 def copied_in(units: Units) -> tuple[Json, list[str]]:
-    """The spec with the text of those partials in place of their `include` tags, and their names."""
+    """The spec with the text of those partials in place of their `include` tags, and their names.
+
+    One that only prints its variables stays linked, since it can be given their references.
+    """
     compiled, copied = units.survey.compiled, []
     spec = compiled.spec.to_json()
     tags = {(source.included_at, source.message) for source in in_the_way(units) if source.included_at}
+    linked = {unit.statement.lineno for unit in units.all if unit.statement and unit.only_prints_in_partial}
     texts: dict[int, str] = {}
     for tag, index in sorted(tags, reverse=True):
         message = compiled.messages[index]
         assert isinstance(message, CompiledMessage)
-        if not (include := _INCLUDE.match(message.source.cut(tag))):
+        if tag.start in linked or not (include := INCLUDE.match(message.source.cut(tag))):
             continue
         text, partial = texts.get(index, message.source.text), compiled.partials[include[1]]
         if _DEFINES_A_MACRO.search(partial) or _shares_a_name(compiled.sources, message, tag):
-            partial = in_own_scope(partial)
+            partial = _in_own_scope(partial)
         start, end = (offset - message.source.base for offset in tag)
         spec["messages"][index]["content"] = texts[index] = text[:start] + partial + text[end:]
         copied.append(include[1])

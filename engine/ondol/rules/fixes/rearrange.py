@@ -52,7 +52,7 @@ def rearranged(units: Units, by_reference: bool) -> Rearranged | None:
     # The model's own words stay in its turn, so there only a value can leave.
     if not misplaced or (not by_reference and any(unit.message.role == "assistant" for unit in texts)):
         return None
-    if any(unit.is_long and not unit.nested_prints and unit.includes_long_text for unit in texts):
+    if any(unit.is_long and not unit.stays and unit.includes_long_text for unit in texts):
         return None
     if any(unit.is_history for unit in placeholders) and any(unit.is_history for unit in units.after_anchor):
         return None
@@ -110,7 +110,7 @@ def _keeps_values(leaving: list[Unit], destination: _Destination) -> bool:
     """
     first, moving = leaving[0], {id(unit.statement) for unit in leaving}
     stop = destination.offset if destination.message == first.index else None
-    emptied = {id(unit.statement) for unit in leaving if unit.is_long and unit.nested_prints}
+    emptied = {id(unit.statement) for unit in leaving if unit.stays}
     moved_reads, moved_changes, left_behind = set[str](), set[str](), set[str]()
     for statement, reads, changes, _ in _uses(first.message):
         if id(statement) in moving:

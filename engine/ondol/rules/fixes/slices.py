@@ -12,8 +12,7 @@ That rewrites whole messages, so it is tried only where moving single statements
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
 from jinja2 import nodes
 
@@ -21,8 +20,8 @@ from ondol.compiler import CompiledMessage
 from ondol.compiler.dependence import Step
 from ondol.compiler.hygiene import MARK, as_written, discarded
 from ondol.compiler.names import STATE, names_in
-from ondol.compiler.separation import Separation
-from ondol.compiler.tree import find_all, map_bodies
+from ondol.compiler.separation import Separation, bodies_of, step_number
+from ondol.compiler.tree import map_bodies
 from ondol.jsontext import Json
 from ondol.rules.fixes.cuts import Tags
 from ondol.rules.fixes.rearrange import Rearranged, destination_of
@@ -74,58 +73,75 @@ def sliced(units: Units, writer: Writer) -> Rearranged | None:
 class _Halves:
     def __init__(self, separation: Separation, tags: Tags) -> None:
         self._separation = separation
-        self._tags: dict[int, str] = {}
-        for step in separation.steps:
-            if step.tier > Tier.FIXED and step.prints:
-                self._tags[id(step)] = tags.new(_name_of(step))
+        self._steps = separation.steps
+        self._around = dict(_read_around(separation.skeleton, set()))
+        self._tags = {
+            number: tags.new(_name_of(step))
+            for number, step in enumerate(self._steps)
+            if step.tier > Tier.FIXED and step.prints
+        }
 
     def fixed(self) -> nodes.Node:
-        def printed(step: Step) -> _Body:
-            if step.tier > Tier.FIXED:
-                return [_text(f"<{self._tags[id(step)]}/>")]
-            return [step.statement]
-
-        return self._half(printed, Tier.FIXED)
+        kept = {
+            n: [step.statement] for n, step in enumerate(self._steps) if step.prints and n not in self._tags
+        }
+        references: dict[int, _Body] = {number: [_text(f"<{tag}/>")] for number, tag in self._tags.items()}
+        return self._half(kept, references, Tier.FIXED)
 
     def per_request(self) -> nodes.Node:
-        def printed(step: Step) -> _Body:
-            tag = self._tags.get(id(step))
-            return [_text(f"\n<{tag}>"), step.statement, _text(f"</{tag}>")] if tag else []
+        kept = {
+            number: [_text(f"\n<{tag}>"), self._steps[number].statement, _text(f"</{tag}>")]
+            for number, tag in self._tags.items()
+        }
+        return self._half(kept, {}, Tier.REQUEST)
 
-        return self._half(printed, Tier.REQUEST)
+    def _needs(self, number: int) -> set[str]:
+        statement = self._steps[number].statement
+        state = {STATE} if id(statement) in self._separation.stateful else set()
+        return self._around[number] | _names_read(statement) | state
 
-    def _half(self, printed: Callable[[Step], _Body], up_to: Tier) -> nodes.Node:
-        """What `printed` makes of each step that prints, and the steps up to that tier which those need."""
-        separation = self._separation
-        kept = {id(step): printed(step) for step in separation.steps if step.prints}
-        setters: dict[str, list[Step]] = defaultdict(list)
-        for step in separation.steps:
+    def _half(self, kept: dict[int, _Body], references: dict[int, _Body], up_to: Tier) -> nodes.Node:
+        """The message with only these steps, and with those up to that tier which set what they need."""
+        setters: dict[str, list[int]] = defaultdict(list)
+        for number, step in enumerate(self._steps):
             if step.has_effects and step.tier <= up_to:
                 names = names_in([step.statement])
-                changes_state = names.may_change_state and id(step.statement) in separation.stateful
+                changes_state = names.may_change_state and id(step.statement) in self._separation.stateful
                 for name in names.sets | ({STATE} if changes_state else set()):
-                    setters[name].append(step)
+                    setters[name].append(number)
+        wanted = [name for number in kept for name in self._needs(number)]
+        wanted += [name for number in references for name in self._around[number]]
+        for name in wanted:  # The list grows.
+            for number in setters.pop(name, ()):
+                kept[number] = kept.get(number) or _silent([self._steps[number].statement])
+                wanted += self._needs(number)
+        kept |= references
 
         def filled(skeleton: _Body) -> _Body:
             body: _Body = []
             for part in skeleton:
-                if step := separation.step_at(part):
-                    body += kept.get(id(step), [])
-                elif _has_statements(opened := map_bodies(part, filled)):
+                if (number := step_number(part)) is not None:
+                    body += kept.get(number, [])
+                elif any(bodies_of(opened := map_bodies(part, filled))):
                     body.append(opened)
             return body
 
-        while True:
-            body = filled(separation.skeleton)
-            named: list[Any] = find_all(body, (nodes.Name, nodes.NSRef))
-            wanted = {each.name for each in named if getattr(each, "ctx", "load") == "load"}
-            if any(id(each) in separation.stateful for each in find_all(body, nodes.Stmt)):
-                wanted.add(STATE)
-            needed = [step for name in wanted & setters.keys() for step in setters.pop(name)]
-            if not needed:
-                return nodes.With([], [], body)
-            for step in needed:
-                kept[id(step)] = kept.get(id(step)) or _silent([step.statement])
+        return nodes.With([], [], filled(self._separation.skeleton))
+
+
+def _read_around(skeleton: _Body, outer: set[str]) -> Iterator[tuple[int, set[str]]]:
+    """Each step's number, with the names that the branches and loops around it read."""
+    for part in skeleton:
+        if (number := step_number(part)) is not None:
+            yield number, outer
+            continue
+        around = outer | _names_read(map_bodies(part, lambda _: []))
+        for body in bodies_of(part):
+            yield from _read_around(body, around)
+
+
+def _names_read(statement: nodes.Node) -> set[str]:
+    return {read.name for read in names_in([statement]).reads}
 
 
 def _name_of(step: Step) -> str:
@@ -151,14 +167,6 @@ def _silent(body: _Body) -> _Body:
                 case _:
                     kept.append(nodes.AssignBlock(nodes.Name(f"unused{MARK}", "store"), None, [statement]))
     return kept
-
-
-def _has_statements(opened: nodes.Node) -> bool:
-    return any(
-        getattr(each, field, None)
-        for each in [opened, *getattr(opened, "elif_", ())]
-        for field in ("body", "else_")
-    )
 
 
 def _text(text: str) -> nodes.Output:

@@ -1,18 +1,21 @@
 """A prompt as the things that a fix can move: each message's top-level statements, and placeholders."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from jinja2 import nodes
 
-from ondol.compiler import CompiledMessage
+from ondol.compiler import CompiledMessage, Hole
 from ondol.compiler.names import Names, names_in
 from ondol.compiler.tree import find_all
 from ondol.rules.avoidable import Avoidable
 from ondol.rules.fixes.blocks import Blocks
 from ondol.rules.survey import Item, Survey
 from ondol.tiers import Tier
+
+INCLUDE = re.compile(r"""\{%[-+]?\s*include\s+["']([^"']+)["']""")
 
 _LABEL_TOKENS = 12
 _SPACING_FILTERS = ("trim", "indent")
@@ -87,6 +90,22 @@ class Unit:
             [*(item.variable for item in self.items), *(read.name for read in self.names.reads)]
         )
         return [name for name in found if name and name in inputs and inputs[name].tier >= Tier.HISTORY]
+
+    @property
+    def stays(self) -> bool:
+        """Whether its long text can stay in place while its values are taken out."""
+        return self.is_long and bool(self.nested_prints or self.only_prints_in_partial)
+
+    @cached_property
+    def only_prints_in_partial(self) -> bool:
+        """Whether it is an `include` whose per-request variables are only ever a plain `{{ name }}`."""
+        holes = [
+            item.piece for item in self.items if isinstance(item.piece, Hole) and item.tier == Tier.REQUEST
+        ]
+        if not (holes and all(hole.is_bare for hole in holes) and INCLUDE.match(self.source)):
+            return False
+        reads = [read for read in self.names.reads if read.name in self.variables]
+        return len(reads) == len({id(hole.statement) for hole in holes})
 
     @cached_property
     def nested_prints(self) -> list[nodes.Node]:
@@ -197,7 +216,7 @@ class Units:
         keep_last, label = 0 if strict else settings.long_run, min(_LABEL_TOKENS, settings.stranded_tokens)
         tokens_from_here = run = 0
         for at, unit in reversed(list(enumerate(self.all))):
-            if unit.tier == Tier.REQUEST and not (unit.is_long and (sliced or unit.nested_prints)):
+            if unit.tier == Tier.REQUEST and not (unit.is_long if sliced else unit.stays):
                 run = 0
                 continue  # None of its text can stay in the prefix.
             tokens_from_here += unit.tokens
