@@ -80,6 +80,8 @@ def _renderer_for(renderer: Renderer, entries: list[object], team_key: bytes) ->
     made = Renderer(replace(renderer.compiled, spec=chosen), renderer.model, team_key)
     if tools is not spec.tools:
         _check_taken(renderer, chosen)
+    keys = (orjson.dumps(made.dialect.cache_keys(each, made.model).get("tools")) for each in (spec, chosen))
+    if len(set(keys)) > 1:
         made.differs = Difference.SHORT_RENDER_TOOLS if _may_be_short(made) else Difference.RENDER_TOOLS
     return made
 

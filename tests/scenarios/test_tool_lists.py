@@ -3,10 +3,13 @@
 import pytest
 
 from ondol.errors import RenderError
+from ondol.render_id import peek_render_id
 from templates_app.serving.render import render
+from templates_app.warming.sending.sizes import estimated_tokens
 from tests.support.conversations import BARE, Conversations, spec_of, unmarked
-from tests.support.engine import MARKING, MODELS
-from tests.support.library import call, prose
+from tests.support.engine import CATALOG, MARKING, MODELS
+from tests.support.library import call, prose, publish
+from tests.support.wire import PROVIDER_TOOLS
 
 TOOLS = [{"name": f"tool_{number}", "description": prose(300, f"item {number}")} for number in range(9)]
 
@@ -59,3 +62,21 @@ def test_a_providers_tool_is_not_sent_to_another_provider(admin):
     assert app.ask({"q": "?"}, tools=[])[0]["request"]["tools"] == [search]
     with pytest.raises(RenderError, match="written for `anthropic`"):
         render(admin.actor, "agent", {"q": "?"}, model=MODELS["openai"])
+
+
+def test_users_whose_deferred_tools_differ_read_the_warmed_prefix_and_the_planner_knows_its_size(site):
+    site.connect()
+    tools = [tool | {"defer_loading": True, "description": prose(2000)} for tool in TOOLS]
+    spec = spec_of(MODELS["anthropic"], [BARE], tools=tools, provider_tools=[PROVIDER_TOOLS["anthropic"]])
+    publish(site.admin, "agent", spec)
+    written = call(site.admin, "POST", "templates/agent/versions/1/warm", {"wait": True})["write_tokens"]
+    estimate = estimated_tokens(site.simulator.calls[-1].body, CATALOG.model(spec["model"]))
+    assert 4000 < written < estimate < 1.5 * written < 10_000
+    for tool in tools[:3]:
+        body = {"variables": {"q": "?"}, "tools": [tool["name"]]}
+        made = call(site.admin, "POST", "templates/agent/render", body)
+        usage = site.simulator.handle(made["path"], made["request"]).json["usage"]
+        assert (usage["cache_read_input_tokens"], peek_render_id(made["render_id"]).marking) == (
+            written,
+            None,
+        )

@@ -11,6 +11,7 @@ from templates_app.serving.render import render
 from templates_app.teams.keys import revoke_key
 from templates_app.usage import renders
 from tests.support.engine import HISTORY, MODELS, RARELY, assistant, system, user
+from tests.support.files import data_url, png
 from tests.support.library import call, prose, publish
 from tests.support.programs import eventually
 from tests.support.runs import GEMINI, chat_spec, figures
@@ -275,3 +276,22 @@ def test_a_render_takes_tools_and_returns_the_config(node, admin):
 
     assert local["config"] == chosen["config"] == {"search": {"top_k": 5}}
     assert [tool["name"] for tool in chosen["request"]["tools"]] == ["zoom"]
+
+
+def test_bytes_are_files_and_tool_turns_render_locally(node, admin):
+    photo = data_url(png() + bytes(20_000))
+    publish(admin, "files", chat_spec(user="{{ photos | map('image') | join }}"))
+    served = call(admin, "POST", "templates/files/render", {"variables": {"photos": [photo] * 3}})
+    program = """
+    const bytes = Buffer.from(base64, 'base64');
+    return ondol.render('files', { photos: [bytes, new Uint8Array(bytes), new Uint8Array(bytes).buffer] });
+    """
+    assert node(program, base64=photo.partition(",")[2])["request"] == served["request"]
+    assert "is a Blob" in str(node.error_of("return ondol.render('files', { photos: [new Blob([])] })"))
+
+    spec = chat_spec(tools=[TOOL])
+    spec["messages"][1:1] = [user("Hi"), {"tool_calls": [{"name": "find", "result": "Found"}]}]
+    publish(admin, "topics", spec)
+    assert call(admin, "GET", "templates/topics/prerender")["prerender"]
+    served = call(admin, "POST", "templates/topics/render", {"variables": POST})
+    assert node(RENDER, variables=POST)["request"] == served["request"]

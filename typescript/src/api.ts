@@ -99,7 +99,9 @@ export function parseJson(text: string): any {
 /** Refuses what `JSON.stringify` would silently turn into `null` or `{}`. */
 function toJson(body: object): string {
   try {
-    return JSON.stringify(body, (key, value) => {
+    return JSON.stringify(body, function (key, value) {
+      const own = this[key]; // A Buffer's `toJSON` has already made `value` a list of numbers.
+      if (own instanceof Uint8Array || own instanceof ArrayBuffer) return base64(new Uint8Array(own));
       const isLost = typeof value === "number" ? !Number.isFinite(value) : isOpaque(value);
       if (isLost)
         throw new TypeError(
@@ -115,5 +117,12 @@ function toJson(body: object): string {
 }
 
 function isOpaque(value: unknown): boolean {
-  return value instanceof Map || value instanceof Set || value instanceof Promise;
+  return value instanceof Map || value instanceof Set || value instanceof Promise || value instanceof Blob;
+}
+
+/** Without `Buffer`, which not every runtime has. */
+function base64(bytes: Uint8Array): string {
+  let binary = "";
+  for (let at = 0; at < bytes.length; at += 8192) binary += String.fromCharCode(...bytes.subarray(at, at + 8192));
+  return btoa(binary);
 }

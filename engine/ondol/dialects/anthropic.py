@@ -81,6 +81,12 @@ class Anthropic(Dialect):
         thinking = unbound(body.get("thinking"))
         return (body | {"thinking": thinking}, {"anthropic-beta": BINDING_BETA}) if thinking else (body, {})
 
+    def _keyed_tools(self, spec: Spec) -> list[Json]:
+        """Claude's cache leaves deferred tools out. To be safe, it counts whether there are any."""
+        tools = super()._keyed_tools(spec)
+        loaded = [tool for tool in tools if not tool.get("defer_loading")]
+        return tools if len(loaded) == len(tools) else [*loaded, {"defer_loading": True}]
+
     def marks_tools(self, spec: Spec, model: Model) -> bool:
         return bool(model.markers and (spec.tools or spec.provider_tools)) and any(
             not tool.get("defer_loading") for tool in self._settings(spec, model)["tools"]

@@ -117,7 +117,7 @@ class Dialect(Router, AnswerReader):
         """The settings beside model and messages that the provider's cache keys on, by their spec names."""
         params = spec.params
         settings = {
-            "tools": [*(tool.definition for tool in spec.tools), *spec.provider_tools] or None,
+            "tools": self._keyed_tools(spec) or None,
             "response_schema": spec.response_schema,
             "effort": params.effort,
             "tool_choice": None if params.tool_choice == "auto" else params.tool_choice,
@@ -127,6 +127,9 @@ class Dialect(Router, AnswerReader):
             keys |= {f"response_schema_{name}": text for name, text in spec.response_schema_labels.items()}
         keys |= {f"extra.{path}": dig(params.extra, *path.split(".")) for path in self.keyed_fields}
         return {name: value for name, value in keys.items() if value is not None}
+
+    def _keyed_tools(self, spec: Spec) -> list[Json]:
+        return [*(tool.definition for tool in spec.tools), *spec.provider_tools]
 
     def overruled_extras(self, spec: Spec, model: Model) -> Iterator[tuple[str, str]]:
         """Each path in `params.extra` that `body` leaves out, and why."""

@@ -55,7 +55,9 @@ class _FilePart(NamedTuple):
 def estimated_tokens(body: Json, model: Model) -> int:
     """Enough for the planner, which only weighs a prefix against a ping's few tokens of its own."""
     files = _files_in(body)
-    text_bytes = len(orjson.dumps(body)) - sum(len(orjson.dumps(file.part)) for file in files)
+    deferred = [tool for tool in body.get("tools") or () if dig(tool, "defer_loading")]
+    not_text = [*deferred, *(file.part for file in files)]
+    text_bytes = len(orjson.dumps(body)) - sum(len(orjson.dumps(part)) for part in not_text)
     in_files = sum(billed_tokens(model, file.inline) if file.inline else _USUAL_FILE_TOKENS for file in files)
     return round(text_bytes / BYTES_PER_TOKEN * (model.token_factor or 1)) + in_files
 

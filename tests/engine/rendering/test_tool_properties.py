@@ -50,11 +50,19 @@ def tools_in(rendered):
     return rendered.request.get("toolConfig", rendered.request).get("tools")
 
 
+def cached_tools(rendered):
+    """Claude's cache leaves deferred tools out."""
+    tools = tools_in(rendered)
+    if rendered.path != "/v1/messages" or not any(tool.get("defer_loading") for tool in tools or ()):
+        return tools
+    return [*(tool for tool in tools if not tool.get("defer_loading")), "and deferred ones"]
+
+
 def prefix(rendered):
     """The tools, and the blocks up to the first marker, unless that is on the tools."""
     blocks, is_on_tools = wire_blocks(rendered.request), without_markers({"tools": tools_in(rendered)})[1]
     end = 0 if is_on_tools else next((at + 1 for at, block in enumerate(blocks) if block.marked), 0)
-    return str(tools_in(rendered)), blocks[:end]
+    return str(cached_tools(rendered)), blocks[:end]
 
 
 @pytest.mark.parametrize("dialect", MODELS)
@@ -81,7 +89,7 @@ def test_the_three_properties_hold_with_tools(dialect):
         other = with_tools(whole, listed[::-1], b"key").render(values | generator.values(BY_TIER))
         assert (other.breakpoints[0], prefix(other)) == (live.breakpoints[0], prefix(live))
         usual = whole.render(values)
-        assert (usual.breakpoints[:1] == live.breakpoints[:1]) == (tools_in(usual) == tools_in(live))
+        assert (usual.breakpoints[:1] == live.breakpoints[:1]) == (cached_tools(usual) == cached_tools(live))
 
         # The version's warm call has the live prefix, just where the render id names no difference.
         warm = whole.warm()

@@ -219,7 +219,7 @@ def _read(exchange: Exchange) -> tuple[Prompt, Traits, Thinking]:
     prompt = Prompt("anthropic", exchange.account, "vertex" in exchange.route, model, settings)
     for tool in tools:
         _check_tool(tool)
-        if tool not in searches or tool.get("cache_control"):
+        if (tool not in searches or tool.get("cache_control")) and not tool.get("defer_loading"):
             prompt.add(without(tool, "cache_control"))
             mark(prompt, tool)
     cites = any(block.get("citations") for block in blocks if block["type"] == "document")
