@@ -144,6 +144,9 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
     help="Send it only a share, such as 10, or steps that advance while it is healthy, such as 5,25,100.",
 )
 @click.option(
+    "--step", type=option_types.duration, metavar="TIME", help="Each step's least time. By default, 10m."
+)
+@click.option(
     "--extra-cost", type=option_types.percent, metavar="PERCENT", help="How much dearer the canary may be."
 )
 @click.option("--no-guard", is_flag=True, help="Do not end the canary if it does worse.")

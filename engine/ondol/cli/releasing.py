@@ -1,5 +1,6 @@
 """`ondol promote` and `ondol rollback`. A job that is run again takes up where the first run stood."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -35,6 +36,7 @@ class PromoteOptions:
     version: int | None
     source: str | None
     canary: list[float] | None
+    step: timedelta | None
     extra_cost: float | None
     no_guard: bool
     wait: timedelta | None
@@ -49,12 +51,20 @@ class PromoteOptions:
             return {}
         # With steps and no percent, a canary that runs already stays at the step that it has reached.
         share: Json = {"steps": self.canary} if self.canary[1:] else {"percent": self.canary[0]}
-        return share | present(extra_cost_percent=self.extra_cost, guard=False if self.no_guard else None)
+        return share | self.canary_terms
+
+    @property
+    def canary_terms(self) -> Json:
+        return present(
+            step_minutes=None if self.step is None else self.step.total_seconds() / 60,
+            extra_cost_percent=self.extra_cost,
+            guard=False if self.no_guard else None,
+        )
 
 
 def promote(template: str, label: str, style: str, options: PromoteOptions) -> ExitCode:
-    if not options.canary and (options.extra_cost is not None or options.no_guard):
-        raise OndolError("invalid", "--extra-cost and --no-guard are settings of a --canary.")
+    if options.canary_terms and not options.canary:
+        raise OndolError("invalid", "--step, --extra-cost and --no-guard are settings of a --canary.")
     if [is_file(template), bool(options.version), bool(options.source)].count(True) != 1:
         raise OndolError("invalid", "Say which version, in one way: give its file, --version or --from.")
     with Api() as api:
@@ -107,7 +117,8 @@ class _Progress:
         self.remark(state, detail, _COLOURS[self._code])
 
     def remark(self, word: str, detail: str, colour: str | None = None) -> None:
-        say(word, f"{self.template} {self.label}", detail, colour, err=self._as_json)
+        # On one line, or CI could take a line of someone's reason for one of its own commands.
+        say(word, f"{self.template} {self.label}", " ".join(detail.split()), colour, err=self._as_json)
 
     def refused(self, error: ApiError) -> None:
         if error.status not in (400, 409):
@@ -217,7 +228,14 @@ class _Promotion:
             detail = f"{canary['ended_by']} ended the canary, so version {canary['stable_version']} stays."
             progress.reach("ended", f"{detail} {canary['reason']}", canary=canary)
         elif self._options.wait:
-            progress.reach("running", f"The wait is over. The canary goes on, at {shown:g}%.", canary=canary)
+            detail = f"The wait is over, and the canary goes on. {self._judgement()}"
+            progress.reach("running", detail, canary=canary)
+
+    def _judgement(self) -> str:
+        with suppress(OndolError):  # It may have ended just now.
+            judgement = self._api.call("GET", f"{self._progress.path}/canary")["judgement"]
+            return f"{judgement['summary']} {judgement['next_step']}"
+        return ""
 
     def _canary(self, **wanted: object) -> Json:
         """The newest that fits. The list has ended ones too."""

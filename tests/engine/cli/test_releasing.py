@@ -100,7 +100,10 @@ def test_it_follows_a_canarys_steps_through_an_outage_and_a_second_run(admin, to
     def away(*_):
         raise Unreachable("unreachable", "Ondol is away.")
 
-    promote, send = ("promote", *V2, "--canary", "5,25%,100", "--extra-cost", "20", "--wait", "10m"), Api.send
+    promote, send = (
+        ("promote", *V2, "--canary", "5,25%,100", "--extra-cost", "20", "--step", "90s", "--wait", "10m"),
+        Api.send,
+    )
     clock.meanwhile = [
         lambda: monkeypatch.setattr(Api, "send", away),
         lambda: monkeypatch.setattr(Api, "send", send),
@@ -114,10 +117,11 @@ def test_it_follows_a_canarys_steps_through_an_outage_and_a_second_run(admin, to
         "canary",
         "running",
     ]
+    assert "Cannot judge yet" in output
     clock.meanwhile = [lambda: call(admin, "POST", f"{LABEL}/canary/complete")]
     outcome = answer(*promote)
     assert (outcome["state"], serving()) == ("promoted", 2)
-    assert outcome["canary"].items() >= {"percent": 25, "extra_cost_percent": 20}.items()
+    assert outcome["canary"].items() >= {"percent": 25, "extra_cost_percent": 20, "step_minutes": 1.5}.items()
 
 
 def test_a_rollback_after_the_guards_own_goes_no_further_back(admin, topics, clock):
@@ -150,7 +154,7 @@ def test_a_protected_label_gets_one_request_and_its_answer_ends_the_wait(admin, 
     for _ in range(2):
         assert answer("promote", *V2, "-m", "Tested", code=3)["request"]["note"] == "Tested"
     assert answer("promote", *V2, "--canary", "10", code=1)["code"] == "already_requested"
-    clock.meanwhile = [decide("decline", {"reason": "Not \x1b[2Jtoday"})]
+    clock.meanwhile = [decide("decline", {"reason": "Not\n\x1b[2Jtoday"})]
     assert "Not \ufffd[2Jtoday" in ondol("promote", *V2, "--wait", "1h", code=1).output
     assert LabelRequest.objects.count() == 1
     clock.meanwhile = [decide("approve"), lambda: call(admin, "DELETE", f"{LABEL}/canary")]
