@@ -18,10 +18,10 @@ _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? "
 _DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d|(?:\d\d?/\d\d?/|{_MONTH} {_DAY},? |{_DAY} {_MONTH},? )\d{{4}}"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
-DATE = rf"(?:{_WEEKDAY})?(?:{_DATE})(?:(?:T|,? (?:at )?){_TIME})?"
+DATE = rf"(?:{_WEEKDAY})?(?:(?:{_DATE})(?:(?:T|,? (?:at )?){_TIME})?|{_MONTH} +{_DAY} {_TIME} \d{{4}})"
 # Scripts with no spaces, or with particles joined to the value, are compared by the character.
 _LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
-_WORD = re.compile(rf"{DATE}|{_TIME}|{_LETTER}++(?:[-.@']{_LETTER}++)*+|\s|\S")
+_WORD = re.compile(rf" |(?=[\dA-Z])(?:{DATE}|{_TIME})|{_LETTER}++(?:[-.@']{_LETTER}++)*+|\s|\S")
 """A hole never starts or ends inside one, so that a clock or an id stays a whole value."""
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _PAST_A_WORD = 80

@@ -1,5 +1,7 @@
 """The pieces of a request by which it is grouped with others, and later given to its template."""
 
+from collections.abc import Iterable
+
 from ondol.audit.logged import LoggedRequest
 
 EDGE = "\0"
@@ -42,3 +44,7 @@ def shingles_of(request: LoggedRequest) -> list[str]:
         words = (text if len(text) < 4000 else f"{text[:2000]} {text[-2000:]}").split(" ")
         shingles += map(" ".join, zip(words, words[1:], words[2:], strict=False))
     return shingles
+
+
+def size_of(features: Iterable[str]) -> int:
+    return sum(len(feature) for feature in features if EDGE not in feature)

@@ -6,7 +6,7 @@ from heapq import nsmallest
 from itertools import chain
 from typing import Generic, TypeVar
 
-from ondol.audit.recovery.grouping import size_of
+from ondol.audit.recovery.features import size_of
 
 Key = TypeVar("Key")
 

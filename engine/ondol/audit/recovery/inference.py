@@ -53,8 +53,8 @@ def infer(column: Column, depth: int = 0, before: str = "") -> Pattern:
         or _between_anchors(column, alignment.by_phrase, depth, before)
         or _sections(column, openings, depth)
         or _list(column, openings.items(), depth, before)
-        or (is_varied and _between_anchors(column, alignment.by_word, depth, before))
         or _without_ends(column, depth, before)
+        or (is_varied and _between_anchors(column, alignment.by_word, depth, before))
         or _lines(column, depth)
         or (is_varied and _between_anchors(column, alignment.by_nth_word, depth, before))
         or [Hole(column)]

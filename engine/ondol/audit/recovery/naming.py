@@ -14,13 +14,11 @@ from ondol.jsontext import Json
 HISTORY = "history"
 
 _LABELS = [
-    re.compile(pattern)
-    for pattern in (
-        r"(\w[\w -]*)[\"'`*)\]]*\s*[:=：][\s\"'`*(\[{<-]*(?:```\w*\s*)?\Z",
-        r"<([^\W\d][\w-]*)[^<>]*>[\s\"'`]*\Z",
-        r"(?m)^[#*=\[ -]+(\w[\w -]*?)[*=\] -]*\n\W*(?:```\w*\s*)?\Z",
-    )
+    re.compile(r"(\w[\w -]*)[\"'`*)\]]*\s*[:=：][\s\"'`*(\[{<-]*\Z"),
+    re.compile(r"<([^\W\d][\w-]*)[^<>]*>[\s\"'`]*\Z"),
+    re.compile(r"(?m)^\W*(\w[\w -]{0,40})[^\w\n.!?]*\n\W*\Z"),  # A heading
 ]
+_ASIDE = re.compile(r"```\w*| ?\([^()\n]*\)")
 _WORD = re.compile(r"[^\W\d_]+")
 _FILLER = re.compile(
     "an?|the|th(is|at|ese|ose)|is|are|was|were|be|been|t?here|of|for|to|in|on|at|by|with|from|as|and|or|s|"
@@ -52,6 +50,7 @@ def words_of(text: str) -> list[str]:
 
 
 def _label(before: str) -> str:
+    before = _ASIDE.sub("", before)
     for pattern in _LABELS:
         if (found := pattern.search(before)) and (words := words_of(found[1])):
             return "_".join(words[-_MOST_WORDS:])

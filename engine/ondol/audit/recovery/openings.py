@@ -43,7 +43,9 @@ def _lines(text: str) -> list[_Line]:
 
 
 def by_opening(text: str) -> Keyed:
-    return lines_of(text), [line.opening for line in _lines(text)]
+    """The anchor is the place before the line, since a value in it may run on into the next."""
+    pieces = [piece for line in lines_of(text) for piece in ("", line)]
+    return pieces, [key for line in _lines(text) for key in (line.opening, "")]
 
 
 class Openings:
@@ -75,7 +77,7 @@ class Openings:
             for key, offsets in self._offsets.items()
             if ENOUGH <= (count := sum(map(self._weights.__getitem__, offsets))) < len(self._column)
             and all(len(at) == 1 for at in offsets.values())
-            and (key in self._labels or not (only_labels or self._floats(key)))
+            and (key in self._labels or (not only_labels and self._is_authors(key, count)))
         }
         rows = [[line.opening for line in lines if line.opening in samples] for lines in self._lines.values()]
         firsts: list[str] = []
@@ -91,12 +93,11 @@ class Openings:
         is_prose = [False, *(key not in self._labels for key in firsts)]
         return list(zip(cut(self._column, cuts), is_prose, strict=True))
 
-    def _floats(self, opening: str) -> bool:
-        """A value that recurs is also found in the middle of a line."""
-        words = opening.lstrip("-* \t")
-        return len(words) > 12 and any(
-            words in text for text in self._weights.keys() - self._offsets[opening]
-        )
+    def _is_authors(self, prose: str, samples: int) -> bool:
+        """A value that recurs is rare, or short, or also found in the middle of a line."""
+        words, others = prose.lstrip("-* \t"), self._weights.keys() - self._offsets[prose]
+        floats = len(words) > 12 and any(words in text for text in others)
+        return 8 * samples > len(self._column) and " " in words and not floats
 
     def items(self) -> dict[str, list[int]]:
         """Where each item of the first list begins, in the texts that have any."""

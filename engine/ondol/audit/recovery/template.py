@@ -1,23 +1,21 @@
-"""One group's template: which of its messages are the template's own, which are history, and its settings."""
+"""One group's template: which of a request's messages are its own, and which are history."""
 
-import re
-from collections import Counter as Tally
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import orjson
-
-from ondol.audit.logged import DOCUMENT, IMAGE, LoggedMessage, LoggedRequest
+from ondol.audit.logged import LoggedMessage, LoggedRequest
+from ondol.audit.recovery.finishing import finished
 from ondol.audit.recovery.inference import infer
 from ondol.audit.recovery.matching import Matcher
 from ondol.audit.recovery.naming import HISTORY, name_variables, words_of
-from ondol.audit.recovery.pattern import ENOUGH, Branch, Hole, Loop, Pattern, fixed_text, parts_of, to_jinja
+from ondol.audit.recovery.pattern import Branch, Column, Hole, Loop, Pattern, fixed_text, parts_of, to_jinja
 from ondol.audit.recovery.samples import MOST_MESSAGES, Sample, one_of_each_conversation
+from ondol.audit.recovery.settings import common_fields
 from ondol.importers.translate import name_for
 from ondol.jsontext import Json
 
+_STUDIED_FIRST = 30
 _NO_SYSTEM = LoggedMessage("system", "", {})
-_MARKS = re.compile(f"([{IMAGE}{DOCUMENT}])")
 
 
 class _Message(NamedTuple):
@@ -35,21 +33,27 @@ def _messages_of(request: LoggedRequest) -> list[LoggedMessage]:
 
 class Recovered:
     def __init__(self, samples: Sequence[Sample]) -> None:
-        rows = [_messages_of(sample.request) for sample in samples]
-        evidence = [_messages_of(sample.request) for sample in one_of_each_conversation(samples)]
-        self._before, self._after, self._has_history = _layout(rows, evidence)
-        self._own = self._before + self._after
-        self._matchers = [Matcher(each.pattern) for each in self._own]
-        read = [self.values_of(sample.request) for sample in samples]
+        requests = [sample.request for sample in samples]
+        evidence = [sample.request for sample in one_of_each_conversation(samples)]
+        read = self._study(requests, evidence[:: len(evidence) // _STUDIED_FIRST or 1])
+        if None in read and len(evidence) >= 2 * _STUDIED_FIRST:
+            read = self._study(requests, evidence)
         name_variables(((each.role, each.pattern) for each in self._own), list(filter(None, read)))
         fixed = "\n".join(fixed_text(each.pattern) for each in self._own)
-        self.fixed_characters = len(fixed)
         self.name = name_for("-".join(words_of(fixed[:500])[:3]) or "prompt", 40)
         self.notes: list[str] = []
-        self.spec = self._spec(_usual([sample.request for sample in samples]).spec_fields(self.notes))
+        self.spec = self._spec(common_fields(evidence, self.notes))
         for part in (part for each in self._own for part in parts_of(each.pattern)):
             if isinstance(part, Hole):
                 part.column = {}  # The samples' values.
+
+    def _study(self, requests: list[LoggedRequest], evidence: list[LoggedRequest]) -> list[Json | None]:
+        """Infers the messages from the evidence, and returns the values of all the requests."""
+        rows = list(map(_messages_of, requests))
+        self._before, self._after, self._has_history = _layout(rows, list(map(_messages_of, evidence)))
+        self._own = self._before + self._after
+        self._matchers = [Matcher(each.pattern) for each in self._own]
+        return list(map(self.values_of, requests))
 
     def _spec(self, fields: Json) -> Json:
         before, after = (
@@ -91,9 +95,8 @@ def _layout(
             role, *others = {row[at].role for row in rows}
             if others or role == "tool":
                 break
-            found.append(
-                _Message(at, role, _with_files(infer(dict(enumerate(row[at].text for row in evidence)))))
-            )
+            column: Column = dict(enumerate(row[at].text for row in evidence))
+            found.append(_Message(at, role, finished(infer(column))))
         return found
 
     shortest = min(MOST_MESSAGES, *map(len, rows))
@@ -124,24 +127,6 @@ def _has_text(message: _Message) -> bool:
     return _size(message) > 0
 
 
-def _with_files(pattern: Pattern) -> Pattern:
-    """A file is always a variable, even one that every request has: it is a logged value."""
-    result: Pattern = []
-    for part in pattern:
-        if isinstance(part, str):
-            kinds = {IMAGE: Hole({}, "image"), DOCUMENT: Hole({}, "document")}
-            result += [
-                Hole({}, kinds[each].file) if each in kinds else each for each in _MARKS.split(part) if each
-            ]
-            continue
-        if isinstance(part, Branch):
-            part.then, part.otherwise = _with_files(part.then), _with_files(part.otherwise)
-        elif isinstance(part, Loop):
-            part.body = _with_files(part.body)
-        result.append(part)
-    return result
-
-
 def _declare(pattern: Pattern, variables: Json, *, is_optional: bool) -> None:
     """A variable that only some requests print has an empty default."""
     for part in pattern:
@@ -153,19 +138,3 @@ def _declare(pattern: Pattern, variables: Json, *, is_optional: bool) -> None:
             if part.has_flag:
                 variables[part.name] = {"type": "boolean", "default": False}
             _declare(part.then + part.otherwise, variables, is_optional=True)
-
-
-def _usual(requests: list[LoggedRequest]) -> LoggedRequest:
-    """A request with the commonest model, and the tools and settings that enough of its requests have."""
-    model = Tally(request.model for request in requests).most_common(1)[0][0]
-    requests = [request for request in requests if request.model == model]
-    tools = Tally(orjson.dumps(tool) for request in requests for tool in request.tools)
-    settings: Json = {}
-    for name, seen in Tally(name for request in requests for name in request.settings).items():
-        if 2 * seen > len(requests):
-            values = Tally(orjson.dumps(each.settings[name]) for each in requests if name in each.settings)
-            settings[name] = orjson.loads(values.most_common(1)[0][0])
-    enough = min(ENOUGH, len(requests))
-    return LoggedRequest(
-        model, [], [orjson.loads(tool) for tool, seen in tools.items() if seen >= enough], settings
-    )
