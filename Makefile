@@ -55,6 +55,7 @@ bench: setup npm-package
 	$(BIN)/python -m benchmarks.client
 	$(BIN)/python -m benchmarks.instrument
 	$(BIN)/python -m benchmarks.typescript
+	$(BIN)/python -m benchmarks.canary
 	$(BIN)/python -m benchmarks.intake
 	$(BIN)/python -m benchmarks.conversations
 	$(BIN)/python -m benchmarks.usage

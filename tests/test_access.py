@@ -258,6 +258,15 @@ ROWS = [
     page(EDITOR, "POST templates/topics/labels/production/remove/"),
     page(ADMIN, "POST templates/topics/labels/guarded/remove/"),
     page(VIEWER, "GET requests/"),
+    page(EDITOR, "GET templates/topics/versions/2/promote/?label=trial&canary=1"),
+    page(VIEWER, "GET templates/topics/versions/canaries/{canary}/"),
+    page(
+        EDITOR,
+        "POST templates/topics/versions/canaries/{canary}/",
+        {"percent": 25, "extra_cost_percent": 0, "step_minutes": 10},
+    ),
+    page(EDITOR, "POST templates/topics/versions/canaries/{canary}/end/"),
+    page(EDITOR, "POST templates/topics/versions/canaries/{canary}/complete/"),
     page(VIEWER, "GET requests/{label_request}/"),
     page(ADMIN, "POST requests/{label_request}/approve/"),
     page(ADMIN, "POST requests/{label_request}/decline/"),
@@ -348,7 +357,7 @@ def world(admin, simulator, brief_demo):
     move_label(actor, "topics", "trial", 1, warm=False)
     put_canary(actor, "topics", "trial", 2, warm=False, percent=5)
     end_canary(actor, "topics", "trial")
-    put_canary(actor, "topics", "trial", 2, warm=False, percent=10)
+    canary = put_canary(actor, "topics", "trial", 2, warm=False, percent=10).canary
     save_version(actor, "topics", spec_of("{{ post }}" + LONG + MARKUP), message=MARKUP)
     version = save_version(actor, "topics", spec_of(LONG + "Post: {{ post }}"))
     alert = Alert.objects.create(
@@ -357,6 +366,7 @@ def world(admin, simulator, brief_demo):
     )  # fmt: skip
     return stopped_run(admin, simulator, MARKUP) | {
         "alert": alert.pk,
+        "canary": canary.pk,
         "channel": create_channel(actor, MARKUP, "webhook", simulator.url).pk,
         "schedule": create_schedule(actor, "topics", "58 1 * * *", "UTC", "production").pk,
         "warm_up": warm_version(actor, version).id,

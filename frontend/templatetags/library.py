@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from frontend.diffs import DiffLine
+from templates_app.library.canaries import saving_in_words, terms_in_words
 from templates_app.library.models import Label, LabelMove, LabelRequest, Template
 from templates_app.library.targets import is_served
 from templates_app.library.verdicts import errors_of, new_findings, retirements, verdict_of
@@ -33,6 +34,8 @@ def production_first(labels: Iterable[Label]) -> list[Label]:
 
 register.filter("blocking_errors", errors_of)
 register.filter(new_findings)
+register.filter(saving_in_words)
+register.filter(terms_in_words)
 
 
 @register.inclusion_tag("versions/live_findings.html", takes_context=True)

@@ -1,4 +1,4 @@
-"""Promoting a version, at once or by request, and rolling back, protecting or removing a label."""
+"""Promoting a version, whole or as a canary, and rolling back, protecting or removing a label."""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from django.shortcuts import redirect, render
 from django.urls import path
 
 from frontend import outcomes
+from frontend.canary_form import CanaryFields
 from frontend.forms import number_in
 from frontend.pages import errors_on, paginate, posted, team_action, team_page, team_redirect
 from frontend.review import Review, outlook_of, review_of
@@ -17,11 +18,14 @@ from ondol.spec import split_model
 from templates_app.connections.connections import list_connections
 from templates_app.errors import Clash, Invalid
 from templates_app.library import labels
-from templates_app.library.models import Label, Template, Version
+from templates_app.library.canaries import settings_of
+from templates_app.library.models import Canary, Label, Template, Version
 from templates_app.library.names import NOTE_LENGTH
+from templates_app.library.targets import canary_of
 from templates_app.library.versions import get_version, version_of
-from templates_app.serving import approvals, old_clients, promote
+from templates_app.serving import approvals, canaries, old_clients, promote
 from templates_app.teams.access import Actor, Permission
+from templates_app.warming.results import WarmResult
 
 USUAL_LABELS = (PRODUCTION, "staging")
 
@@ -62,6 +66,10 @@ class MoveForm(forms.Form):
         self.fields = {name: field for name, field in self.fields.items() if wanted.get(name, True)}
 
 
+class CanaryMoveForm(MoveForm, CanaryFields):
+    pass
+
+
 @team_page
 def promotion(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpResponse:
     version = get_version(actor, name, number, Permission.PROMOTE)
@@ -77,16 +85,29 @@ def promotion(request: HttpRequest, actor: Actor, name: str, number: int) -> Htt
     review = review_of(label.version if label else None, version)
     kept = promote.proposed_target(snapshot, version, None)
     own = promote.connection_names(actor).get(kept.connection_id or 0, "")
-    form = MoveForm(posted(request), review, _connections(actor, version), own, is_request)
+    may_try = bool(label and label.version != version)
+    as_canary = may_try and "canary" in request.GET
+    form_class = CanaryMoveForm if as_canary else MoveForm
+    form = form_class(posted(request), review, _connections(actor, version), own, is_request)
+    if as_canary and (running := canaries.running_as(snapshot, kept)):
+        form.initial = {**form.initial, **settings_of(running)}
     if form.is_valid():
         # Not on the form: when the label has moved meanwhile, the reader needs the page afresh.
         with errors_on(request):
-            return _move(request, actor, version, snapshot.name, form)
-        return redirect(request.get_full_path())
+            try:
+                return _move(request, actor, version, snapshot.name, form)
+            except Invalid as error:
+                if error.attr not in CanaryFields.base_fields:
+                    raise
+                form.add_error(error.attr, error.detail)
+        if not form.errors:
+            return redirect(request.get_full_path())
     existing = labels.list_labels(actor, name).values_list("name", flat=True)
     context = _weighing(actor, review, snapshot.name, label) | {
         "form": form,
         "is_request": is_request,
+        "may_try": may_try,
+        "as_canary": as_canary,
         "label_names": list(dict.fromkeys([*USUAL_LABELS, *existing, snapshot.name])),
     }
     return render(request, "versions/promote.html", context)
@@ -108,6 +129,7 @@ def request_page(request: HttpRequest, actor: Actor, request_id: int) -> HttpRes
     review = review_of(label.version if label else None, version_of(wish.template, wish.version.number))
     context = _weighing(actor, review, wish.label, label) | {
         "wish": wish,
+        "as_canary": bool(wish.canary),
         "connection": promote.connection_names(actor).get(wish.connection_id or 0),
     }
     return render(request, "versions/request.html", context)
@@ -130,16 +152,27 @@ def decline(request: HttpRequest, actor: Actor, request_id: int) -> HttpResponse
 
 def _move(request: HttpRequest, actor: Actor, version: Version, label: str, form: MoveForm) -> HttpResponse:
     name, choices = version.template.name, dict(form.cleaned_data)
-    if "note" not in choices:
-        moved = promote.move_label(actor, name, label, version.number, **choices)
-        return _show_outcome(request, actor, moved)
-    approvals.request_move(actor, name, label, version.number, **choices)
-    messages.success(request, f"Requested. `{label}` moves once an admin approves.")
-    return team_redirect(actor, "template-versions", name)
+    if "note" in choices:
+        wish = approvals.request_move(actor, name, label, version.number, **choices)
+        then = "The canary starts" if wish.canary else f"`{label}` moves"
+        messages.success(request, f"Requested. {then} once an admin approves.")
+        return team_redirect(actor, "template-versions", name)
+    if "percent" in choices:
+        done = canaries.put_canary(actor, name, label, version.number, **choices)
+        return _show_canary(request, actor, done.canary, done.warm)
+    return _show_outcome(request, actor, promote.move_label(actor, name, label, version.number, **choices))
+
+
+def _show_canary(request: HttpRequest, actor: Actor, canary: Canary, warm: WarmResult | None) -> HttpResponse:
+    heading = f"Version {canary.version.number} now gets {canary.percent:g}% of `{canary.label}`."
+    outcomes.remember(request, canary.template, heading, warm)
+    return team_redirect(actor, "canary", canary.template.name, canary.pk)
 
 
 def _show_outcome(request: HttpRequest, actor: Actor, moved: promote.Moved) -> HttpResponse:
     label = moved.label
+    if canary := canary_of(label):
+        return _show_canary(request, actor, canary, moved.warm)
     heading = f"`{label.name}` now serves version {label.version.number}."
     outcomes.remember(request, label.template, heading, moved.warm)
     return team_redirect(actor, "template-versions", label.template.name)
@@ -154,6 +187,7 @@ def _weighing(actor: Actor, review: Review, label_name: str, label: Label | None
         "label_name": label_name,
         "outlook": outlook_of(actor, review.new),
         "present": outlook_of(actor, review.old) if review.old else None,
+        "last_canary": review.new.canaries.order_by("pk").last(),
         "old_client": old_clients.too_old_for(review.new, label_name),
         "has_connection": bool(_connections(actor, review.new)),
     }

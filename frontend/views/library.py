@@ -14,6 +14,7 @@ from frontend.templatetags.library import production_first
 from templates_app.library import templates
 from templates_app.library.models import NAME_LENGTH, TITLE_LENGTH, Label, Template
 from templates_app.library.outdated import outdated_partials
+from templates_app.library.targets import targets_of
 from templates_app.library.versions import duplicate_template
 from templates_app.serving.erasure import delete_template
 from templates_app.teams.access import Actor, Permission
@@ -92,7 +93,8 @@ def template_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     rows = []
     for template in page:
         labels = production_first(template.labels.all())
-        is_behind = bool(labels) and all(label.version.number < template.newest for label in labels)
+        targets = [target for label in labels for target in targets_of(label)]
+        is_behind = bool(labels) and all(each.version.number < template.newest for each in targets)
         own = figures.get(labels[0].version_id) if labels else None
         rows.append(LibraryRow(template, labels, own, is_behind, outdated[template.pk]))
     parts = folder.split(".", NAME_LENGTH) if folder else []

@@ -1,10 +1,12 @@
 """A template's history, and one version beside any other."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import include, path, reverse
 
 from frontend import outcomes
 from frontend.editing.snippets import snippets_for_label
@@ -17,6 +19,7 @@ from templates_app.library import versions
 from templates_app.library.labels import label_history
 from templates_app.library.names import NOTE_LENGTH
 from templates_app.library.templates import get_template
+from templates_app.serving.canaries import list_canaries
 from templates_app.serving.erasure import copies_of, erase_version
 from templates_app.teams.access import Actor, Permission
 from templates_app.usage.reports.overview import by_version
@@ -39,14 +42,17 @@ def history(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     page = paginate(request, versions.list_versions(actor, name), PER_PAGE)
     figures = by_version(actor, [template.pk])
     labels = label_rows(actor, template)
-    context = {
+    moves = label_history(actor, name)[:MOVES_SHOWN]
+    latest = moves[0].canary if moves else None
+    context = _running_canaries(actor, name) | {
         "template": template,
         "page": page,
         "rows": [(version, figures.get(version.pk)) for version in page],
         "numbers": range(template.latest_number, 0, -1),
         "labels": labels,
         "code": snippets_for_label(request, labels[0].label) if labels else None,
-        "moves": label_history(actor, name)[:MOVES_SHOWN],
+        "moves": moves,
+        "stopped": latest if latest and latest.was_stopped_by_the_guard else None,
         "has_traffic": any(each.requests for each in figures.values()),
         "outcome": outcomes.recall(request, template),
     }
@@ -74,7 +80,7 @@ def version_page(request: HttpRequest, actor: Actor, name: str, number: int) -> 
     against = number_in(request.GET, "against")
     against = template.newest_kept(number - 1) if against is None else against
     review = review_of(versions.version_of(template, against) if against else None, version)
-    context = {
+    context = _running_canaries(actor, name) | {
         "template": template,
         "version": version,
         "review": review,
@@ -107,7 +113,13 @@ def erase(request: HttpRequest, actor: Actor, name: str, number: int) -> HttpRes
     return team_redirect(actor, "template-versions", name)
 
 
+def _running_canaries(actor: Actor, name: str) -> dict[str, Any]:
+    running = list_canaries(actor, name).filter(running_on__isnull=False)
+    return {"canaries": running, "tried": {canary.version_id for canary in running}}
+
+
 urlpatterns = [
+    path("canaries/<int:canary_id>/", include("frontend.views.canaries")),
     path("", history, name="template-versions"),
     path("compare/", compare, name="template-compare"),
     path("<int:number>/", version_page, name="template-version"),

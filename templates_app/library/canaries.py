@@ -166,8 +166,8 @@ def check_unchanged(canary: Canary) -> None:
 def _verb(canary: Canary, kind: str) -> str:
     if kind != Kind.CANARY_END:
         return "started" if kind == Kind.CANARY_START else "changed"
-    by_the_guard = canary.cause not in Canary.Cause
-    return "rolled_back" if by_the_guard or canary.cause == Canary.Cause.ROLLED_BACK else canary.state
+    is_rollback = canary.was_stopped_by_the_guard or canary.cause == Canary.Cause.ROLLED_BACK
+    return "rolled_back" if is_rollback else canary.state
 
 
 def _record(actor: Actor, canary: Canary, kind: str) -> None:

@@ -190,6 +190,10 @@ class Canary(models.Model):
     def next_step(self) -> float | None:
         return next((float(step) for step in self.steps if step > self.percent), None)
 
+    @property
+    def was_stopped_by_the_guard(self) -> bool:
+        return self.state == self.State.ENDED and self.cause not in self.Cause
+
 
 class LabelMove(models.Model):
     """A label's history. `previous` is null where the label was made, and `version` where it was removed.

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from django.db.models import QuerySet
 
-from templates_app.errors import Conflict, NotFound
+from templates_app.errors import Conflict, NotFound, first_or_404
 from templates_app.library import canaries, labels
 from templates_app.library.canaries import CanarySettings
 from templates_app.library.labels import LabelSnapshot
@@ -59,6 +59,15 @@ def put_canary(
     return set_canary(actor, snapshot, proposed_target(snapshot, version, connection), settings, warm, force)
 
 
+def change_canary(actor: Actor, canary: Canary, **settings: Unpack[CanarySettings]) -> None:
+    """As `put_canary`, but it never starts again one that has ended meanwhile."""
+    snapshot = labels.snapshot_label(actor, canary.template.name, canary.label, Permission.PROMOTE)
+    running = canary_of(snapshot.label) if snapshot.label else None
+    if running is None or running != canary:
+        raise Conflict("canary_changed", "This canary has ended meanwhile, so nothing was changed.")
+    set_canary(actor, snapshot, canary_target(running), settings, warm=False, force=False)
+
+
 def set_canary(
     actor: Actor,
     snapshot: LabelSnapshot,
@@ -102,6 +111,12 @@ def running_as(snapshot: LabelSnapshot, target: LabelTarget) -> Canary | None:
 
 def get_canary(actor: Actor, name: str, label: str) -> Canary:
     return _running(labels.snapshot_label(actor, name, label))
+
+
+def canary_by_id(actor: Actor, name: str, canary_id: int, permission: Permission = Permission.READ) -> Canary:
+    """Running or past."""
+    actor.require(permission)
+    return first_or_404(list_canaries(actor, name).filter(pk=canary_id), f"`{name}` has no such canary.")
 
 
 def sides_of(actor: Actor, canary: Canary) -> tuple[Side, Side]:

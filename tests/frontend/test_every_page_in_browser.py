@@ -8,6 +8,8 @@ from django.utils.timezone import now
 from templates_app.alerts.channels import create_channel
 from templates_app.alerts.models import Alert, Kind, Measure
 from templates_app.library.models import Version
+from templates_app.serving.canaries import put_canary
+from templates_app.serving.promote import move_label
 from templates_app.teams import invitations
 from tests.support.access import PUBLIC
 from tests.support.browser import assert_sound, sign_in
@@ -37,7 +39,9 @@ def things(site, admin, editor):
         number=2, model=MODEL, kind=Kind.values[0], cause="unknown", detail=AWKWARD,
         measure=Measure.values[0], expected=0.9, observed=0.1, seen_at=now(),
     )  # fmt: skip
+    move_label(admin.actor, "topics", "trial", 1, warm=False)
     return stopped_run(admin, site.simulator, AWKWARD) | {
+        "canary": put_canary(admin.actor, "topics", "trial", 2, warm=False, steps=[5, 25]).canary.pk,
         "channel": create_channel(admin.actor, AWKWARD, "webhook", site.simulator.url).pk,
         "connection": "anthropic",
         "invitation_token": invitations.invite(admin.actor, "invited@example.com", "viewer")[1],

@@ -223,7 +223,7 @@ def test_an_id_of_the_first_format_is_read_and_one_of_a_later_format_says_so():
         return base64.urlsafe_b64encode(_seal(b"key", facts) + facts).decode().rstrip("=")
 
     first = read_render_id(b"key", sealed(b'[7,1000,"chat",3,"production","openai:x",[[0,"ab","30m"]]]'))
-    assert first == (1000, "chat", 3, "production", "openai:x", ((0, "ab", "30m"),), None, None)
+    assert first == (1000, "chat", 3, "production", "openai:x", ((0, "ab", "30m"),), None, None, None)
     assert renderer_of(HISTORY).render({"history": [user("a")]}, previous=first).warnings == []
     with pytest.raises(UsageError, match="later release"):
         peek_render_id(sealed(b'3[{"anything": "new"}]'))
