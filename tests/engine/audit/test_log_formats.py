@@ -263,6 +263,7 @@ def test_langfuses_generations_from_the_table_and_from_blob_storage():
         assert (said(request), request.at, request.session, tokens(request)) == (SAID, AT, "s", (100, 60, 5))
         assert request.spec_fields([]) == {"model": MODELS["openai-chat"], "tools": [TOOL]}
     assert "not a call" in reason(generation(type="SPAN"))
+    assert said(only({"input": ASKED[:1], "observations": [generation()]})) == SAID
     assert "no input" in reason(generation(input=None))
 
 
@@ -409,3 +410,14 @@ def test_a_span_that_gives_no_request_says_why():
     assert "capture of message content" in reason(span())
     assert "cut off" in reason(span({"gen_ai.input.messages": json.dumps(PARTS)[:40]}))
     assert "failed" in reason(span(AS_TEXT, status={"code": 2}))
+    assert "no request" in reason(span({"gen_ai.operation.name": "execute_tool"}))
+
+
+def test_answers_that_share_an_id_are_still_two_calls():
+    later = span(AS_TEXT, "a2", startTimeUnixNano=f"{AT + 5}000000000")
+    assert [each.at for each in log_of(span(AS_TEXT), later)] == [AT, AT + 5]
+
+
+def test_a_home_made_log_of_prompts():
+    request = only({"model": "gpt-6.2-sol", "system": "Be brief.", "prompt": "Where is it?", "time": AT})
+    assert (request.model, said(request), request.at) == (MODELS["openai-chat"], SAID, AT)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ondol.audit.logged import LoggedRequest
-from ondol.audit.logs.entries import MALFORMED, SHAPE_ERRORS, Entry, Unreadable
+from ondol.audit.logs.entries import MALFORMED, NO_REQUEST, SHAPE_ERRORS, Entry, Unreadable
 from ondol.audit.logs.files import LogFile, Source, files_in
 from ondol.audit.logs.formats import Formats
 from ondol.audit.logs.formats.bedrock import BODY_FILE
@@ -58,15 +58,21 @@ class Log:
 
     def __iter__(self) -> Iterator[LoggedRequest]:
         self._unread = {}
-        list(self._formats.telemetry.finish())  # A pass may have been left early.
+        for entry, place in self._entries():
+            if request := self._request(entry, place):
+                yield request
+
+    def _entries(self) -> Iterator[tuple[Entry | Unreadable, str]]:
+        telemetry, holds_any, name = self._formats.telemetry, False, ""
+        telemetry.start()
         for file in self._files:
+            name = file.name
             for line, record in self._records(file, self.progress):
                 for entry in self._formats.entries_in(record):
-                    if request := self._request(entry, f"{file.name}:{line}"):
-                        yield request
-        for entry in self._formats.telemetry.finish():
-            if request := self._request(entry, self._files[-1].name):
-                yield request
+                    holds_any = True
+                    yield entry, f"{name}:{line}"
+        last = list(telemetry.unanswered())
+        yield from ((entry, name) for entry in (last if last or holds_any else [Unreadable(NO_REQUEST)]))
 
     def _request(self, entry: Entry | Unreadable, place: str) -> LoggedRequest | None:
         try:

@@ -11,7 +11,7 @@ from ondol.audit.logs.formats import bedrock, bodies, langfuse, litellm
 from ondol.audit.logs.formats.opentelemetry import Telemetry, is_telemetry
 
 _DEEPEST = 5
-_LISTS = ("data", "requests", "events", "logEvents", "observations")
+_LISTS = ("data", "requests", "events", "logEvents")
 
 
 class Formats:
@@ -35,6 +35,8 @@ class Formats:
                 yield bedrock.entry_of(record, self._body_at)
             elif is_telemetry(record):
                 yield from self.telemetry.entries_in(record)
+            elif type(record.get("observations")) is list:  # Langfuse's trace, whose own input is no request.
+                yield from self.entries_in(record["observations"], depth + 1)
             elif entry := bodies.entry_of(record):
                 yield entry
             elif inner := bodies.inside(record):

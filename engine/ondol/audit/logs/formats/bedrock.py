@@ -17,7 +17,7 @@ _NO_BODY = "Bedrock logged no body. Turn on the delivery of text data."
 
 
 def is_invocation(record: Json) -> bool:
-    return record.get("schemaType") == "ModelInvocationLog"
+    return record.get("schemaType") == "ModelInvocationLog" or bool(dig(record, "input", "inputBodyJson"))
 
 
 def entry_of(record: Json, body_at: Callable[[str], Any]) -> Entry:

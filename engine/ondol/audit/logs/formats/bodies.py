@@ -42,13 +42,14 @@ def entry_of(record: Json) -> Entry | None:
     """None if the record is not itself a body."""
     if type(record.get("messages")) is str:
         record = record | {"messages": decoded(record["messages"])}
-    if not (type(record.get("messages")) is list or record.get("contents") or _is_for_responses(record)):
+    is_native = type(record.get("messages")) is list or record.get("contents") or _is_for_responses(record)
+    if not is_native:
         if type(record.get("prompt")) is not str or inside(record):
             return None
         record = without(record, ("prompt",)) | {"messages": [{"role": "user", "content": record["prompt"]}]}
     if _FACTS.isdisjoint(record):
-        return Entry(record, session=session_in(record.get("metadata")))
-    entry = with_facts(Entry(without(record, _FACTS)), record)
+        return Entry(record, session=session_in(record.get("metadata")), is_rewritten=not is_native)
+    entry = with_facts(Entry(without(record, _FACTS), is_rewritten=not is_native), record)
     if isinstance(entry, Unreadable):
         raise entry
     return entry

@@ -13,6 +13,7 @@ from ondol.dialects.answers.formats import INPUT_FIELDS
 from ondol.dialects.usage import as_object, dig
 from ondol.jsontext import Json
 
+_OTHER_TYPES = ("SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
 _NO_INPUT = "The generation has no input. Export it with the input and output fields."
 _NO_MESSAGES = "The generation's input holds no messages."
 # Langfuse's wrapper of OpenAI's SDK logs these for settings that the call did not have.
@@ -23,15 +24,14 @@ _WRITTEN = re.compile(r"cache_creation|cache_write|ephemeral")
 
 
 def is_observation(record: Json) -> bool:
-    return (
-        "type" in record
-        and ("traceId" in record or "trace_id" in record)
-        and ("startTime" in record or "start_time" in record)
-    )
+    kind = record.get("type")
+    if kind is None:
+        return "input" in record and ("modelParameters" in record or "usageDetails" in record)
+    return kind == "GENERATION" or (kind in _OTHER_TYPES and ("traceId" in record or "trace_id" in record))
 
 
 def entry_of(record: Json) -> Entry:
-    if str(record["type"]).upper() != "GENERATION":
+    if record.get("type") in _OTHER_TYPES:
         raise Unreadable(OTHER_CALL)
     if record.get("level") == "ERROR":
         raise Unreadable(FAILED)

@@ -14,12 +14,14 @@ import orjson
 
 from ondol.audit.logs.entries import FAILED, MALFORMED, SHAPE_ERRORS, Entry, Unreadable, decoded, first
 from ondol.audit.logs.formats import gen_ai
+from ondol.audit.times import seconds
 from ondol.dialects.usage import as_object, dig
 from ondol.jsontext import Json
 
 MOST_INDEXED = 300_000
 
 _MOST_OPEN, _MOST_RECENT = 2_000, 10_000
+_TOGETHER_S = 1
 _OTLP = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
 _TIMES = ("startTimeUnixNano", "start_time", "timeUnixNano", "timestamp")
 _OBSERVED_TIMES = ("observedTimeUnixNano", "observed_timestamp")
@@ -66,7 +68,13 @@ class Telemetry:
         self._all_records = all_records
         self._open: OrderedDict[str, tuple[Any, Json, list[tuple[str, Json]]]] = OrderedDict()
         """By span id, the time, the attributes and the message events of a call that has no answer yet."""
-        self._recent: OrderedDict[str, None] = OrderedDict()
+        self._recent: OrderedDict[str, float] = OrderedDict()
+        """When the call with each response id began."""
+
+    def start(self) -> None:
+        """Before each pass."""
+        self._open.clear()
+        self._recent.clear()
 
     def entries_in(self, record: Json) -> Iterator[Entry | Unreadable]:
         """What is not about a call to a model is passed over."""
@@ -82,11 +90,9 @@ class Telemetry:
             elif gen_ai.is_call(signal.attributes) and not self._stands_elsewhere(signal):
                 yield _entry(signal.attributes, signal.time, signal.has_failed, signal.events)
 
-    def finish(self) -> Iterator[Entry | Unreadable]:
-        """The calls whose answer never came. The next pass starts afresh."""
-        while self._open:
-            yield self._close(next(iter(self._open)))
-        self._recent.clear()
+    def unanswered(self) -> Iterator[Entry | Unreadable]:
+        """At the end of a pass: the calls whose answer never came."""
+        return map(self._close, list(self._open))
 
     def _close(self, span_id: str) -> Entry | Unreadable:
         time, attributes, events = self._open.pop(span_id)
@@ -103,13 +109,14 @@ class Telemetry:
                 return True
             if not signal.has_messages:
                 return hash(signal.span_id) in self._index.logged
-        if response_id in self._recent:
-            return True
-        if response_id:
-            self._recent[response_id] = None
-            if len(self._recent) > _MOST_RECENT:
-                self._recent.popitem(last=False)
-        return False
+        if not response_id:
+            return False
+        # Some servers give many answers one id, so the spans must also have begun together.
+        at, earlier_at = seconds(signal.time) or 0, self._recent.pop(response_id, None)
+        self._recent[response_id] = at
+        if len(self._recent) > _MOST_RECENT:
+            self._recent.popitem(last=False)
+        return earlier_at is not None and abs(at - earlier_at) < _TOGETHER_S
 
     @cached_property
     def _index(self) -> _Index:
