@@ -17,16 +17,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from ondol import formats
 from ondol.catalog import Catalog, Model
 from ondol.compiler import compile_spec
-from ondol.conversation import Conversation, Marking
-from ondol.dialects import DIALECTS
+from ondol.conversation import Conversation
 from ondol.errors import Position, RenderError, UsageError
 from ondol.jsontext import Json
 from ondol.render_id import RenderFacts, make_render_id, peek_render_id, read_render_id
 from ondol.rendering import Rendered, Renderer
-from ondol.rendering.marking import marker_for, model_name_of
+from ondol.rendering.marking import Marked, marker_for, model_name_of
 from ondol.spec import Spec
 from ondol.split import Split
-from ondol.tiers import Breakpoint, PrefixText, Tier
+from ondol.tiers import PrefixText, Tier
 
 DEFAULT_LABEL = "production"
 WAIVABLE = "variables_at_end"
@@ -116,6 +115,11 @@ class Release(_Data):
         enforce(self.errors)
         return renderer.render(variables, self.ttls, previous)
 
+    def prefix_text(self, renderer: Renderer, variables: Mapping[str, Any]) -> PrefixText:
+        """What `mark` looks for, with no request built."""
+        enforce(self.errors)
+        return renderer.prefix_text(variables)
+
     def mark(
         self,
         renderer: Renderer,
@@ -135,7 +139,7 @@ class Release(_Data):
             name = model_name_of(body, path, self.model)
             model = self.model if name == self.model.name else catalog.model(name)
             marked = (
-                marker_for(renderer, model, self.team_key).mark(text, body, self.ttls, alter)
+                marker_for(renderer, model, self.team_key).mark(text, body, self.ttls, alter, path)
                 if text
                 else None
             )
@@ -144,12 +148,7 @@ class Release(_Data):
                 "`request` is not the body of a call to a model: its messages or tools have another form."
             )
             raise RenderError("invalid_request", detail, attr="request") from None
-        if marked is None:
-            return None
-        request, points, conversation, seen = marked
-        path = path or DIALECTS[model.dialect].path(model)
-        config = renderer.compiled.spec.config
-        return self._answer(previous, draw, name, path, request, [], points, [], config, conversation, seen)
+        return marked and self._answer(marked, name, marked.conversation, previous, draw)
 
     def describe(
         self, rendered: Rendered, previous: RenderFacts | None = None, draw: int | None = None
@@ -157,40 +156,22 @@ class Release(_Data):
         """`draw` is what chose this side of a canary."""
         # An older server could not read a render id that tells of a conversation.
         conversation = rendered.conversation if self.format >= formats.CONVERSATIONS else None
-        return self._answer(
-            previous,
-            draw,
-            self.model.name,
-            rendered.path,
-            rendered.request,
-            rendered.new_turns,
-            rendered.breakpoints,
-            rendered.warnings,
-            rendered.config,
-            conversation,
-            Marking(rendered.differs, None) if rendered.differs else None,
-        )
+        return self._answer(rendered, self.model.name, conversation, previous, draw)
 
     def _answer(
         self,
+        sent: Rendered | Marked,
+        model: str,
+        conversation: Conversation | None,
         previous: RenderFacts | None,
         draw: int | None,
-        model: str,
-        path: str,
-        request: Json,
-        new_turns: list[Json],
-        points: tuple[Breakpoint, ...],
-        warnings: list[dict[str, str]],
-        config: Json,
-        conversation: Conversation | None,
-        marking: Marking | None = None,
     ) -> Json:
-        template, version, label = self.template, self.version, self.label
+        template, version, label, points = self.template, self.version, self.label, sent.breakpoints
         if previous and previous.version == version:
             # A conversation counts under the label that it began with, wherever that has moved since.
             label, draw = previous.label, previous.draw
         render_id = make_render_id(
-            self.team_key, template, version, label, model, points, conversation, marking
+            self.team_key, template, version, label, model, points, conversation, sent.marking
         )
         markers = 0
         for point in points:
@@ -200,17 +181,19 @@ class Release(_Data):
             "template": template,
             "version": version,
             "model": model,
-            "path": path,
-            "request": request,
-            "new_turns": new_turns,
-            "config": orjson.loads(orjson.dumps(config)) if config else {},  # The caller's own copy.
+            "path": sent.path,
+            "request": sent.request,
+            "new_turns": sent.new_turns,
+            "config": orjson.loads(orjson.dumps(sent.config))
+            if sent.config
+            else {},  # The caller's own copy.
             "cache": {
                 "fingerprint": points[0].fingerprint if points else None,
                 "prefix_tokens": self.prefix_tokens if points else 0,
                 "breakpoints": markers,
                 "ttl": points[0].ttl if points else None,
             },
-            "warnings": [*map(dict, self.warnings), *warnings] if self.warnings else warnings,
+            "warnings": [*map(dict, self.warnings), *sent.warnings] if self.warnings else sent.warnings,
         }
 
     def naming_a_cache(

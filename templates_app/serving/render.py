@@ -63,8 +63,7 @@ def _marked(
     plain: bool,
 ) -> Json | None:
     """It counts no render: the one that gave the framework its text has been counted."""
-    rendered = served.release.ready(served.renderer, variables, previous)
-    marked = served.release.mark(
-        served.renderer, rendered.prefix_text, request, path, previous, actor.team.catalog
-    )
-    return marked | rendered.plain if marked and plain else marked
+    release, renderer = served.release, served.renderer
+    text = release.prefix_text(renderer, variables)
+    marked = release.mark(renderer, text, request, path, previous, actor.team.catalog)
+    return marked | release.rendered(renderer, variables, previous).plain if marked and plain else marked

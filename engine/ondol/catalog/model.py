@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from typing import Literal, Self
 
 from ondol.jsontext import Json
@@ -40,6 +41,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600}
 SHORTEST_EXPLICIT_CACHE_S = 60
 
 
+@lru_cache(maxsize=64)
 def ttl_seconds(ttl: str) -> int:
     return int(ttl[:-1]) * _SECONDS[ttl[-1]]
 

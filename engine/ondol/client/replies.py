@@ -13,7 +13,6 @@ from ondol.client.reports import Reports
 from ondol.dialects import DIALECTS, Reply, Usage
 from ondol.errors import OndolError, UsageError
 from ondol.jsontext import present
-from ondol.spec import split_model
 
 if TYPE_CHECKING:
     from ondol.client.instrumenting.observed import ObservedCalls
@@ -59,7 +58,7 @@ class Recording:
 
     def _event(self, answer: Any) -> bytes | None:
         try:
-            reply, usage = DIALECTS[split_model(self.model)[0]].read(answer)
+            reply, usage = DIALECTS[self.model.partition(":")[0]].read(answer)
         except UsageError as error:
             if self.observed and self.observed.any_since(self.render_id):
                 return None  # Its usage was read from the wire.

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from ondol.catalog.model import Model
 from ondol.dialects.fields import without
+from ondol.dialects.openai_common import in_explicit_mode
 from ondol.dialects.usage import dig
 from ondol.jsontext import Json
 
@@ -86,14 +87,8 @@ class BodyFormat:
         return options if dig(options, "mode") == "implicit" else body.get("cache_control")
 
     def only_explicit(self, body: Json, model: Model) -> Json:
-        """Cached only as far as its markers. OpenAI's default would bill the whole prompt as a write."""
-        if "cache_control" in body:
-            body = without(body, ("cache_control",))
-        if model.claude_markers or (model.dialect == "compatible" and not model.openai_markers):
-            return body
-        return body | {
-            "prompt_cache_options": (body.get("prompt_cache_options") or {}) | {"mode": "explicit"}
-        }
+        """Cached only as far as its markers."""
+        return in_explicit_mode(without(body, ("cache_control",)) if "cache_control" in body else body, model)
 
     def history_is_stored(self, body: Json) -> bool:
         """Whether the provider holds the earlier turns, so that the request brings only the new one."""
@@ -128,9 +123,6 @@ class ClaudeBody(BodyFormat):
         if not body.get("system"):
             return body | {"messages": messages}
         return body | {"system": messages[0]["content"], "messages": messages[1:]}
-
-    def only_explicit(self, body: Json, model: Model) -> Json:
-        return without(body, ("cache_control",))
 
 
 class ConverseBody(ClaudeBody):

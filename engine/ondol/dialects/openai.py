@@ -7,6 +7,7 @@ from ondol.dialects.messages.openai import ResponsesItems
 from ondol.dialects.openai_common import (
     SMALLEST_OUTPUT_CAP,
     OpenAiDialect,
+    in_explicit_mode,
     named_schema,
 )
 from ondol.dialects.schemas import closed, declaration, provider_tools
@@ -45,8 +46,7 @@ class OpenAiResponses(OpenAiDialect):
             temperature=params.temperature,
             top_p=params.top_p,
         )
-        if model.markers:  # Even with no breakpoint: the default mode bills the whole prompt as a write.
-            body["prompt_cache_options"] = {"mode": "explicit"}
+        body = in_explicit_mode(body, model)
         if params.effort:
             body["reasoning"] = {"effort": params.effort}
         if spec.tools:

@@ -9,6 +9,7 @@ from ondol.dialects.messages.openai_chat import ChatMessages
 from ondol.dialects.openai_common import (
     SMALLEST_OUTPUT_CAP,
     OpenAiDialect,
+    in_explicit_mode,
     named_schema,
 )
 from ondol.dialects.schemas import closed, declaration, provider_tools
@@ -52,9 +53,7 @@ class OpenAiChat(OpenAiDialect):
             body["stop"] = list(params.stop)
         if params.effort:
             body["reasoning_effort"] = params.effort
-        # The default mode bills the whole prompt as a write.
-        if model.markers and self._reaches_openai(model):
-            body["prompt_cache_options"] = {"mode": "explicit"}
+        body = in_explicit_mode(body, model)
         if spec.tools:
             enforceable = closed if self._enforces_strict_tools else dict
             functions = [declaration(tool, "parameters", enforceable) for tool in spec.tools]

@@ -4,6 +4,7 @@ import re
 from typing import ClassVar
 from urllib.parse import quote
 
+from ondol.catalog.model import Model
 from ondol.dialects import schemas
 from ondol.dialects.base import Dialect
 from ondol.dialects.endpoints import Headers, Target, bad_connection, json_headers, url_part
@@ -34,6 +35,13 @@ def _azure_url(target: Target, path: str) -> str:
     if path == "/chat/completions":
         path = f"/deployments/{quote(target.model_id, safe='')}{path}"
     return f"{root}{path}?api-version={url_part(target.options, 'api_version')}"
+
+
+def in_explicit_mode(body: Json, model: Model) -> Json:
+    """Where OpenAI takes markers, even if there is none: its default bills the whole prompt as a write."""
+    if not (model.markers and (model.dialect in ("openai", "openai-chat") or model.openai_markers)):
+        return body
+    return body | {"prompt_cache_options": (body.get("prompt_cache_options") or {}) | {"mode": "explicit"}}
 
 
 def named_schema(schema: Json, labels: Json) -> Json:

@@ -12,7 +12,7 @@ import orjson
 
 from ondol.catalog.model import Model, nearest_ttl
 from ondol.compiler import CompiledMessage, CompiledSpec, Input
-from ondol.conversation import Conversation, Difference
+from ondol.conversation import Conversation, Difference, Marking
 from ondol.dialects import DIALECTS
 from ondol.dialects.turns import Native, PackedTurns, Turn
 from ondol.errors import RenderError
@@ -42,6 +42,10 @@ class Rendered:
     differs: Difference | None
     conversation: Conversation | None = None
     """None for a template with no history."""
+
+    @property
+    def marking(self) -> Marking | None:
+        return Marking(self.differs, None) if self.differs else None
 
     @property
     def turns(self) -> list[Turn | Native]:
@@ -76,18 +80,7 @@ class Rendered:
 
     @property
     def prefix_text(self) -> PrefixText:
-        pending, form, text = self._pending, self._pending.dialect.messages, []
-        for start, (end, tier) in zip([TOOLS, *dict(pending.borders)], pending.borders, strict=False):
-            for cell in pending.cells[start + 1 : end + 1]:
-                piece = cell.text if isinstance(cell, TextCell) else form.text(message_of(cell))
-                if piece and not piece.isspace():
-                    text.append((piece, tier))
-                elif text and isinstance(cell, FileCell):
-                    text.append((A_FILE, tier))
-        if text:
-            return tuple(text)
-        own = (cell.text for cell in pending.cells if isinstance(cell, TextCell) and cell.text.strip())
-        return tuple((piece, Tier.REQUEST) for piece in islice(own, 1))
+        return _prefix_text(self._pending)
 
     @property
     def plain(self) -> Json:
@@ -98,6 +91,21 @@ class Rendered:
     @property
     def history_bytes(self) -> int:
         return self._pending.history_bytes
+
+
+def _prefix_text(pending: PendingRequest) -> PrefixText:
+    form, text = pending.dialect.messages, []
+    for start, (end, tier) in zip([TOOLS, *dict(pending.borders)], pending.borders, strict=False):
+        for cell in pending.cells[start + 1 : end + 1]:
+            piece = cell.text if isinstance(cell, TextCell) else form.text(message_of(cell))
+            if piece and not piece.isspace():
+                text.append((piece, tier))
+            elif text and isinstance(cell, FileCell):
+                text.append((A_FILE, tier))
+    if text:
+        return tuple(text)
+    own = (cell.text for cell in pending.cells if isinstance(cell, TextCell) and cell.text.strip())
+    return tuple((piece, Tier.REQUEST) for piece in islice(own, 1))
 
 
 def _is_system_text(turn: Turn | Native) -> bool:
@@ -127,7 +135,9 @@ class Renderer:
         self._placeholders = [each.placeholder for each in compiled.messages if isinstance(each, Placeholder)]
         self._prefixes_are_fixed = not any(segment.ends_prefix for segment in self._changing)
         self._fixed_points = dict[str, str](), self.breakpoints(self._fixed)
-        self._routing_key = self._choose_routing_key()
+        self._routing_key = routing_key(
+            compiled.spec, model, compiled.spec.params.extra, self.fixed_fingerprint
+        )
         self._ends_with_user = bool(self.outline) and self.outline[-1].role == "user"
 
     def render(
@@ -161,6 +171,12 @@ class Renderer:
             tolerant, headers = self.dialect.dropping_stale_thinking(body)
             body = body if headers else tolerant
         return self._finish(body, pending, points, warnings, turns, conversation)
+
+    def prefix_text(self, variables: Mapping[str, Any]) -> PrefixText:
+        """As a render's, but with no fingerprints and no body."""
+        pending, values = self._fixed.copy(), bind(self.compiled, self.compiled.inputs, variables, [])
+        fill(pending, self.compiled, self._changing, values, Tier.REQUEST, [])
+        return _prefix_text(pending)
 
     def _conversation_breakpoints(
         self,
@@ -236,14 +252,6 @@ class Renderer:
             self._path, body, points, warnings, turns, pending, self._config, self.differs, conversation
         )
 
-    def _choose_routing_key(self) -> str | None:
-        """The fixed prefix's fingerprint. A key that changed any faster would split that prefix's cache."""
-        spec = self.compiled.spec
-        has_own = spec.params.extra.keys() & {"prompt_cache_key", "user"}  # OpenAI routes by `user` too.
-        if not self.model.routes_by_key or has_own or spec.cache.ttl == "off":
-            return None
-        return self.fixed_fingerprint
-
     @property
     def fixed_cells(self) -> list[TextCell]:
         return [cell for cell in self._fixed.cells if isinstance(cell, TextCell)]
@@ -308,6 +316,16 @@ def _encoded_empty_body(spec: Spec, model: Model) -> bytes | None:
 def settings_hash(team_key: bytes, model: Model, keys: object) -> hashlib.blake2b:
     """The start of every fingerprint. `keys` is all that the cache keys on beside model and messages."""
     return hashlib.blake2b(orjson.dumps([model.name, keys]), key=team_key, digest_size=16)
+
+
+def routing_key(spec: Spec, model: Model, fields: Json, fixed: str | None) -> str | None:
+    """OpenAI's older models take no markers, but send calls with one key to one machine.
+
+    The key is `fixed`, the fixed prefix's fingerprint: one that changed any faster would split that prefix's
+    cache. A request whose `fields` have a key or a `user`, by which OpenAI routes too, gets none.
+    """
+    has_own = fields.keys() & {"prompt_cache_key", "user"}
+    return fixed if model.routes_by_key and spec.cache.ttl != "off" and not has_own else None
 
 
 def lifetime(spec: Spec, model: Model, chosen: Mapping[str, str], tier: Tier, fingerprint: str) -> str | None:

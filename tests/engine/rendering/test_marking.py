@@ -13,6 +13,7 @@ from ondol.dialects.bodies import BODY_FORMATS
 from ondol.errors import RenderError
 from ondol.release import Release
 from ondol.render_id import read_render_id
+from ondol.rendering.renderer import settings_hash
 from ondol.simulator import Simulator
 from ondol.tiers import Tier
 from tests.support.conversations import PARAMETERS, unmarked
@@ -150,6 +151,46 @@ def test_tools_that_are_in_the_version_keep_its_fingerprint(dialect):
     app.mark(*built(MODELS[dialect], RULES, ["Why?"], ["find"]))
 
     assert (app.facts.breakpoints[0], app.facts.marking.differs) == (app.rendered.breakpoints[0], None)
+
+
+@pytest.mark.parametrize(
+    "model", ["compatible:claude-sonnet-5-5", "compatible:gpt-5.6-sol", MODELS["compatible"]]
+)
+def test_through_a_gateway_another_schema_than_the_versions_is_another_prefix(model):
+    app = App(system(RULES), "Why?", model=model, response_schema=PARAMETERS)
+    path, body = built(model, RULES, ["Why?"])
+    own = app.rendered.request["response_format"]
+    app.mark(path, body | {"response_format": own})
+    assert (app.facts.breakpoints[0], app.facts.marking.differs) == (app.rendered.breakpoints[0], None)
+    app.mark(path, body | {"response_format": {"type": "json_object"}})
+    is_gateway = model != MODELS["compatible"]
+    assert (app.facts.breakpoints[0] != app.rendered.breakpoints[0]) == is_gateway
+    assert app.facts.marking.differs == (Difference.SETTINGS if is_gateway else None)
+
+
+def test_users_with_tools_of_their_own_take_turns_without_being_worked_out_again(monkeypatch):
+    app, hashed = App(model=CLAUDE), []
+    bodies = [built(CLAUDE, RULES, ["Why?"], [name]) for name in ("find", "zoom")]
+    app.mark(*bodies[0])
+    monkeypatch.setattr(
+        "ondol.rendering.marking.marker.settings_hash",
+        lambda *args: hashed.append(args) or settings_hash(*args),
+    )
+    fingerprints = [app.mark(*each) and app.facts.breakpoints[0].fingerprint for each in bodies * 3]
+    assert (fingerprints, len(set(fingerprints)), len(hashed)) == (fingerprints[:2] * 3, 2, 1)
+
+
+@pytest.mark.parametrize("dialect", MODELS)
+def test_the_text_to_look_for_needs_no_request(dialect):
+    values = {
+        "tenant": "Acme",
+        "chat": [turn(dialect, "Why?"), turn(dialect, "So.", "assistant")],
+        "q": "How?",
+    }
+    messages = system(RULES + "For {{ tenant }}."), {"placeholder": "chat"}, "{{ q }}"
+    app = App(*messages, values=values, variables={"tenant": RARELY}, model=MODELS[dialect])
+    assert app.release.prefix_text(app.renderer, values) == app.rendered.prefix_text
+    assert [tier for _, tier in app.rendered.prefix_text] == [Tier.FIXED, Tier.RARELY]
 
 
 def test_another_model_is_marked_by_its_own_rules():

@@ -8,13 +8,13 @@ a body's text starts with. The path that covers the most text wins.
 import os
 import re
 import threading
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -100,9 +100,17 @@ class _Node:
     text: str = ""
     children: dict[str, "_Node"] = field(default_factory=dict)
     edges: list[str] = field(default_factory=list)
+    nests: bool = False
+    """Whether one edge has ever been the start of another."""
     passing: dict[int, Entry] = field(default_factory=dict)
     """By serial, with the latest render last. So is `ending`."""
     ending: dict[int, Entry] = field(default_factory=dict)
+
+    def add_child(self, text: str) -> None:
+        self.children[text] = _Node(text)
+        self.edges.insert(at := bisect_left(self.edges, text), text)
+        # Where any two nest, two neighbours do.
+        self.nests |= any(b.startswith(a) for a, b in pairwise(self.edges[max(at - 1, 0) : at + 2]))
 
     def children_at(self, text: str, start: int) -> Iterator["_Node"]:
         """Each child whose text stands at `start`, the longest first."""
@@ -111,6 +119,9 @@ class _Node:
             stop -= 1
             if rest.startswith(edge := self.edges[stop]):
                 yield self.children[edge]
+                # Any other would be the start of this one, and tenants' texts seldom are of one another.
+                if not self.nests:
+                    return
             elif stop:  # Any other must be within what these two share.
                 rest = rest[: _shared_length(rest, edge)]
 
@@ -205,8 +216,7 @@ class RenderIndex:
                 continue
             core = _stripped(piece) if tier == Tier.FIXED else piece.strip()
             if core not in node.children:
-                node.children[core] = _Node(core)
-                insort(node.edges, core)
+                node.add_child(core)
                 if node is self._root:
                     self._count_opening(core, 1)
             path.append(node := node.children[core])

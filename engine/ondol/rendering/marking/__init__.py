@@ -5,6 +5,6 @@ in any render, and has `markers.py` write those beside the framework's own. `cha
 with earlier ones, to name what broke a prefix.
 """
 
-from ondol.rendering.marking.marker import marker_for, model_name_of
+from ondol.rendering.marking.marker import Marked, marker_for, model_name_of
 
-__all__ = ["marker_for", "model_name_of"]
+__all__ = ["Marked", "marker_for", "model_name_of"]

@@ -38,12 +38,15 @@ class Recent:
 recent = Recent()
 
 
-def in_prefix(scope: str, settings: str, fixed: str, tools: list[Json], front: bytes) -> Part | None:
-    """`settings` and `fixed` are fingerprints. `front` is what stands before the render's text."""
+def is_new_prefix(scope: str, fixed: str) -> bool:
+    """`fixed` is its fingerprint. From now on it is known."""
     is_known = recent.get(scope, fixed)
     recent.put(True, scope, fixed)
-    if is_known:
-        return None
+    return not is_known
+
+
+def in_prefix(scope: str, settings: str, tools: list[Json], front: bytes) -> Part | None:
+    """For a new prefix. `settings` is a fingerprint, and `front` is what stands before the render's text."""
     listed = tuple(map(orjson.dumps, tools))
     unordered = frozenset(orjson.dumps(tool, option=orjson.OPT_SORT_KEYS) for tool in tools)
     earlier_order, earlier_front = recent.get(scope, unordered), recent.get(scope, "front", settings)

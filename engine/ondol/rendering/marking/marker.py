@@ -20,11 +20,13 @@ from ondol.jsontext import Json
 from ondol.rendering import continuity
 from ondol.rendering.marking import borders, changes, markers
 from ondol.rendering.pending import PendingRequest, SlowMessage, TextCell, block_digest
-from ondol.rendering.renderer import Renderer, lifetime, settings_hash
+from ondol.rendering.renderer import Renderer, lifetime, routing_key, settings_hash
 from ondol.spec import Spec
 from ondol.tiers import Breakpoint, PrefixText, Tier
 
 MODELS_PER_VERSION = 16
+# Each user of an agent may have tools of their own.
+SETTINGS_PER_MODEL = 1000
 # Providers read a schema as text, so the order of its keys counts. That of a tool's own fields does not.
 _SCHEMAS = frozenset({"parameters", "input_schema", "inputSchema", "parametersJsonSchema", "schema"})
 _OF_THE_MESSAGES = frozenset({"instructions", "conversation", "previous_response_id"})
@@ -32,10 +34,16 @@ _DEFAULTS: tuple[object, ...] = (None, "auto", {"type": "auto"}, {"auto": {}}, {
 
 
 class Marked(NamedTuple):
+    """It has what an answer takes from a `Rendered`."""
+
+    path: str
     request: Json
     breakpoints: tuple[Breakpoint, ...]
     conversation: Conversation | None
     marking: Marking
+    config: Json
+    new_turns: list[Json]
+    warnings: list[dict[str, str]]
 
 
 def model_name_of(body: Json, path: str | None, usual: Model) -> str:
@@ -91,14 +99,17 @@ class Marker:
         self._own_fixed, self._fixed_cells = renderer.fixed_fingerprint, renderer.fixed_cells
         self._own_settings = settings_hash(team_key, model, self._dialect.cache_keys(self._spec, model))
         ignored = _OF_THE_MESSAGES | ({"prompt_cache_key"} if model.routes_by_key else set())
-        self._keyed = {path: path.split(".") for path in self._dialect.keyed_fields if path not in ignored}
+        self._keyed = {path: path.split(".") for path in _keyed_fields(model) if path not in ignored}
+        self._keyed_tops = list(dict.fromkeys(keys[0] for keys in self._keyed.values()))
         own_body = self._dialect.body(self._spec, model, [])
         self._own_keys, self._own_tools = self._keys(own_body), _normal(self._format.tools_in(own_body))
         self._scope = f"{self._own_settings.hexdigest()}{self._own_fixed}"
-        self._last_settings: dict[bytes, tuple[Any, Difference | None]] = {}
+        self._settings: dict[int, tuple[Any, Difference | None]] = {}
         self._provider_keeps_history = False
 
-    def mark(self, text: PrefixText, body: Json, ttls: Mapping[str, str], alter: bool) -> Marked | None:
+    def mark(
+        self, text: PrefixText, body: Json, ttls: Mapping[str, str], alter: bool, path: str | None = None
+    ) -> Marked | None:
         """None if `text` is not in `body`. Without `alter`, the breakpoints are those that it has already."""
         form, model = self._dialect.messages, self._model
         messages, theirs = markers.take_off(form, model, self._format.messages_in(body))
@@ -123,16 +134,23 @@ class Marker:
 
         # Text that is moved out of `instructions` would stay in a stored history, and be sent twice.
         self._provider_keeps_history |= self._format.history_is_stored(body)
+        request = body
         if not model.markers:
-            request, is_marked_to_end = self._with_cache_key(body, fixed), False
+            is_marked_to_end = False
+            if alter and (key := routing_key(self._spec, model, body, fixed)):
+                request = body | {"prompt_cache_key": key}
         elif self._provider_keeps_history:
-            request, points, is_marked_to_end = body, self._automatic(points), True
+            points, is_marked_to_end = self._automatic(points), True
         else:
             points = points if alter else tuple(point._replace(ttl=None) for point in points)
-            request, points, is_marked_to_end = self._write(body, bare, tools_ttl, reading, points)
+            placed, points, is_marked_to_end = self._place(body, reading, points)
+            if alter:
+                request = self._write(body, bare, tools_ttl, reading, placed)
 
-        front = _front(form.blocks(messages[found.start.message]), messages, found.start)
-        changed = changes.in_prefix(self._scope, fingerprints[0], fixed, self._format.tools_in(bare), front)
+        changed = None
+        if changes.is_new_prefix(self._scope, fixed):
+            front = _front(form.blocks(messages[found.start.message]), messages, found.start)
+            changed = changes.in_prefix(self._scope, fingerprints[0], self._format.tools_in(bare), front)
         conversation = None
         if goes_on:
             in_history, pause_s = changes.in_history(self._scope, pending, before, fingerprints)
@@ -140,7 +158,8 @@ class Marker:
             checkpoints = (Checkpoint(Part.TOOLS, 0, fingerprints[0][: continuity.DIGEST_LENGTH]),)
             replies = continuity.count_replies(pending)
             conversation = Conversation(checkpoints, replies, is_marked_to_end, pause_s, changed)
-        return Marked(request if alter else body, points, conversation, Marking(differs, changed))
+        path, marking = path or self._dialect.path(model), Marking(differs, changed)
+        return Marked(path, request, points, conversation, marking, self._spec.config, [], [])
 
     def _end_conversation(
         self, body: Json, reading: _Reading, before: int | None, has_own_settings: bool
@@ -155,12 +174,6 @@ class Marker:
         if goes_on:
             pending.end_conversation(len(pending.cells))
         return goes_on
-
-    def _with_cache_key(self, body: Json, fixed: str) -> Json:
-        """OpenAI's older models take no markers, but send calls with one key to one machine."""
-        is_wanted = self._model.routes_by_key and self._spec.cache.ttl != "off"
-        has_own = body.keys() & {"prompt_cache_key", "user"}
-        return body | {"prompt_cache_key": fixed} if is_wanted and not has_own else body
 
     def _automatic(self, points: tuple[Breakpoint, ...]) -> tuple[Breakpoint, ...]:
         """Left to itself, OpenAI marks the end of the instructions and of the request."""
@@ -217,10 +230,10 @@ class Marker:
         is_complete = has_more if self._has_history else before is None
         return bool(places) and places <= reading.theirs.keys() and is_complete
 
-    def _write(
-        self, body: Json, bare: Json, tools_ttl: str | None, reading: _Reading, points: tuple[Breakpoint, ...]
-    ) -> tuple[Json, tuple[Breakpoint, ...], bool]:
-        """The marked body, its breakpoints as they are sent, and whether one stands at its very end."""
+    def _place(
+        self, body: Json, reading: _Reading, points: tuple[Breakpoint, ...]
+    ) -> tuple[markers.Markers, tuple[Breakpoint, ...], bool]:
+        """Our markers and theirs, the breakpoints that they make, and whether one stands at the very end."""
         form, model, pending = self._dialect.messages, self._model, reading.pending
         places = [reading.place_of(end) for end, _ in pending.ends]
         ours = {place: point.ttl for place, point in zip(places, points, strict=True) if point.ttl}
@@ -230,18 +243,23 @@ class Marker:
             theirs = theirs | {last: markers.lifetime_in({"cache_control": automatic}, model)}
         final = markers.combined(ours, theirs)
 
-        points = tuple(
-            point._replace(ttl=final.get(place)) for place, point in zip(places, points, strict=True)
-        )
+        if final != ours:
+            points = tuple(
+                point._replace(ttl=final.get(place)) for place, point in zip(places, points, strict=True)
+            )
         if final and max(final) > max(places, default=(0, 0)):
             points += (Breakpoint(Tier.HISTORY, "", final[max(final)]),)
-        fits = tools_ttl and all(ttl_seconds(ttl) <= ttl_seconds(tools_ttl) for ttl in final.values())
-        keeps_tools = fits and len(final) < limits.BREAKPOINTS
-        marked = self._format.with_messages(
-            body if keeps_tools else bare, markers.put_on(form, model, reading.messages, final)
-        )
-        is_marked_to_end = last in final and form.takes_marker_at_end(model, reading.messages[-1])
-        return self._format.only_explicit(marked, model), points, is_marked_to_end
+        return final, points, last in final and form.takes_marker_at_end(model, reading.messages[-1])
+
+    def _write(
+        self, body: Json, bare: Json, tools_ttl: str | None, reading: _Reading, placed: markers.Markers
+    ) -> Json:
+        """The tools keep the framework's marker if there is room, and no later one lives longer."""
+        fits = tools_ttl and all(ttl_seconds(ttl) <= ttl_seconds(tools_ttl) for ttl in placed.values())
+        keeps_tools = fits and len(placed) < limits.BREAKPOINTS
+        messages = markers.put_on(self._dialect.messages, self._model, reading.messages, placed)
+        marked = self._format.with_messages(body if keeps_tools else bare, messages)
+        return self._format.only_explicit(marked, self._model)
 
     def _without_tool_markers(self, body: Json) -> tuple[Json, str | None]:
         """With the lifetime of the marker on its tools, if they have exactly one."""
@@ -254,8 +272,8 @@ class Marker:
 
     def _settings_of(self, body: Json) -> tuple[Any, Difference | None]:
         """The keyed hash of all that the cache keys on beside the messages, and how it differs."""
-        given = orjson.dumps([dig(body, *keys) for keys in self._keyed.values()])
-        if (known := self._last_settings.get(given)) is None:
+        given = hash(orjson.dumps([*map(body.get, self._keyed_tops)]))
+        if (known := self._settings.get(given)) is None:
             keys, differs = self._keys(body), None
             if not self._is_own_model:
                 differs = Difference.MODEL
@@ -267,8 +285,9 @@ class Marker:
                 differs = Difference.NAMES_NO_CACHE
             is_own = keys == self._own_keys and not self._model.explicit_cache
             settings = self._own_settings if is_own else settings_hash(self._team_key, self._model, keys)
-            known = settings, differs
-            self._last_settings = {given: known}
+            if len(self._settings) >= SETTINGS_PER_MODEL:
+                self._settings.clear()
+            known = self._settings[given] = settings, differs
         return known
 
     def _keys(self, body: Json) -> str:
@@ -276,6 +295,20 @@ class Marker:
 
 
 _markers: WeakKeyDictionary[Renderer, dict[Model, Marker]] = WeakKeyDictionary()
+
+
+def _keyed_fields(model: Model) -> tuple[str, ...]:
+    """Behind a gateway, the cache is that of the model's maker.
+
+    A version's own fingerprints leave the maker's fields out, and must stay as they are. So these only tell a
+    request whose schema or tool choice is not the version's.
+    """
+    own = DIALECTS[model.dialect].keyed_fields
+    if model.dialect != "compatible":
+        return own
+    if model.claude_markers:
+        return (*own, "response_format", "tool_choice")
+    return (*own, *DIALECTS["openai-chat"].keyed_fields) if model.openai_markers else own
 
 
 def _normal(value: Any) -> Any:
