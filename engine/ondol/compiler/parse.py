@@ -39,6 +39,7 @@ _LEAVES = (nodes.Output, nodes.Name, nodes.Const, nodes.TemplateData)
 _MAY_BE_AT_FAULT = frozenset(
     {nodes.Getattr, nodes.Getitem, nodes.Filter, nodes.Name, nodes.Test, nodes.Const}
 )
+_OWN_FILTER = ": if it is your application's own, apply it to the value before you pass that"
 _NO_RANDOMNESS = "random text would break the cache; pass the value as a variable"
 
 
@@ -123,7 +124,8 @@ def _fault_of(node: nodes.Node) -> str | None:
         case nodes.Name(name="self"):
             return "`self` is reserved by Jinja; give the variable another name"
         case nodes.Filter(name=name) if name not in SANDBOX.filters:
-            return f"there is no filter named `{name}`{_suggestion(name, list(SANDBOX.filters))}"
+            hint = _suggestion(name, list(SANDBOX.filters)) or _OWN_FILTER
+            return f"there is no filter named `{name}`{hint}"
         case nodes.Test(name=name) if name not in SANDBOX.tests:
             return f"there is no test named `{name}`{_suggestion(name, list(SANDBOX.tests))}"
         case nodes.Const(value=int(number)) if number.bit_length() > NUMBER_BITS:

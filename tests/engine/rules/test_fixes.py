@@ -322,6 +322,13 @@ def test_a_partial_that_only_prints_its_variable_stays_linked_and_is_given_the_r
     assert text.startswith("Hi. You run on <cluster/>.") and "<cluster>west</cluster>" in text
 
 
+@pytest.mark.parametrize("effect", ["{% set ns.n = 2 %}", "{{ comma() }}", "{% block rules %}{% endblock %}"])
+def test_a_partial_whose_order_matters_to_the_templates_around_it_is_not_changed(effect):
+    source = "{% set ns = namespace(n=1) %}{% set comma = joiner() %}{% include 'safety' %}"
+    fixes = with_partial(source, {"safety": f"Node {{{{ cluster ~ ns.n }}}}. {effect} {LONG}"})
+    assert not fixes[0].asks and not any(fix.partials for fix in fixes)
+
+
 def test_a_message_that_extends_is_written_out_with_its_parents_text():
     partials = {
         "base": "{% block who %}Help {{ name }}.{% endblock %} {% block rules %}Be kind.{% endblock %}",

@@ -15,8 +15,9 @@ Other fixes change no text: they declare the variable `rarely`, or make it a con
 a switch, only the author knows whether that is true, so those fixes are questions and come last.
 
 Start at `offers.fixes_for`, which compiles and measures each candidate. `units` finds what is in the way,
-`blocks` the lines that go with it, `cuts` takes them out, and `rearrange` puts them at the end.
-`switches` and `partials` prepare a spec for that.
+`blocks` the lines that go with it, `cuts` takes them out, and `rearrange` puts them at the end. `switches`
+and `partials` prepare a spec for that. These edit the author's text, and give up where a value could change.
+Then `slices` takes over, which works on the syntax tree and has `unparse` write it as text again.
 """
 
 from ondol.rules.fixes.offers import fixes_for

@@ -158,7 +158,9 @@ def _in_partials(units: Units) -> _Offer | None:
     for name in list(names)[:_MOST_CHANGED_PARTIALS]:
         message = {"role": "user", "content": survey.compiled.partials[name]}
         alone = _compiled(survey, spec | {"messages": [message]})
-        change = rearranged(Units(alone), by_reference=False) if alone and not _extending(alone) else None
+        if not (alone and partials.can_be_rearranged(alone.compiled)):
+            continue
+        change = rearranged(Units(alone), by_reference=False)
         if change and len(change.spec["messages"]) == 1:
             ending = "\n" if message["content"].endswith("\n") else ""
             texts[name] = change.spec["messages"][0]["content"].rstrip("\n") + ending

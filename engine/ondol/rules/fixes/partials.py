@@ -5,13 +5,15 @@ from typing import Any
 
 from jinja2 import nodes
 
-from ondol.compiler import CompiledMessage
+from ondol.compiler import CompiledMessage, CompiledSpec
+from ondol.compiler.mutation import changes_in_place
 from ondol.compiler.sources import Source, Sources, Span
 from ondol.compiler.tree import find_all
 from ondol.jsontext import Json
 from ondol.rules.fixes.units import INCLUDE, Units
 
 _DEFINES_A_MACRO = re.compile(r"\{%[-+]?\s*(macro|import|from|extends)\b")
+_HAS_BLOCKS = re.compile(r"\{%[-+]?\s*(block|extends)\b")
 _SETS_A_NAME = re.compile(r"\{%[-+]?\s*(set|macro|import|from)\b")
 
 
@@ -26,6 +28,22 @@ def in_the_way(units: Units) -> list[Source]:
         if read.name in unit.variables
     )
     return list({source.base: source for source in reading if source.partial}.values())
+
+
+def can_be_rearranged(alone: CompiledSpec) -> bool:
+    """Whether a partial, compiled as a message, shows all that its order decides.
+
+    It does not if a template can fill its blocks, or if it changes a template's namespace, list or joiner.
+    """
+    (message,) = alone.messages
+    assert isinstance(message, CompiledMessage)
+    for node in find_all(message.body, nodes.Node):
+        match node:
+            case nodes.NSRef(name=name) | nodes.Call(node=nodes.Name(name=name)) if name in alone.inputs:
+                return False
+            case nodes.Call(node=nodes.Getattr(attr=method)) if method == "next" or changes_in_place(node):
+                return False
+    return not _HAS_BLOCKS.search(message.source.text)
 
 
 def _in_own_scope(text: str) -> str:
