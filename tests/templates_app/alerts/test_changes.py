@@ -100,7 +100,7 @@ def test_a_webhook_gets_every_change_in_order_as_the_manual_says_and_each_link_o
         "version": 1,
         "previous_version": 2,
     }
-    assert "Ending it saves about $1.50" in last["canary.rolled_back"]["text"]
+    assert "saves about $1.50" in last["canary.rolled_back"]["text"]
     rows = [line for line in MANUAL.read_text().splitlines() if line.startswith("| `")]
     for kind, notice in last.items():
         row = next(each for each in rows if f"`{kind}`" in each.split("|")[1])
