@@ -16,7 +16,6 @@ from collections import Counter as Tally
 from collections.abc import Callable
 from functools import cached_property
 
-from ondol.audit.logged import DOCUMENT, IMAGE
 from ondol.audit.recovery import alignment
 from ondol.audit.recovery.alignment import Keyed, common_end, common_start, cut_at_anchors
 from ondol.audit.recovery.openings import Openings, by_opening
@@ -98,15 +97,12 @@ def _may_be_chance(first: Hole, between: str, second: Hole) -> bool:
     """A few long values have some words in common, and a value's own punctuation can be regular."""
     if not between.strip(" .,"):
         return True
-    sides = [set(hole.column.values()) for hole in (first, second)]
-    together = len(set(zip(first.column.values(), map(second.column.get, first.column), strict=True)))
-    is_long = any(len(text) > 3 * _SENTENCE for side in sides for text in side)
-    return (
-        together < 2 * ENOUGH
-        and together <= min(map(len, sides)) + 1
-        and is_long
-        and len(between) < _SENTENCE
-    )
+    pairs = {(text, second.column[key]) for key, text in first.column.items()}
+    change_together = len(pairs) <= min(len(set(side)) for side in zip(*pairs, strict=True)) + 1
+    if not change_together or 2 * len(pairs) > len(first.column) or len(between) >= _SENTENCE:
+        return False
+    is_long = any(len(text) > 3 * _SENTENCE for pair in pairs for text in pair)
+    return not between.strip(" .\n") or (is_long and len(pairs) < 2 * ENOUGH)
 
 
 def _without_ends(column: Column, depth: int, before: str) -> Pattern:
@@ -240,10 +236,6 @@ def _list(column: Column, starts: dict[str, list[int]], depth: int, before: str)
 
 def _lines(column: Column, depth: int) -> Pattern:
     """A list whose items open with a value, such as `name: description`."""
-    if all(not text.strip(IMAGE) for text in column.values()):
-        return [Loop([IMAGE])]
-    if all(not text.strip(DOCUMENT) for text in column.values()):
-        return [Loop([DOCUMENT])]
     for separator in ("\n\n", "\n"):
         rows = {key: text.split(separator) for key, text in column.items()}
         if len({len(row) for row in rows.values()}) > 1:

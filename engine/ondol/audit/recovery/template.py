@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondol.audit.logged import LoggedMessage, LoggedRequest
-from ondol.audit.recovery.finishing import finished
 from ondol.audit.recovery.inference import infer
 from ondol.audit.recovery.matching import Matcher
 from ondol.audit.recovery.naming import HISTORY, name_variables, words_of
 from ondol.audit.recovery.pattern import Branch, Column, Hole, Loop, Pattern, fixed_text, parts_of, to_jinja
 from ondol.audit.recovery.samples import MOST_MESSAGES, Sample, one_of_each_conversation
 from ondol.audit.recovery.settings import common_fields
+from ondol.audit.recovery.whole_values import masked, restored
 from ondol.importers.translate import name_for
 from ondol.jsontext import Json
 
@@ -95,8 +95,8 @@ def _layout(
             role, *others = {row[at].role for row in rows}
             if others or role == "tool":
                 break
-            column: Column = dict(enumerate(row[at].text for row in evidence))
-            found.append(_Message(at, role, finished(infer(column))))
+            column: Column = dict(enumerate(masked([row[at].text for row in evidence])))
+            found.append(_Message(at, role, restored(infer(column))))
         return found
 
     shortest = min(MOST_MESSAGES, *map(len, rows))
