@@ -112,6 +112,7 @@ def test_geminis_own_schemas_and_tools_are_kept():
         {"model": "models/gemini-3.1-pro", "contents": "Hi", "config": {"tools": tools}}
     ).spec_fields([])
     assert fields == {"model": MODELS["gemini"], "tools": [TOOL], "provider_tools": tools[1:]}
+    assert only(GEMINI | {"tools": tools[0]}).spec_fields([])["tools"] == [TOOL]
 
 
 @pytest.mark.parametrize(

@@ -20,14 +20,16 @@ _MEDIA_TYPES = {extension: name for name, extension in EXTENSIONS.items()}
 
 def logged_message(native: Json, blocks_field: str) -> LoggedMessage:
     content = native.get(blocks_field)
-    role = _ROLES.get(native.get("role") or ("user" if blocks_field == "parts" else ""), "tool")
+    # Gemini's message may have no role, and an item of the Responses API has a type in its place.
+    kind = native.get("role") or ("user" if blocks_field == "parts" else native["type"])
+    if type(kind) is not str:
+        raise TypeError
+    role = _ROLES.get(kind, "tool")
     if len(native) > 2 and (native.get("tool_calls") or native.get("function_call")):
         role = "tool"
     if type(content) is str:
         return LoggedMessage(role, content, native)
     if content is None:
-        if "role" not in native and "type" not in native:
-            raise ValueError
         return LoggedMessage("tool", "", native)
     if type(content) is not list and role == "tool":  # An item of the Responses API has fields of its own.
         return LoggedMessage(role, "", native)

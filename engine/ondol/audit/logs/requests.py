@@ -82,6 +82,8 @@ def _as_sent_to_gemini(body: Json) -> Json:
     if any(isinstance(each, str) for each in given):
         parts = [{"text": each} if isinstance(each, str) else each for each in given]
         body = body | {"contents": [{"role": "user", "parts": parts}]}
+    if isinstance(body.get("tools"), dict):  # The API takes a single item in place of a list.
+        body = body | {"tools": [body["tools"]]}
     for name in ("systemInstruction", "system_instruction"):
         if isinstance(body.get(name), str):
             body = body | {name: {"parts": [{"text": body[name]}]}}
