@@ -116,7 +116,14 @@ def _load_keys(team_id: int) -> dict[str, Actor | None]:
     team = Team.objects.filter(pk=team_id).first()
     if team is None:
         return {}
-    return {
-        key.digest: None if key.revoked_at else Actor(team, key.role, f"{key.name} (API key)", key_id=key.pk)
-        for key in team.api_keys.all()
-    }
+    actors: dict[str, Actor | None] = {}
+    taken: set[str] = set()
+    for key in team.api_keys.order_by("pk"):
+        if key.revoked_at:
+            actors[key.digest] = None
+            continue
+        # Histories know a key only by this name, and `ondol push --force` must tell its own saves by it.
+        ending = f" ending in {key.hint}" if key.name in taken else ""
+        actors[key.digest] = Actor(team, key.role, f"{key.name} (API key{ending})", key_id=key.pk)
+        taken.add(key.name)
+    return actors

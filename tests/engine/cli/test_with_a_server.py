@@ -8,7 +8,7 @@ from ondol.client.http import Api
 from templates_app.library import partials, templates, versions
 from templates_app.library.models import PartialVersion, Version
 from templates_app.serving import erasure
-from templates_app.teams import overrides, teams
+from templates_app.teams import keys, overrides, teams
 from tests.support.command import ondol, write
 from tests.support.files import data_url, png
 from tests.support.library import call, prose, publish, spec_of
@@ -159,6 +159,22 @@ def test_force_with_a_new_key_leaves_an_edit_made_since_the_old_keys_push(admin,
     monkeypatch.setenv("ONDOL_API_KEY", editor.key)
     assert "behind" in ondol("push", "--force").output
     assert counts() == (3, 1)
+
+
+def test_force_tells_two_keys_of_one_name_apart(admin, monkeypatch):
+    lock = Path("prompts/ondol.lock")
+    committed = lock.read_bytes()
+    ci, laptop = (keys.create_key(admin.actor, "Command line", "editor")[1] for _ in range(2))
+    for key, old, new in [(ci, "First", "Second"), (laptop, "Second", "Third"), (ci, "Third", "Second")]:
+        monkeypatch.setenv("ONDOL_API_KEY", key)
+        lock.write_bytes(committed)
+        edit(TOPICS, old, new)
+        ondol("push", "--force")
+    assert counts() == (3, 1)
+    assert (
+        versions.get_version(admin.actor, "topics", 3).author
+        == f"Command line (API key ending in {laptop[-4:]})"
+    )
 
 
 def test_pull_updates_an_unedited_file_and_keeps_comments_and_unreadable_edits(admin):
