@@ -1,11 +1,10 @@
 """Compile and lint, from 60 KB to 4 MB. The time per KB should stay level."""
 
-import random
 import time
-from base64 import b64encode
 from collections.abc import Callable
 from typing import Any
 
+from benchmarks import workload
 from benchmarks.harness import ondol_server, print_table
 from benchmarks.workload import prose, spec
 from ondol.catalog import Catalog
@@ -29,12 +28,16 @@ def with_logic(size: int) -> dict[str, Any]:
 
 def with_images(size: int) -> dict[str, Any]:
     """Half of it text, and half three constant images. A loop adds each request's photos."""
-    images = [b"\xff\xd8\xff" + random.Random(n).randbytes(size // 8) for n in range(3)]
-    samples = [f"data:image/jpeg;base64,{b64encode(image).decode()}" for image in images]
+    samples = [workload.photo(size // 8, n) for n in range(3)]
     loops = (
         "{% for x in samples %}{{ x | image }}{% endfor %}{% for x in photos %}{{ x | image }}{% endfor %}"
     )
     return spec(prose(size // 2), tail=loops) | {"variables": {"samples": {"value": samples}}}
+
+
+def with_tools(size: int) -> dict[str, Any]:
+    """Half of it text, and half tools."""
+    return workload.with_tools(size // 2000, prose(size // 2))
 
 
 def inherited(size: int) -> dict[str, Any]:
@@ -113,7 +116,7 @@ def main() -> None:
         server.call("POST", "/api/v1/lint", {"spec": plain(1000)})  # Loads the tokenizer.
         for name, content in _partials().items():
             server.call("POST", "/api/v1/partials", {"name": name, "content": content})
-        for make in (plain, with_logic, with_images, inherited, misordered, densely_misordered):
+        for make in (plain, with_logic, with_images, with_tools, inherited, misordered, densely_misordered):
             times = []
             for size in SIZES:
                 runs = []

@@ -87,10 +87,21 @@ class Sources:
     def statement_at(self, offset: int) -> Span:
         return Span(offset, self.ends.get(offset, offset))
 
-    def position(self, span: Span) -> Position:
+    def in_message(self, span: Span, origin: int | None = None) -> Span:
+        """Where the message's own text shows it. All of a partial lies at its tag.
+
+        `origin` is the offset of the top-level statement that prints it. An imported macro lies at that call.
+        """
+        tag = self.at(span.start).included_at
+        if tag and origin and not self.at(origin).partial:
+            statement = self.statement_at(origin)
+            return tag if statement.start <= tag.start < statement.end else statement
+        return tag or span
+
+    def position(self, span: Span, origin: int | None = None) -> Position:
         source = self.at(span.start)
         partial_line = source.line_and_column(span.start)[0] if source.partial else None
-        start, end = source.included_at or span
+        start, end = self.in_message(span, origin) if source.partial else span
         message = self.at(start)
         return Position(
             source.message,

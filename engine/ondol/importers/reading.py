@@ -157,8 +157,8 @@ def _from_text(path: PurePosixPath, text: str, context: _Context) -> Archive:
     notes = [f"It is one {role} message, for `{context.model}`."]
     if rules := len(_RULE_LINE.findall(text)):
         notes.append(
-            f"It has {rules:,} line{'s' * (rules > 1)} of `---`, and all around them is sent as one text. "
-            "If they part several prompts, or mark off a header, split the file."
+            f"It has {rules:,} line{'s' * (rules > 1)} of `---`, but is sent as one text. "
+            "If it holds several prompts, or a header, split the file."
         )
     is_jinja = context.braces == "auto" and path.suffix.lower() in _JINJA
     braces = braces_of([text], "text" if is_jinja else context.braces, notes)

@@ -75,7 +75,9 @@ class Survey:
         return self.setting_tokens + sum(item.tokens for item in before[-1]) if before else 0
 
     def position(self, item: Item) -> Position:
-        return self.compiled.sources.position(item.piece.span) if item.piece else Position(item.segment.index)
+        if not item.piece:
+            return Position(item.segment.index)
+        return self.compiled.sources.position(item.piece.span, item.piece.origin.lineno)
 
     def end_of(self, prefix: list[Item]) -> Position:
         """A prefix of tools alone ends where the first message starts."""
@@ -212,8 +214,7 @@ class Survey:
         # A loop meets the same text again, and all of a partial lies at its tag.
         tokens: dict[tuple[int, Span | None, SpanKind, str | None], tuple[Item, int | None]] = {}
         for item in self.items:
-            span = item.piece.span if item.piece else None
-            span = span and (self.compiled.sources.at(span.start).included_at or span)
+            span = item.piece and self.compiled.sources.in_message(item.piece.span, item.piece.origin.lineno)
             key = (item.segment.index, span, item.kind, item.variable)
             is_sized = not item.variable or item.variable in self.example_tokens
             first, before = tokens.get(key, (item, 0))

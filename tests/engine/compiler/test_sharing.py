@@ -9,7 +9,7 @@ from ondol.compiler import Hole, Text
 from ondol.errors import RenderError, SpecError
 from ondol.files.partial_check import compile_partial
 from ondol.tiers import Tier
-from tests.support.engine import compiled_of, renderer_of, report_of, system, text_of
+from tests.support.engine import compiled_of, renderer_of, report_of, system, text_of, words
 from tests.support.library import prose
 
 VALUES = {"x": "outer", "xs": ["b", "a", "b"], "d": {"k": ["v"]}}
@@ -189,3 +189,13 @@ def test_a_list_cannot_grow_past_the_limits(steps):
 def test_thousands_of_groups_fit_in_the_limits():
     source = "{% set by = {} %}{% for x in xs %}{% do by.setdefault(x, []).append(x) %}{% endfor %}"
     assert text_of(source + "{{ by|length }}", {"xs": list(range(4000))}) == "4000"
+
+
+def test_an_imported_macros_text_is_shown_at_its_call():
+    partials = {"lib": "{% macro show(it) %}\nHere is {{ it }}{% endmacro %}"}
+    report = report_of(
+        "{% from 'lib' import show %}\nRules.\n{{ show(post) }}" + words(2000), partials=partials
+    )
+    position = report.findings[0].position
+    assert (position.line, position.partial, position.partial_line) == (3, "lib", 2)
+    assert [span.position.line for span in report.layout.spans if span.position.partial] == [3, 3]
