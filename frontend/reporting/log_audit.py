@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from frontend.diffs import DiffSection, spec_diff
 from ondol.audit.report import Group
 from ondol.jsontext import Json
-from templates_app.transfer.audit_process import AuditStep
+from templates_app.transfer.audit_protocol import AuditStep
 from templates_app.transfer.request_logs import FoundTemplate
 
 _TAG = re.compile(r"(\{\{.{0,300}?\}\}|\{%.{0,300}?%\})", re.DOTALL)

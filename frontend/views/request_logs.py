@@ -11,7 +11,7 @@ from frontend.pages import team_action
 from frontend.reporting.log_audit import shown_report
 from templates_app.teams.access import Actor
 from templates_app.transfer import request_logs
-from templates_app.transfer.audit_process import AuditStep
+from templates_app.transfer.audit_protocol import AuditStep
 from templates_app.transfer.importing import STREAM_HEADERS, STREAM_TYPE
 
 

@@ -15,7 +15,7 @@ from ondol.importers import SUFFIXES
 from ondol.importers.report import ImportReport
 from ondol.jsontext import Json
 from templates_app.teams.access import Actor
-from templates_app.transfer import audit_process, importing
+from templates_app.transfer import audit_protocol, importing
 from templates_app.transfer.exporting import export_team
 
 
@@ -28,8 +28,8 @@ def transfer(request: HttpRequest, actor: Actor) -> HttpResponse:
         "suffixes": ",".join(SUFFIXES),
         "most_bytes": limits.IMPORT_BYTES,
         "most_log_bytes": limits.AUDIT_UPLOAD_BYTES,
-        "log_too_large": audit_process.TOO_LARGE,
-        "log_cases": audit_process.CASES,
+        "log_too_large": audit_protocol.TOO_LARGE,
+        "log_cases": audit_protocol.CASES,
     }
     return render(request, "transfer/page.html", context)
 

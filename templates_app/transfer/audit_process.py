@@ -12,58 +12,23 @@ import zlib
 from contextlib import suppress
 from io import BytesIO
 
-from pydantic import BaseModel, ConfigDict, Field
-
 from ondol import limits
-from ondol.audit.report import Report
+from ondol.audit.auditing import audit
+from ondol.audit.logs import Log
+from ondol.audit.logs.records import unpacked
 from ondol.catalog import Catalog, Override
 from ondol.errors import OndolError
-from ondol.jsontext import Json
-from ondol.rules import RuleSettings
-
-MOST_SECONDS = 600
-MOST_GROUPS = 50
-CASES = 20
-TOO_LARGE = (
-    f"The page audits up to {limits.AUDIT_UPLOAD_BYTES // limits.MB} MB, counted unpacked. "
-    "For a larger log, run `ondol audit LOG` on your own machine."
+from templates_app.transfer.audit_protocol import (
+    CASES,
+    MOST_GROUPS,
+    MOST_SECONDS,
+    TOO_LARGE,
+    AuditJob,
+    AuditStep,
+    UploadedLog,
 )
 
 _STEP_SECONDS = 0.2
-
-
-class UploadedLog(BaseModel):
-    name: str = Field(max_length=1000)
-    size: int = Field(ge=0)
-
-
-class AuditCall(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    files: list[UploadedLog] = Field(min_length=1, max_length=limits.IMPORT_FILES, fail_fast=True)
-    model: str | None = None
-    calls_per_hour: float | None = Field(None, ge=0.001)
-    cases: bool = False
-
-
-class AuditJob(BaseModel):
-    call: AuditCall
-    overrides: list[Json]
-    settings: RuleSettings
-
-
-class AuditStep(BaseModel):
-    """Progress, until the last has the report or a failure."""
-
-    done: float = 0
-    report: Report | None = None
-    """With no more than `MOST_GROUPS` groups. Its totals are those of all."""
-    groups: int = 0
-    cases: list[list[Json]] = []
-    """For each of the report's groups."""
-    failure: str | None = None
-    fault: str | None = None
-    """For the server's log: an error's type and places, without its text, which could quote a request."""
 
 
 def main() -> None:
@@ -80,10 +45,6 @@ def main() -> None:
 
 def _audited(job: AuditJob) -> AuditStep:
     files = [_read(each) for each in job.call.files]
-    # Not at the top, since the web process imports this module for its models.
-    from ondol.audit.auditing import audit
-    from ondol.audit.logs import Log
-
     _refuse_if_too_large(files)
     told_at = 0.0
 
@@ -112,8 +73,6 @@ def _read(upload: UploadedLog) -> BytesIO:
 
 
 def _refuse_if_too_large(files: list[BytesIO]) -> None:
-    from ondol.audit.logs.records import unpacked
-
     size = 0
     for file in map(unpacked, files):
         with suppress(EOFError, OSError, zlib.error):  # The report says that the file is damaged.

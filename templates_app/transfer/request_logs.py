@@ -28,8 +28,7 @@ from templates_app.library.models import Template
 from templates_app.library.templates import create_template
 from templates_app.library.versions import store_version
 from templates_app.teams.access import Actor, Permission
-from templates_app.transfer import audit_process
-from templates_app.transfer.audit_process import MOST_SECONDS, TOO_LARGE, AuditCall, AuditJob, AuditStep
+from templates_app.transfer.audit_protocol import MOST_SECONDS, TOO_LARGE, AuditCall, AuditJob, AuditStep
 
 Call = TypeVar("Call", bound=BaseModel)
 
@@ -71,7 +70,7 @@ def start_audit(actor: Actor, body: HttpRequest, length: int) -> Iterator[AuditS
 
 def _steps(actor: Actor, job: AuditJob, body: HttpRequest) -> Iterator[AuditStep]:
     began = time.monotonic()
-    with own_process(actor.team.pk, audit_process.__name__, "an audit") as process:
+    with own_process(actor.team.pk, "templates_app.transfer.audit_process", "an audit") as process:
         assert process.stdin
         assert process.stdout
         _pass_on(job, body, process.stdin)
