@@ -21,7 +21,7 @@ from ondol import Client
 
 TARGET = 1.05
 LABELS = ("production", "tried")
-"""Both are on version 1, and the second has a canary of version 2."""
+"""They serve versions 1 and 2, and the second has a canary of version 3."""
 USERS = [f"user-{number}" for number in range(100)]
 HISTORY = [{"role": ("user", "assistant")[n % 2], "content": workload.prose(300, n)} for n in range(20)]
 
@@ -47,14 +47,15 @@ def in_turns(name: str, timer: Timer, rounds: int) -> Row:
 
 
 def publish_both(server: Server, name: str, with_history: bool = False) -> None:
-    specs = [workload.spec(f"Edition {number}. {workload.INSTRUCTION}") for number in (1, 2)]
+    specs = [workload.spec(f"Edition {number}. {workload.INSTRUCTION}") for number in (1, 2, 3)]
     for spec in specs if with_history else ():
         spec["messages"].insert(1, {"placeholder": "history"})
     publish(server, name, specs[0])
     path = f"/api/v1/templates/{name}"
-    server.call("POST", f"{path}/versions", {"spec": specs[1]})
-    server.call("PUT", f"{path}/labels/tried", {"version": 1, "warm": False})
-    server.call("PUT", f"{path}/labels/tried/canary", {"version": 2, "percent": 10, "warm": False})
+    for spec in specs[1:]:
+        server.call("POST", f"{path}/versions", {"spec": spec})
+    server.call("PUT", f"{path}/labels/tried", {"version": 2, "warm": False})
+    server.call("PUT", f"{path}/labels/tried/canary", {"version": 3, "percent": 10, "warm": False})
 
 
 def over_rest(server: Server, rounds: int) -> Row:
@@ -66,10 +67,10 @@ def over_rest(server: Server, rounds: int) -> Row:
 
 
 def in_python(ondol: Client, rounds: int) -> list[Row]:
-    assert {ondol.render("big", workload.VARIABLES, label="tried", sticky_key=u).version for u in USERS} == {
-        1,
-        2,
+    sides = {
+        ondol.render("big", workload.VARIABLES, label="tried", sticky_key=user).version for user in USERS
     }
+    assert sides == {2, 3}
     serials = count()
 
     def plain(label: str) -> float:

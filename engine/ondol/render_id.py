@@ -33,7 +33,7 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _nonces = Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_nonces.seed)
-random_fraction = _nonces.random
+random_bits = _nonces.getrandbits
 
 
 class RenderFacts(NamedTuple):
@@ -59,7 +59,7 @@ def make_render_id(
     marking: Marking | None = None,
 ) -> str:
     fields = [
-        _nonces.getrandbits(64),
+        random_bits(64),
         time.time_ns() // 1_000_000,
         template,
         version,

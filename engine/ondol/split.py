@@ -15,18 +15,18 @@ stands before `<q>` or after `</q>` is cut away, and `Hello` is hashed on every 
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from itertools import dropwhile, takewhile
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 from zlib import crc32
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from ondol.compiler import Hole
 from ondol.errors import RenderError
 from ondol.jsontext import from_sdk, is_json_data
-from ondol.render_id import random_fraction
+from ondol.render_id import random_bits
 from ondol.rendering import Renderer
 from ondol.rendering.outline import Segment
 from ondol.sandbox.printing import to_text
@@ -34,28 +34,25 @@ from ondol.spec import Placeholder
 from ondol.tiers import Tier
 
 DRAWS = 10_000
-# A CRC of keys that count up has patterns. Multiplying by 2**32 over the golden ratio breaks them up.
-_MIXER = 2654435761
 
 StickyKey = str | int | UUID
 Surroundings = list[tuple[str, str]]
 """The template's words before and after a variable, once for each side that has any."""
 
 
-class Split(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Split:
     """How a label's renders are shared between its stable version and its canary."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    canary_draws: int = Field(description="A render whose draw is below this takes the canary.")
+    canary_draws: Annotated[int, Field(description="A render whose draw is below this takes the canary.")]
     seed: int
-    lasting: list[str] = Field(description="The variables that stay the same through a conversation.")
-    history: str | None = Field(description="The placeholder whose first user turn is the first question.")
-    question: dict[str, Surroundings] = Field(description="The variables that make up a question.")
+    lasting: Annotated[list[str], Field(description="The variables that last through a conversation.")]
+    history: Annotated[str | None, Field(description="The placeholder that holds the first question.")]
+    question: Annotated[dict[str, Surroundings], Field(description="The variables that make up a question.")]
 
     @classmethod
-    def between(cls, stable: Renderer, canary: Renderer, percent: float, name: str) -> "Split":
-        """Canaries with different `name`s fall to different users."""
+    def between(cls, stable: Renderer, canary: Renderer, share: float, name: str) -> "Split":
+        """`share` is from 0 to 1. Canaries with different `name`s fall to different users."""
         inputs = stable.compiled.inputs
         lasting = [variable for variable, each in inputs.items() if each.tier == Tier.SESSION]
         history, question = None, {}
@@ -72,7 +69,7 @@ class Split(BaseModel):
             else:
                 history = _history_of(talking)
         return cls(
-            canary_draws=round(percent * DRAWS / 100),
+            canary_draws=round(share * DRAWS),
             seed=crc32(name.encode()),
             lasting=sorted(lasting),
             history=history,
@@ -81,20 +78,16 @@ class Split(BaseModel):
 
     def draw(self, sticky_key: str | None, variables: Mapping[str, Any]) -> int:
         key = sticky_key or ((self.lasting or self.history) and self._conversation_key(variables))
-        if not key:
-            return int(random_fraction() * DRAWS)
-        return (crc32(key.encode(errors="replace"), self.seed) * _MIXER & 0xFFFFFFFF) * DRAWS >> 32
+        return (crc32(key.encode("utf-8", "replace"), self.seed) if key else random_bits(30)) % DRAWS
 
     def _conversation_key(self, variables: Mapping[str, Any]) -> str:
-        parts = [_text(variables.get(name)) for name in self.lasting]
-        if self.history:
-            asked = _first_question(variables.get(self.history))
-            pieces = {
-                _cut(_text(variables.get(name)) if asked is None else asked, surroundings)
-                for name, surroundings in self.question.items()
-            }
-            parts += sorted(pieces) if pieces else [asked or ""]
-        return "".join(parts)
+        key = ""
+        for name in self.lasting:
+            key += _text(variables.get(name))
+        asked = _first_question(variables.get(self.history)) if self.history else None
+        for name, surroundings in self.question.items():
+            key += _cut(_text(variables.get(name)) if asked is None else asked, surroundings)
+        return key if self.question or not asked else key + asked
 
 
 def key_text(sticky_key: object) -> str:
@@ -152,10 +145,10 @@ def _cut(text: str, surroundings: Surroundings) -> str:
     return text.strip()
 
 
-def _first_question(history: object) -> str | None:
+def _first_question(history: Any) -> str | None:
     """The text of its first user turn, in any dialect. The render refuses a malformed history."""
-    with suppress(TypeError, AttributeError):
-        for given in history if isinstance(history, list | tuple) else ():
+    try:
+        for given in history or ():
             message = given if isinstance(given, dict) else from_sdk(given)
             if message.get("role") == "user":
                 content = message.get("content") or message.get("parts") or ""
@@ -163,6 +156,8 @@ def _first_question(history: object) -> str | None:
                     return content
                 blocks = (block if isinstance(block, dict) else from_sdk(block) for block in content)
                 return "".join([block.get("text") or "" for block in blocks])
+    except (TypeError, AttributeError):
+        pass
     return None
 
 

@@ -185,11 +185,10 @@ def _load(actor: Actor, name: str, label: str | None, number: int | None, model_
     stable, *tried = (_served(actor, name, label, target, model_name) for target in targets)
     if not tried:
         return stable
-    canary, percent = tried[0], 100 * targets[1].share
-    split = Split.between(
-        stable.renderer, canary.renderer, percent, f"{name} {label} {canary.version.number}"
-    )
-    return replace(stable, canary=ServedCanary(split, canary))
+    # Each on its own model, since one side may not render on the model that a caller asks for.
+    old, new = (compiled_versions.renderer_for(target.version) for target in targets)
+    split = Split.between(old, new, targets[1].share, f"{name} {label} {targets[1].version.number}")
+    return replace(stable, canary=ServedCanary(split, tried[0]))
 
 
 def _served(

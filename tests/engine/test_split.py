@@ -40,7 +40,7 @@ def test_renders_with_nothing_to_go_by_are_spread_at_random():
 
 def sides(stable, canary, model=MODELS["anthropic"], **spec):
     pair = [renderer_of(*messages, model=model, **spec) for messages in (stable, canary)]
-    return Split.between(*pair, 50, "topics production 2"), pair
+    return Split.between(*pair, 0.5, "topics production 2"), pair
 
 
 @pytest.mark.parametrize("model", MODELS.values())

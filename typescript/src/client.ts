@@ -9,7 +9,7 @@ import { Renders } from "./renders.js";
 import { Reports } from "./reports.js";
 import { process, throttled } from "./runtime.js";
 import type { RenderCall } from "./schema.js";
-import { drawOf, keyText } from "./split.js";
+import { drawOf, idSuffixOf, keyText } from "./split.js";
 
 export interface ClientOptions {
   /** By default, ONDOL_URL. */
@@ -124,7 +124,7 @@ export class Client {
       if (texts && filler) {
         const now = Date.now();
         prompt = filler.fill(texts, variables, now);
-        if (draw !== undefined) prompt.render_id += `~${draw}`;
+        if (draw !== undefined) prompt.render_id += idSuffixOf(draw);
         this.#reports.countRender(prompt.template, prompt.version, now);
       }
     }

@@ -184,9 +184,9 @@ export type BlankCase = {
 export type Split = {
   /** A render whose draw is below this takes the canary. */
   canary_draws: number;
-  /** The placeholder whose first user turn is the first question. */
+  /** The placeholder that holds the first question. */
   history: string | null;
-  /** The variables that stay the same through a conversation. */
+  /** The variables that last through a conversation. */
   lasting: Array<string>;
   /** The variables that make up a question. */
   question: Record<string, Array<[string, string]>>;

@@ -6,7 +6,7 @@ import type { Variables } from "./prompt.js";
 import type { Split } from "./schema.js";
 
 const DRAWS = 10_000;
-const MIXER = 2654435761;
+const suffixes = new Array<string | undefined>(DRAWS);
 const encoder = new TextEncoder();
 const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
   for (let bit = 0; bit < 8; bit++) byte = byte & 1 ? 0xedb88320 ^ (byte >>> 1) : byte >>> 1;
@@ -24,8 +24,12 @@ export function drawOf(split: Split, stickyKey: string | undefined, variables: V
       key += text;
     }
   }
-  const fraction = key ? (Math.imul(crc32(key, split.seed), MIXER) >>> 0) / 2 ** 32 : Math.random();
-  return Math.floor(fraction * DRAWS);
+  return key ? crc32(key, split.seed) % DRAWS : Math.floor(Math.random() * DRAWS);
+}
+
+/** What a render's id ends in. Printing a number would take a tenth of a render's time. */
+export function idSuffixOf(draw: number): string {
+  return (suffixes[draw] ??= `~${draw}`);
 }
 
 /** Checked even where no canary runs, so that starting one breaks no caller. */
@@ -43,7 +47,7 @@ function crc32(text: string, seed: number): number {
   let at = 0;
   for (let code; at < text.length && (code = text.charCodeAt(at)) < 0x80; at++) crc = step(crc, code);
   if (at < text.length) for (const byte of encoder.encode(text.slice(at))) crc = step(crc, byte);
-  return ~crc;
+  return ~crc >>> 0;
 }
 
 function step(crc: number, byte: number): number {
