@@ -201,7 +201,7 @@ class Cancel(_View):
 class Resume(_View):
     @extend_schema(operation_id="resume_test_run", request=Resumption, responses={202: TestRunShape})
     def post(self, request: Request, name: str, run_id: int) -> Response:
-        """Goes on with the cases that a stopped run has left."""
+        """Goes on with the cases that an ended run has left, and tries those with no result again."""
         run = runs.resume_run(self.actor, name, run_id, self.parsed(Resumption).cap_usd)
         return Response(TestRunShape(run).data, 202)
 

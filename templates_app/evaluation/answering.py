@@ -10,6 +10,7 @@ from ondol.errors import RenderError
 from ondol.evaluation.cases import Check, CheckOutcome
 from ondol.evaluation.checks import failure, needs_reference
 from ondol.evaluation.judge import judge_variables, read_grade
+from ondol.evaluation.outputs import as_data, same
 from templates_app.evaluation.models import CaseAnswer, CaseResult, Side
 from templates_app.evaluation.senders import SideSender
 from templates_app.serving.running.run import Run
@@ -73,8 +74,10 @@ class CaseWork:
             return
         answer = self._sender(role).send(call)
         # A request that is sent again can be read whole from the cache, which no live call would be.
-        same = CaseAnswer.objects.filter(request_digest=answer.request_digest, input_usd__isnull=False)
-        first = same.filter(at__gt=timezone.now() - STILL_CACHED).values_list("input_usd", flat=True).first()
+        earlier = CaseAnswer.objects.filter(request_digest=answer.request_digest, input_usd__isnull=False)
+        first = (
+            earlier.filter(at__gt=timezone.now() - STILL_CACHED).values_list("input_usd", flat=True).first()
+        )
         answer.result, answer.role = self._result, role
         answer.input_usd = answer.input_usd if first is None else first
         answer.save()
@@ -107,6 +110,8 @@ class CaseWork:
                 return other.checked[index]
         judge, expected = self._senders[Side.Role.JUDGE], self._case.expected
         reference = self._answers[OLD].output.shown if expected is None else expected
+        if not check.rubric and same(answer.output.data, as_data(reference)):
+            return CheckOutcome(type="judge", passed=True, reason="")
         try:
             call = judge.prepare(
                 judge_variables(check.rubric, self._case.variables, reference, answer.output)

@@ -12,7 +12,7 @@ from ondol.evaluation.columns import Column, columns_of
 from ondol.evaluation.reading import read_cases
 from ondol.limits import MB
 from templates_app.errors import Conflict, Invalid, TooLarge, first_or_404
-from templates_app.evaluation.models import StoredCase
+from templates_app.evaluation.models import CaseResult, StoredCase
 from templates_app.library import erased
 from templates_app.library.compiled_versions import compiled_for
 from templates_app.library.models import Template, Version
@@ -147,6 +147,15 @@ def delete_cases(actor: Actor, name: str, case_id: int | None = None) -> None:
     with transaction.atomic():
         lock(template)
         erased.overwrite_what_is_freed()
+        hold_off_workers(template)
         count = doomed.filter(listed=True).count()
         doomed.only("pk").delete()
         audit.record(actor, "cases.deleted", name, f"{count:,} deleted")
+
+
+def hold_off_workers(template: Template) -> None:
+    """For a transaction that deletes results. An answer that came meanwhile would make its commit fail."""
+    running = template.test_runs.filter(ended_at=None).select_for_update()
+    list(running.values_list("pk"))
+    claimed = CaseResult.objects.filter(run__in=template.test_runs.all(), claimed_until__isnull=False)
+    list(claimed.select_for_update().values_list("pk"))

@@ -19,11 +19,14 @@ from templates_app.evaluation.models import CaseAnswer, Side
 from templates_app.evaluation.senders import SideSender, most_usd
 from templates_app.evaluation.sides import ModelChoice, judge_side
 from templates_app.evaluation.worker import CASES_AT_ONCE
+from templates_app.library.models import Template
+from templates_app.usage.models import Event, Purpose, Series
 from templates_app.warming.sending import calls, sizes
 
-# Until the template has had a test run.
+# Until the template has had a call.
 USUAL_OUTPUT_TOKENS = 300
 JUDGE_OUTPUT_TOKENS = 100
+LIVE_CALLS_READ = 100
 CAP_MARGIN = 2
 # A gateway may bill for a model of which the catalog knows nothing.
 LEAST_CAP_WITHOUT_PRICE_USD = 5.0
@@ -52,12 +55,7 @@ class Estimator:
         self._counted_usd = self._dearest_usd = 0.0
         self._unpriced: dict[str, bool] = {}
         self._unrendered: dict[str, list[str]] = {}
-        earlier = CaseAnswer.objects.filter(
-            result__run__in=old.version.template.test_runs.order_by("-pk")[:1]
-        )
-        self._output_tokens = round(
-            earlier.aggregate(mean=Avg("output_tokens"))["mean"] or USUAL_OUTPUT_TOKENS
-        )
+        self._output_tokens = _usual_output_tokens(old.version.template)
 
     def estimate(self, cases: Iterable[Case], checks: Sequence[Check]) -> CostEstimate:
         estimate = self._estimate
@@ -119,6 +117,15 @@ class Estimator:
         )
         self._dearest_usd = max(self._dearest_usd, most_usd(request, body))
         self._estimate.calls += 1
+
+
+def _usual_output_tokens(template: Template) -> int:
+    """The mean of its last test run, or else of its latest live calls."""
+    tested = CaseAnswer.objects.filter(result__run__in=template.test_runs.order_by("-pk")[:1])
+    series = Series.objects.filter(template=template).exclude(last_ms=None).order_by("-last_ms").first()
+    live = Event.objects.filter(series=series, purpose=Purpose.LIVE).order_by("-at_ms")[:LIVE_CALLS_READ]
+    means = (rows.aggregate(mean=Avg("output_tokens"))["mean"] for rows in (tested, live))
+    return round(next(filter(None, means), USUAL_OUTPUT_TOKENS))
 
 
 def _no_price(model: str, is_hosted: bool) -> str:

@@ -12,7 +12,7 @@ from ondol.evaluation.cases import MOST_CASES, MOST_CHECKS, Case, Check, Strict
 from ondol.evaluation.checks import DEFAULT_CHECKS
 from templates_app.errors import Conflict, Invalid, first_or_404
 from templates_app.evaluation import worker
-from templates_app.evaluation.cases import add_cases, in_batches, list_cases
+from templates_app.evaluation.cases import add_cases, hold_off_workers, in_batches, list_cases
 from templates_app.evaluation.estimates import CostEstimate, Estimator
 from templates_app.evaluation.models import CaseResult, Side, TestRun
 from templates_app.evaluation.sides import ModelChoice, SideChoice, choose_sides, digest_of
@@ -134,17 +134,20 @@ def cancel_run(actor: Actor, name: str, run_id: int) -> TestRun:
 
 
 def resume_run(actor: Actor, name: str, run_id: int, cap_usd: float | None = None) -> TestRun:
-    """Goes on with the cases that a stopped run has left."""
+    """Goes on with the cases that an ended run has left, and tries those with no result again."""
     actor.require(Permission.RUN)
     run = get_run(actor, name, run_id, Permission.EDIT)
     cap_usd = cap_usd or run.cap_usd
     if run.state == TestRun.State.CAPPED and cap_usd <= run.cap_usd:
         raise Invalid("invalid", f"Give it a higher cap than ${run.cap_usd:,.2f}.", attr="cap_usd")
-    stopped = TestRun.objects.filter(pk=run.pk).exclude(state__in=[TestRun.State.RUNNING, TestRun.State.DONE])
+    ended = TestRun.objects.filter(pk=run.pk).exclude(state=TestRun.State.RUNNING)
+    left = run.results.filter(outcome__in=[CaseResult.Outcome.WAITING, CaseResult.Outcome.ERROR])
     afresh = {"reason": "", "summary_text": "", "ended_at": None, "due_at": None, "failures": 0}
     with transaction.atomic():
-        if not stopped.update(state=TestRun.State.RUNNING, cap_usd=cap_usd, **afresh):
-            raise Conflict("not_stopped", "Only a test run that stopped early can go on.")
+        if not ended.update(state=TestRun.State.RUNNING, cap_usd=cap_usd, **afresh):
+            raise Conflict("still_running", "The test run is still under way.")
+        if not left.update(outcome=CaseResult.Outcome.WAITING, attempts=0, detail=""):
+            raise Conflict("nothing_left", "Every case of this test run has its result.")
         audit.record(actor, "test_run.resumed", name, f"Test run {run.pk}, with a cap of ${cap_usd:,.2f}")
     worker.enqueue_due(run.pk)
     return get_run(actor, name, run_id)
@@ -155,5 +158,6 @@ def delete_run(actor: Actor, name: str, run_id: int) -> None:
     run = get_run(actor, name, run_id, Permission.EDIT)
     with transaction.atomic():
         erased.overwrite_what_is_freed()
+        hold_off_workers(run.template)
         run.delete()
         audit.record(actor, "test_run.deleted", name, f"Test run {run_id}")

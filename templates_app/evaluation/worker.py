@@ -37,6 +37,8 @@ LONGEST_PAUSE_S = 60
 LONGEST_ASKED_PAUSE_S = 600
 
 WAITING = CaseResult.Outcome.WAITING
+_NOT_THE_CASES_FAULT = LASTING | {"rate_limited", "unreachable", "at_capacity", "too_many_runs"}
+_OVERLOADED = (503, 529)
 
 
 def running() -> QuerySet[TestRun]:
@@ -165,7 +167,7 @@ class _Turn:
     def _note_failure(self, result: CaseResult, error: NotAnswered) -> None:
         """The whole run pauses, since the next case would meet the same limit or outage."""
         result.detail = storable(error.detail)
-        if error.code in LASTING or error.status in (429, 503):  # It says nothing of this case.
+        if error.code in _NOT_THE_CASES_FAULT or error.facts.get("provider_status") in _OVERLOADED:
             result.attempts -= 1
         elif result.attempts >= MOST_ATTEMPTS or not error.facts["retryable"]:
             result.outcome = CaseResult.Outcome.ERROR

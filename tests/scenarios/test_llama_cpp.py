@@ -102,3 +102,28 @@ def test_the_first_request_after_a_promotion_reads_the_cache(llama_url, live_tea
                 f"({times[0]:,.0f} to {times[-1]:,.0f}, {ROUNDS} rounds), "
                 f"{usage.cache_read_tokens:,} of {usage.input_tokens:,} tokens read"
             )
+
+
+def test_a_test_run_compares_a_fix_with_the_text_before_it(llama_url, server, capsys):
+    admin, rules = server.new_team().admin.api, "Say whether the word names an animal or a food.\n" * 12
+    connection = {"name": "llama", "dialect": "compatible", "base_url": f"{llama_url}/v1", "allow_run": True}
+    admin.post("/connections", json=connection | {"api_key": ""}).raise_for_status()
+    admin.post("/templates", json={"name": "local"}).raise_for_status()
+    schema = {"type": "object", "properties": {"kind": {"enum": ["animal", "food"]}}, "required": ["kind"]}
+    for text in ("Word: {{ word }}\n" + rules, rules + "Word: {{ word }}"):
+        spec = {"model": "compatible:local", "messages": [{"role": "user", "content": text}]}
+        spec |= {"params": {"max_tokens": 20, "temperature": 0}, "response_schema": schema}
+        admin.post(f"{PATH}/versions", json={"spec": spec}).raise_for_status()
+    admin.post(f"{PATH}/cases", json={"text": "word\ncat\nbread\nhorse\nrice"}).raise_for_status()
+
+    checks = [{"type": "schema"}, {"type": "json_field", "field": "kind"}]
+    started = admin.post(f"{PATH}/test-runs", json={"checks": checks}).raise_for_status().json()
+    path = f"{PATH}/test-runs/{started['id']}"
+    summary = eventually(lambda: (run := admin.get(path).json())["state"] != "running" and run, 900)[
+        "summary"
+    ]
+    assert (summary["errors"], summary["agreeing"]["both"] + summary["agreeing"]["lost"]) == (0, 4)
+    assert summary["new"]["token_hit_rate"] > 0.8 > summary["old"]["token_hit_rate"]
+    assert admin.get(f"{PATH}/stats").json()["total"]["requests"] == 0
+    with capsys.disabled():
+        print(f"\n{summary['verdict']['figures']}. {summary['old']} {summary['new']}")

@@ -2,11 +2,11 @@
 
 import signal
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from enum import IntEnum
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,8 +14,9 @@ import orjson
 from pydantic import ValidationError
 
 from ondol.cli.remote import check_name
-from ondol.cli.terminal import counted, harmless, say
-from ondol.client.errors import ApiError, Unreachable
+from ondol.cli.terminal import ExitCode, counted, harmless, say
+from ondol.cli.waiting import Wait
+from ondol.client.errors import ApiError
 from ondol.client.http import Api, route
 from ondol.compiler import CompiledSpec, compile_spec
 from ondol.errors import OndolError
@@ -31,18 +32,11 @@ from ondol.release import DEFAULT_LABEL
 from ondol.spec import Spec
 from ondol.validation import first_problem
 
-LONGEST_POLL_S = 2.0
 # A restart of the server or its worker is waited out. A provider's call may take 600 s.
-STALLED_S = 900
+STALLED = timedelta(minutes=15)
 CASES_SHOWN = 10
 _SHOWN_CHARACTERS = 200
 _SHORT_NAMES = {"field": "json_field", "tool": "calls_tool"}
-
-
-class ExitCode(IntEnum):
-    PASSED = 0
-    WORSE = 1
-    CANNOT_TELL = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,14 +70,12 @@ def compare_all(subjects: tuple[str, ...], options: ComparisonOptions) -> int:
     targets = [target for subject in subjects for target in _targets(subject, options.cases)]
     if len(targets) > 1 and (options.cases or options.version):
         raise OndolError("invalid", "--cases and --version are for one template at a time.")
-    # CI ends a job that was cancelled with SIGTERM, and the run should stop spending then too.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with Api() as api:
         tests = [_Test(api, target, checks, options) for target in targets]
         codes = [test.run() for test in tests]
     if options.style == "json":
         click.echo(orjson.dumps([test.report for test in tests], option=orjson.OPT_INDENT_2))
-    return ExitCode.WORSE if ExitCode.WORSE in codes else max(codes)
+    return ExitCode.FAILED if ExitCode.FAILED in codes else max(codes)
 
 
 def parse_check(text: str) -> Check:
@@ -126,13 +118,13 @@ def exit_code(run: Json, strict: bool) -> ExitCode:
     summary = run["summary"]
     code, lost = summary["verdict"]["code"], summary["agreeing"]["lost"] + summary["passing"]["lost"]
     if code == "worse" or (strict and lost):
-        return ExitCode.WORSE
+        return ExitCode.FAILED
     is_clean = not (lost or summary["errors"])
     is_good = code in ("as_good", "better") or (code == "too_few" and is_clean)
     return (
-        ExitCode.PASSED
+        ExitCode.DONE
         if run["state"] == "done" and is_good and (is_clean or not strict)
-        else ExitCode.CANNOT_TELL
+        else ExitCode.UNDECIDED
     )
 
 
@@ -161,7 +153,7 @@ class _Test:
         for note in estimate["notes"]:
             self._say("note", note, "yellow")
         if options.dry_run:
-            return ExitCode.PASSED
+            return ExitCode.DONE
         run = self.report["run"] = self._wait_for(self._call("POST", "test-runs", body=choice))
         results = self._call("GET", "test-runs", run["id"], "results", query={"limit": CASES_SHOWN})[
             "results"
@@ -206,11 +198,11 @@ class _Test:
     def _compiled_file(self, file: Path) -> CompiledSpec:
         folder = PromptFolder.holding(file)
 
-        def partial(name: str) -> str | None:
+        def partial_text(name: str) -> str | None:
             return self._saved_partial(name) if (text := folder.partial(name)) is None else text
 
         try:
-            return compile_spec(Spec.parse(read_template(read_text(file)).spec), partial)
+            return compile_spec(Spec.parse(read_template(read_text(file)).spec), partial_text)
         except OndolError as error:
             raise FileError(f"{file}: {error.detail}") from None
 
@@ -229,33 +221,34 @@ class _Test:
         return compile_spec(Spec.parse(bundle["spec"]), bundle["partials"].get)
 
     def _wait_for(self, run: Json) -> Json:
-        moved_at, pause_s = time.monotonic(), 0.05
         is_quiet = self._options.style == "json" or not sys.stderr.isatty()
-        try:
-            with click.progressbar(length=run["summary"]["cases"], file=sys.stderr, hidden=is_quiet) as bar:
-                while run["state"] == "running":
-                    if time.monotonic() - moved_at > STALLED_S:
-                        raise OndolError(
-                            "stalled", f"No case was done in {STALLED_S} s. Is a worker running?"
-                        )
-                    time.sleep(pause_s := min(pause_s * 1.5, LONGEST_POLL_S))
-                    waiting, run = run["summary"]["waiting"], self._refreshed(run)
-                    if done := waiting - run["summary"]["waiting"]:
-                        moved_at = time.monotonic()
-                        bar.update(done)
-        except BaseException:
-            with suppress(OndolError):
-                self._call("POST", "test-runs", run["id"], "cancel")
-            raise
+        ask = partial(self._call, "GET", "test-runs", run["id"])
+        with (
+            self._cancelled_on_exit(run["id"]),
+            click.progressbar(length=run["summary"]["cases"], file=sys.stderr, hidden=is_quiet) as bar,
+        ):
+            while run["state"] == "running":
+                before, run = run, Wait(STALLED).until(partial(_has_moved, run), run, ask)
+                if not _has_moved(before, run):
+                    raise OndolError(
+                        "stalled",
+                        f"No case was done in {STALLED.seconds // 60} minutes. Is a worker running?",
+                    )
+                bar.update(before["summary"]["waiting"] - run["summary"]["waiting"])
         return run
 
-    def _refreshed(self, run: Json) -> Json:
+    @contextmanager
+    def _cancelled_on_exit(self, run_id: int) -> Iterator[None]:
+        """Ctrl-C stops the spending too, and so does the SIGTERM with which CI ends a job."""
+        usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
-            return self._call("GET", "test-runs", run["id"])
-        except (ApiError, Unreachable) as error:
-            if isinstance(error, ApiError) and error.status not in (429, 503):
-                raise
-            return run
+            yield
+        except BaseException:
+            with suppress(OndolError):
+                self._call("POST", "test-runs", run_id, "cancel")
+            raise
+        finally:
+            signal.signal(signal.SIGTERM, usual)
 
     def _print(self, run: Json, code: ExitCode) -> None:
         summary, verdict = run["summary"], run["summary"]["verdict"]
@@ -280,7 +273,7 @@ class _Test:
     def _skip(self, reason: str) -> ExitCode:
         self.report["skipped"] = reason
         self._say("skipped", reason)
-        return ExitCode.PASSED
+        return ExitCode.DONE
 
     def _say(self, state: str, detail: str, colour: str | None = None) -> None:
         if self._options.style == "text":
@@ -289,6 +282,10 @@ class _Test:
     def _print_lines(self, lines: list[str]) -> None:
         for line in lines if self._options.style == "text" else ():
             click.echo(f"{'':12}{harmless(line)}")
+
+
+def _has_moved(before: Json, now: Json) -> bool:
+    return bool(now["state"] != "running" or now["summary"]["waiting"] != before["summary"]["waiting"])
 
 
 def _lines_of(result: Json) -> list[str]:

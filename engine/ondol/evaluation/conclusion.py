@@ -12,6 +12,7 @@ score test must rule out a loss of 10 cases in 100. Both tests are one-sided, at
 
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import count
 from math import ceil, exp, lgamma, log, sqrt
 from statistics import NormalDist
 
@@ -24,6 +25,8 @@ LEAST_AGREEMENT = 0.5
 LEAST_PASSING = 0.2
 
 _Z = NormalDist().inv_cdf(1 - CHANCE)
+# Counts are whole and the test is for a smooth curve. Without this it errs 7 times in 100 on 25 cases.
+_CONTINUITY = 0.25
 
 
 class VerdictCode(StrEnum):
@@ -73,14 +76,15 @@ def conclude(
     """`passing` are the cases with something expected, and `agreeing` the rest. `old` and `new` are names."""
     total = agreeing.total + passing.total
     lost, gained = agreeing.lost + passing.lost, agreeing.gained + passing.gained
-    changed = f"It loses {_cases(lost)} and gains {gained:,}"
+    changed = f"It does worse on {_cases(lost)} and better on {gained:,}"
+    changed = changed if lost or gained else "It does worse on no case"
     if _by_chance(lost, gained) < CHANCE:
         code, title = VerdictCode.WORSE, f"{new} answers {'worse' if passing.lost else 'differently'}"
         advice = f"{changed}, which is more than chance. Read those cases before you release it."
     elif errors > (total + errors) * MOST_ERRORS:
         code, title = VerdictCode.TOO_MANY_ERRORS, "too many cases have no result"
         advice = f"{_cases(errors)} could not be compared. Mend the cause that they give, and run again."
-    elif _by_chance(passing.gained, passing.lost) < CHANCE and _is_within_tolerance(total, lost, gained):
+    elif _by_chance(passing.gained, passing.lost) < CHANCE and _is_within(TOLERANCE, total, lost, gained):
         code, title = VerdictCode.BETTER, f"{new} answers better"
         advice = f"{changed}, which is more than chance."
     elif agreeing.old < agreeing.total * LEAST_AGREEMENT and agreeing.total >= passing.total:
@@ -92,9 +96,10 @@ def conclude(
     elif passing.old < passing.total * LEAST_PASSING and passing.total > agreeing.total:
         code, title = VerdictCode.BOTH_FAIL, f"even {old} fails most cases"
         advice = "See whether the checks and the expected answers are right. `contains` is less strict."
-    elif _is_within_tolerance(total, lost, gained):
+    elif _is_within(TOLERANCE, total, lost, gained):
         code, title = VerdictCode.AS_GOOD, f"{new} answers as well as {old}"
-        advice = f"{changed}. With 95% confidence, it is less than {TOLERANCE * 100:.0f} cases in 100 worse."
+        most = next(k for k in count(1) if _is_within(k / 100, total, lost, gained))
+        advice = f"{changed}. With 95% confidence, it is worse by less than {_cases(most)} in 100."
     else:
         code, title = VerdictCode.TOO_FEW, "too few cases to tell"
         advice = f"{changed}. At these rates it takes about {_needed(total, lost, gained):,} cases to tell."
@@ -128,15 +133,15 @@ def _by_chance(more: int, fewer: int) -> float:
     return sum(exp(whole - lgamma(k + 1) - lgamma(tosses - k + 1)) for k in range(fewer + 1))
 
 
-def _is_within_tolerance(total: float, lost: float, gained: float) -> bool:
+def _is_within(margin: float, total: float, lost: float, gained: float) -> bool:
     if not total:
         return False
-    # The likeliest share of lost cases, were the new version worse by exactly the tolerance.
-    b = lost + gained + (2 * total - gained + lost) * TOLERANCE
-    c = lost * TOLERANCE * (1 + TOLERANCE)
+    # The likeliest share of lost cases, were the new version worse by exactly the margin.
+    b = lost + gained + (2 * total - gained + lost) * margin
+    c = lost * margin * (1 + margin)
     share = (b + sqrt(max(0, b * b - 8 * total * c))) / (4 * total)
-    spread = sqrt(total * (2 * share - TOLERANCE * (1 + TOLERANCE)))
-    return gained - lost + total * TOLERANCE > _Z * spread
+    spread = sqrt(total * (2 * share - margin * (1 + margin)))
+    return gained - lost + total * margin - _CONTINUITY > _Z * spread
 
 
 def _needed(total: int, lost: int, gained: int) -> int:
@@ -146,12 +151,12 @@ def _needed(total: int, lost: int, gained: int) -> int:
         needed += max(5, needed // 50 * 5)
         scale = needed / (total or 1)
         is_worse = lost > gained and _by_chance(int(lost * scale), ceil(gained * scale)) < CHANCE
-        if is_worse or _is_within_tolerance(needed, lost * scale, gained * scale):
+        if is_worse or _is_within(TOLERANCE, needed, lost * scale, gained * scale):
             return needed
 
 
-def _cases(count: int) -> str:
-    return f"{count:,} case{'' if count == 1 else 's'}"
+def _cases(number: int) -> str:
+    return f"{number:,} case{'' if number == 1 else 's'}"
 
 
 def as_title(text: str) -> str:

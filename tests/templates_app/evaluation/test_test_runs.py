@@ -43,7 +43,7 @@ def everything_stored():
 
 
 def test_a_fix_is_shown_to_answer_as_well_for_less(admin, simulator):
-    prepare(admin, simulator, some_cases(26))
+    prepare(admin, simulator, some_cases(30))
     broken = publish(admin, "topics", spec_with("{{ post }}" + RULES), label=None)
     choice = {"old": {"version": broken.number}, "new": {"version": 2}}
     estimate = call(admin, "POST", f"{RUNS}/estimate", choice)
@@ -55,17 +55,17 @@ def test_a_fix_is_shown_to_answer_as_well_for_less(admin, simulator):
     fall = 1 - new["input_cost_usd"] / old["input_cost_usd"]
     assert fall > 0.85
     assert (
-        verdict(run)["figures"] == f"26 of 26 agree; v3 agrees with itself on 26; input cost falls {fall:.0%}"
+        verdict(run)["figures"] == f"30 of 30 agree; v3 agrees with itself on 30; input cost falls {fall:.0%}"
     )
     warm, *cases = simulator.calls
     assert warm.write_tokens and not any(each.write_tokens for each in cases)
-    assert sum(each.read_tokens == warm.write_tokens for each in cases) == 26
-    assert estimate["calls"] == run["calls"] == len(simulator.calls) == 1 + 3 * 26
+    assert sum(each.read_tokens == warm.write_tokens for each in cases) == 30
+    assert estimate["calls"] == run["calls"] == len(simulator.calls) == 1 + 3 * 30
     assert run["cost_usd"] < estimate["cost_usd"] < 2 * run["cost_usd"] < 2 * estimate["cap_usd"]
 
     total = call(admin, "GET", "templates/topics/stats")["total"]
     assert (total["requests"], total["token_hit_rate"], total["warm_calls"]) == (0, None, 0)
-    assert (total["test_calls"], total["test_cost_usd"]) == (79, pytest.approx(run["cost_usd"]))
+    assert (total["test_calls"], total["test_cost_usd"]) == (91, pytest.approx(run["cost_usd"]))
 
 
 def test_a_worse_draft_is_called_worse_and_its_cases_come_first(admin, simulator):
@@ -145,14 +145,16 @@ def test_a_judge_reads_users_text_as_data_and_is_asked_once_for_the_same_answer(
     assert orjson.loads(material) == {"input": {"post": trick}, "reference": "pets", "answer": "cats"}
 
     simulator.configure(answers={"You grade": "Looks fine to me", **ANSWERS})
-    (result,) = results(admin, finished(admin, checks=[{"type": "judge"}]))
+    (result,) = results(admin, finished(admin, checks=[{"type": "judge", "rubric": "Kind."}]))
     assert (result["outcome"], result["detail"]) == (
         "error",
         "The judge gave no grade. It said: Looks fine to me",
     )
 
     simulator.configure(answers=ANSWERS)
-    assert finished(admin, checks=[{"type": "judge"}])["calls"] == 2 + 3 + 1
+    assert finished(admin, checks=[{"type": "judge"}])["calls"] == 2 + 3
+    simulator.configure(answers={"You grade": fails, **ANSWERS})
+    assert finished(admin, checks=[{"type": "judge", "rubric": "Kind."}])["calls"] == 2 + 3 + 1
 
 
 def test_a_run_stops_short_of_its_cap_and_goes_on_under_a_higher_one(admin, simulator):
@@ -215,6 +217,12 @@ def test_a_providers_error_is_no_disagreement(admin, simulator, endpoint):
         "The provider answered 500",
         "The provider answered 400",
     ]
+
+    relay(endpoint, simulator)
+    call(admin, "POST", f"{RUNS}/{run['id']}/resume", {})
+    work(run["id"])
+    assert call(admin, "GET", f"{RUNS}/{run['id']}")["summary"]["passing"]["both"] == 6
+    assert refusal(admin, "POST", f"{RUNS}/{run['id']}/resume", {}, 409)["code"] == "nothing_left"
 
 
 def test_a_bad_key_ends_the_run_at_once(admin, simulator):
