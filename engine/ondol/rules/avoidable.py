@@ -4,6 +4,9 @@ In `{% for doc in docs %}Title: {{ doc.title }}{% endfor %}`, the request decide
 so it is paid for in full wherever the loop stands. So is a short label that must stay with its value. The
 text of `{% if formal %}…{% endif %}` can be cached, though, if `formal` is a switch: a variable that only
 chooses among texts, and so makes few prefixes whatever its values are.
+
+What counts here is what `Separation` finds to be fixed, and `fixes.slices` can cache just that. So every
+error has a fix.
 """
 
 import re

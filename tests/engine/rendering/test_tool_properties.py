@@ -29,7 +29,7 @@ def tool(chance, name, may_defer=False):
 def cases(dialect):
     """A generator, a renderer without tools, one with the version's, a render's list, and its renderer."""
     for number in range(TEMPLATES):
-        generator, chance = Generator(f"tools {dialect} {number}"), random.Random(number)
+        generator, chance = Generator(f"tools {dialect} {number}", files=True), random.Random(number)
         settings = generator.spec(MODELS[dialect]) | {"partials": generator.partials}
         messages = settings.pop("messages")
         if dialect == "openai-chat":  # It takes no tools while it reasons.
@@ -74,7 +74,10 @@ def test_the_three_properties_hold_with_tools(dialect):
         assert_valid(dialect, live.path, live.request)
 
         # Faithful: the text is as it is without tools, and the model is offered just the listed ones.
-        texts = ["".join(turn.text for turn in each.turns) for each in (live, bare.render(values))]
+        texts = [
+            "".join(block.text or "<file>" for block in wire_blocks(each.request))
+            for each in (live, bare.render(values))
+        ]
         assert texts[0] == texts[1]
         offered = str(live.request.get("tool_choice") or tools_in(live))
         names = {each if isinstance(each, str) else each["name"] for each in listed}

@@ -216,7 +216,7 @@ class Units:
         keep_last, label = 0 if strict else settings.long_run, min(_LABEL_TOKENS, settings.stranded_tokens)
         tokens_from_here = run = 0
         for at, unit in reversed(list(enumerate(self.all))):
-            if unit.tier == Tier.REQUEST and not (unit.is_long if sliced else unit.stays):
+            if unit.tier == Tier.REQUEST and not (unit.tokens > label if sliced else unit.stays):
                 run = 0
                 continue  # None of its text can stay in the prefix.
             tokens_from_here += unit.tokens
