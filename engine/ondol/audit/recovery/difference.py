@@ -27,7 +27,8 @@ class Difference(NamedTuple):
     """Those that do not directly follow a label or a tag."""
     has_holes: bool
     opens: bool
-    """Whether the request starts with it."""
+    closes: bool
+    """Whether it is the first of the request's fixed text, and whether the last."""
     is_framed: bool
     """Whether there is shared text on both sides."""
 
@@ -59,6 +60,7 @@ class Difference(NamedTuple):
             has_holes=any(re.search("o-*v[v-]*o", kinds[start:end]) for start, end in places)
             or any(kinds.startswith("ov", at) for at in labels),
             opens=bool(example) and example[0] in beyond,
+            closes=bool(re.search("o[v-]*$", kinds)),
             is_framed=bool(places) and places[0][0] > 0 and places[-1][1] < len(kinds),
         )
 
@@ -74,11 +76,11 @@ class Difference(NamedTuple):
             return True
         if rivals == 1:  # It could be an optional part.
             return self.size > 2 * shared and (self.opens or self.places > 1)
-        if self.opens and (self.places > 1 or self.has_holes):
+        if (self.closes or rivals > 2) and self.has_holes:
             return self.size > shared / 50
-        if rivals > 2 and self.has_holes:
-            return self.size > shared / 10
-        return self.size > (2 if self.is_framed else 1) * shared
+        if self.opens and self.places > 1:
+            return self.size > shared / (50 if self.closes else 4)
+        return self.size > shared * (1 if not self.is_framed else 2 if self.places > 1 else 4)
 
 
 def _has_twin(phrase: str, rivals: list[str]) -> bool:

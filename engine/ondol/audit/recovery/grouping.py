@@ -62,9 +62,16 @@ def _likeness(block: _Block, example: list[str], counts: Counter[str]) -> int:
     lengths = (
         sum(len(each) for each in run if each in block.features) for is_common, run in runs if is_common
     )
-    edges = sum(EDGE in feature for feature in block.features)
+    fixed = [
+        each
+        for each in example
+        if 3 * counts[each] >= len(block.samples) and len(each) > 8 and EDGE not in each
+    ]
+    edges = len(block.features.intersection(fixed[:1] + fixed[-1:])) + any(
+        EDGE in each for each in block.features
+    )
     places = sum(min(length, _LONGEST_COUNTED) for length in lengths)
-    return places + edges * _LONGEST_COUNTED // 2 + 2 * isqrt(size_of(block.features))
+    return places + edges * _LONGEST_COUNTED + 2 * isqrt(size_of(block.features))
 
 
 def _tree(samples: Group, blocks: list[_Block]) -> _Block:
