@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from api.base import ApiView, Body, Shape
+from api.base import ApiView, Body, Shape, ShortList
 from ondol.jsontext import Json
 from templates_app.alerts import alerts, channels, models, notices
 
@@ -39,8 +39,9 @@ class Alert(Shape):
 
 
 class _Subscribing(Body):
-    subscriptions = serializers.ListField(
+    subscriptions = ShortList(
         child=serializers.ChoiceField(models.Subscription.values),
+        max_length=len(models.Subscription),
         required=False,
         help_text="What it is told of. A new channel without them gets only alerts.",
     )

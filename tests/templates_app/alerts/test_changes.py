@@ -8,11 +8,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from templates_app.alerts import changes, tasks
+from templates_app.alerts.channels import create_channel
 from templates_app.alerts.models import Delivery, Subscription
+from templates_app.demo.demo import ensure_demo
+from templates_app.errors import Conflict
 from templates_app.library import canaries, partials, versions
 from templates_app.library.models import Canary
 from templates_app.serving import canaries as serving
 from templates_app.serving import erasure
+from templates_app.teams.access import Actor
 from tests.support.charts import healthy_then_broken
 from tests.support.library import call, publish, refusal, spec_of
 from tests.support.notices import add_channel, let_time_pass, types
@@ -178,6 +182,15 @@ def test_an_import_is_one_notice_and_one_that_adds_nothing_is_none(admin, outsid
     assert notice["text"].startswith(
         "Imported: t0, t1, t2, t3, t4 and 2 more. New versions: 7. New labels: 7."
     )
+
+
+def test_the_demo_tells_no_one_and_takes_no_channel(admin, receiver, brief_demo):
+    add_channel(admin, "webhook", receiver.url, subscriptions=Subscription.values)
+    demo = Actor.system(ensure_demo(admin.user))
+    assert demo.team.audit_entries.filter(action="label.moved").exists()
+    assert not Delivery.objects.exists()
+    with pytest.raises(Conflict, match="sends no notices"):
+        create_channel(demo, "Chat", "slack", receiver.url, ["saves"])
 
 
 def test_changes_that_wait_delay_no_alert_and_go_on_when_the_channel_works_again(admin, receiver):
