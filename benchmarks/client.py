@@ -6,10 +6,8 @@ The libraries take turns on the same prompt and inputs, and the median round's C
 import argparse
 import os
 import subprocess
-from base64 import b64encode
 from functools import partial
 from pathlib import Path
-from random import Random
 from statistics import median
 
 import psutil
@@ -24,7 +22,7 @@ TARGETS = {"langfuse": 2, "banks": 50}
 INPUTS = 100_000
 FLAT_MB = 2
 SCHEMA = {"type": "object", "properties": {"topic": {"type": "string"}, "reason": {"type": "string"}}}
-PHOTO = "data:image/jpeg;base64," + b64encode(b"\xff\xd8\xff" + Random(0).randbytes(100_000)).decode()
+PHOTO = workload.photo(100_000)
 TOOL = {"name": "find", "description": "Looks up a topic", "parameters": SCHEMA}
 OWN_TOOLS = [TOOL | {"name": f"find_{number}"} for number in range(8)]
 

@@ -31,7 +31,9 @@ def spec(instruction: str = INSTRUCTION, tail: str = TAIL, model: str = MODEL) -
 
 
 def photo(size: int, seed: int = 0) -> str:
-    return "data:image/jpeg;base64," + b64encode(b"\xff\xd8\xff" + Random(seed).randbytes(size)).decode()
+    """The header of a JPEG of 1,024 by 768 pixels, and then noise."""
+    content = b"\xff\xd8\xff\xc0\x00\x11\x08\x03\x00\x04\x00" + Random(seed).randbytes(size)
+    return f"data:image/jpeg;base64,{b64encode(content).decode()}"
 
 
 def with_tools(count: int, instruction: str = INSTRUCTION) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def image_size(image: bytes) -> tuple[int, ...] | None:
             marker, length = struct.unpack_from(">BH", image, at + 1)
             if marker in _JPEG_FRAMES:
                 return struct.unpack_from(">HH", image, at + 5)[::-1]
-            at += 2 + length
+            at += 1 if marker == 0xFF else 2 + length  # A marker may be padded with 0xFF.
     return None
 
 

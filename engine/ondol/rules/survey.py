@@ -214,7 +214,8 @@ class Survey:
         # A loop meets the same text again, and all of a partial lies at its tag.
         tokens: dict[tuple[int, Span | None, SpanKind, str | None], tuple[Item, int | None]] = {}
         for item in self.items:
-            span = item.piece and self.compiled.sources.in_message(item.piece.span, item.piece.origin.lineno)
+            piece = item.piece
+            span = self.compiled.sources.in_message(piece.span, piece.origin.lineno) if piece else None
             key = (item.segment.index, span, item.kind, item.variable)
             is_sized = not item.variable or item.variable in self.example_tokens
             first, before = tokens.get(key, (item, 0))
