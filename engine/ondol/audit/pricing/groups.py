@@ -7,17 +7,19 @@ from itertools import chain
 from typing import NamedTuple
 
 from ondol.audit.logged import UNKNOWN
+from ondol.audit.pricing.as_it_is import Sums
 from ondol.audit.pricing.changes import conversations_of, measure
 from ondol.audit.pricing.recording import Recorder
 from ondol.audit.pricing.records import RequestRecord
-from ondol.audit.pricing.replays import ModelReplay, Sums
+from ondol.audit.pricing.replays import ModelReplay
 from ondol.audit.recovery.template import Recovered
 from ondol.audit.report import Changes, Group, Price
 from ondol.catalog import Catalog, Model
 from ondol.compiler import CompiledSpec, compile_spec
 from ondol.compiler.stages import redeclared
 from ondol.jsontext import Json
-from ondol.rules import Fix, RuleSettings, lint
+from ondol.release import WAIVABLE
+from ondol.rules import Finding, Fix, RuleSettings, lint
 from ondol.rules.survey import Survey
 from ondol.spec import Spec
 
@@ -57,7 +59,7 @@ def price_group(
     changes = {each.name: each.changes for each in variables}
     model = terms.catalog.model(recorder.compiled.spec.model)
     found = Survey(_declared(recorder.compiled, changes), model, terms.settings)
-    is_refused, fix = _lint(found.compiled, model, terms.settings)
+    errors, fix = _lint(found.compiled, model, terms.settings)
     fixes = [fix, _fix_past_small_values(found, recorder, reproduced, changes)]
     candidates = [
         _Candidate(found.compiled, None),
@@ -66,19 +68,23 @@ def price_group(
     notes = [*template.notes, *_notes_on_records(recorder, first, reproduced)]
     replays = _replay(recorder, found, candidates, chain([first], slices), terms, priced)
 
-    is_priced = any(each.unpriced < each.requests for each in replays)
-    prices = [
-        _price([each.sums(number) for each in replays], is_priced) for number in range(len(candidates) + 1)
-    ]
-    best = 1 if is_refused and fix else 0
-    for number in range(best + 1, len(candidates)):
-        if _weight(prices[number + 1]) < _weight(prices[best + 1]) * (1 - WORTH_A_FIX):
-            best = number
-    chosen, with_fix = candidates[best].fix, prices[best + 1]
-    as_it_is = _price([each.as_it_is for each in replays], is_priced)
-    requests, from_usage = recorder.models.total(), sum(each.from_usage for each in replays)
-    busiest = max(replays, key=lambda each: each.requests)
-    ttls, keep_alives = busiest.lifetimes(best + 1)
+    sent = [each.as_it_is for each in replays]
+    is_priced = any(each.unpriced < each.requests for each in sent)
+    prices = [_price([each.planned(spec) for each in replays], is_priced) for spec in range(len(candidates))]
+    best = 1 if errors and fix else 0
+    for spec in range(best + 1, len(candidates)):
+        if _weight(prices[spec]) < _weight(prices[best]) * (1 - WORTH_A_FIX):
+            best = spec
+    chosen, with_fix = candidates[best].fix, prices[best]
+    as_it_is = _price([each.sums for each in sent], is_priced)
+    requests, from_usage = recorder.models.total(), sum(each.from_usage for each in sent)
+    ttls, keep_alives = max(replays, key=lambda each: each.as_it_is.requests).lifetimes(best)
+    notes += [f"Mend this first: {each.message}" for each in errors if not (chosen and each.code == WAIVABLE)]
+    notes += chain.from_iterable(map(_notes_on_replay, replays))
+    if _weight(as_it_is) < _weight(with_fix) * (1 - WORTH_A_FIX):
+        notes.append(
+            "It does better as it is. The replay starts with a cold cache, and sees only this template."
+        )
     return Group(
         name=template.name,
         requests=requests,
@@ -89,17 +95,17 @@ def price_group(
         shakes=list(recorder.shakes.shakes(found, changes)),
         fix=chosen and chosen.title,
         fixed_spec=chosen and chosen.spec,
-        refused=is_refused,
-        input_tokens=sum(each.as_it_is.input_tokens for each in replays),
-        uncached_usd=sum(each.uncached_usd for each in replays) if is_priced else None,
+        refused=bool(errors),
+        input_tokens=sum(each.sums.input_tokens for each in sent),
+        uncached_usd=sum(each.uncached_usd for each in sent) if is_priced else None,
         as_it_is=as_it_is,
         as_it_is_from="usage" if from_usage == requests else "both" if from_usage else "replay",
-        with_breakpoints=prices[0],
+        with_breakpoints=_price([each.with_breakpoints() for each in replays], is_priced),
         with_fix=with_fix,
         saving_usd=(as_it_is.cost_usd or 0) - (with_fix.cost_usd or 0) if is_priced else None,
         ttls=ttls,
         keep_alives=keep_alives,
-        notes=list(dict.fromkeys([*notes, *chain.from_iterable(map(_notes_on_replay, replays))])),
+        notes=list(dict.fromkeys(notes)),
         cases=list(recorder.cases.values()),
     )
 
@@ -112,11 +118,11 @@ def _declared(compiled: CompiledSpec, changes: dict[str, Changes]) -> CompiledSp
     return redeclared(compiled, Spec.parse(spec))
 
 
-def _lint(compiled: CompiledSpec, model: Model, settings: RuleSettings) -> tuple[bool, Fix | None]:
-    """Whether there is an error, and the first fix that needs no guess."""
+def _lint(compiled: CompiledSpec, model: Model, settings: RuleSettings) -> tuple[list[Finding], Fix | None]:
+    """The errors, and the first fix that needs no guess."""
     findings = lint(compiled, model, settings).findings
     offers = (fix for each in findings for fix in (each.fix, *each.other_fixes) if fix and not fix.asks)
-    return any(each.severity == "error" for each in findings), next(offers, None)
+    return [each for each in findings if each.severity == "error"], next(offers, None)
 
 
 def _fix_past_small_values(
@@ -200,23 +206,20 @@ def _notes_on_records(
 
 
 def _notes_on_replay(replay: ModelReplay) -> Iterator[str]:
-    model = replay.model
-    at_tier = f" at the `{replay.tier}` tier" if replay.tier else ""
-    if replay.unpriced:
+    model, unpriced, reliability = replay.model, replay.as_it_is.unpriced, replay.as_it_is.reliability
+    if unpriced:
+        at_tier = f" at the `{replay.tier}` tier" if replay.tier else ""
         why = "The log names no model" if model.id == UNKNOWN else f"{model.name} has no known price{at_tier}"
-        yield f"{why}, so no cost counts {replay.unpriced:,} of the requests."
+        yield f"{why}, so no cost counts {unpriced:,} of the requests."
+    elif replay.tier == "batch":
+        yield "These are Batch prices. A batch is replayed at a request a second, and promises no hits."
     if replay.is_at_least:
         yield f"{model.id} has a charge that cannot be known, so each cost is at least this."
-    if replay.tier == "batch":
-        has = (
-            "has no cache"
-            if model.dialect == "bedrock"
-            else "is replayed at a request a second, but promises no hits"
-        )
-        yield f"These are Batch prices. A batch {has}."
-    if replay.is_too_short:
+    if not replay.has_cache:
+        yield f"Bedrock has no cache for {'a batch' if model.markers else model.id}."
+    elif replay.is_too_short:
         yield f"{model.id} caches no prefix under {model.min_tokens:,} tokens, and these are shorter."
-    elif replay.reliability is not None:
-        yield f"{model.id} caches by itself. As in the log, {replay.reliability:.0%} of possible hits count."
-    elif not model.markers and model.dialect != "bedrock":
+    elif reliability is not None:
+        yield f"{model.id} caches by itself. As in the log, {reliability:.0%} of possible hits count."
+    elif not model.markers and model.id != UNKNOWN:
         yield f"{model.id} caches by itself and promises no hits. Every possible hit counts."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ondol.audit.pricing.changes import conversations_of
 from ondol.audit.pricing.prefixes import SpecPrefixes, Ttls
-from ondol.audit.pricing.records import RequestRecord
+from ondol.audit.pricing.records import TimedRecord
 from ondol.catalog import Model, Rates, ttl_seconds
 from ondol.economics.planner import ANY_SIZE, choose, choose_at_least, choose_for_history
 from ondol.economics.policy import OFF, Policy, Tariff, tariff_for
@@ -14,13 +14,6 @@ from ondol.economics.prefix_cache import PrefixCache
 from ondol.economics.replay import Traffic
 from ondol.economics.reuse import Reuse, Use
 from ondol.tiers import Tier
-
-
-class TimedRecord(NamedTuple):
-    at: float
-    """As it was logged, or else as it is assumed."""
-    tokens: int
-    record: RequestRecord
 
 
 class LifetimePlan(NamedTuple):
@@ -33,13 +26,11 @@ def default_plan(model: Model) -> LifetimePlan:
     return LifetimePlan(dict.fromkeys(Tier, model.ttls[0]) if model.markers else {})
 
 
-def plan_for(
-    prefixes: SpecPrefixes, calls: Sequence[TimedRecord], rates: Rates | None, can_warm: bool
-) -> LifetimePlan:
+def plan_for(prefixes: SpecPrefixes, calls: Sequence[TimedRecord], can_warm: bool) -> LifetimePlan:
     """From the last breakpoint to the first, as the server does. Each tier gets one lifetime."""
     survey, model = prefixes.survey, prefixes.survey.model
-    default = default_plan(model)
-    if rates is None or not calls:
+    default, rates = default_plan(model), calls[0].rates
+    if rates is None:
         return default
     can_warm &= prefixes.fixed_tokens >= (model.min_tokens or 1)
     if not model.markers:
@@ -71,7 +62,7 @@ def _traffic(prefixes: SpecPrefixes, calls: Sequence[TimedRecord]) -> dict[Tier,
     if tiers == [Tier.FIXED]:
         return {Tier.FIXED: Traffic(call.at for call in calls)}
     streams: dict[Tier, dict[int, list[float]]] = {tier: defaultdict(list) for tier in tiers}
-    for at, tokens, record in calls:
+    for at, tokens, _, record in calls:
         for tier, (key, _, _) in zip(tiers, prefixes.of(record, tokens, {})[1], strict=False):
             streams[tier][key].append(at)
     return {tier: Traffic(*times.values(), until=calls[-1].at) for tier, times in streams.items()}
@@ -84,7 +75,7 @@ def _reuse(prefixes: SpecPrefixes, calls: Sequence[TimedRecord]) -> Reuse:
     streams: dict[int, list[Use]] = defaultdict(list)
     last_at: dict[int, float] = {}
     conversations = conversations_of([call.record for call in calls])
-    for conversation, (at, tokens, record) in zip(conversations, calls, strict=True):
+    for conversation, (at, tokens, _, record) in zip(conversations, calls, strict=True):
         tokens, own = prefixes.of(record, tokens, ttls)
         usage = cache.send(at, tokens, own)
         key, earlier, _ = own[slow - 1] if slow else (0, 0, None)

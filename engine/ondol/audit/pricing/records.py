@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ondol.catalog import Rates
+
 SLICE_REQUESTS = 20_000
 _SLICE_BYTES = 16 * 2**20
 
@@ -40,6 +42,14 @@ class RequestRecord(NamedTuple):
     sizes: list[int]
     """Of what each variable prints, and last, of the histories."""
     dialogue: Dialogue | None
+
+
+class TimedRecord(NamedTuple):
+    at: float
+    """As it was logged, or else as it is assumed."""
+    tokens: int
+    rates: Rates | None
+    record: RequestRecord
 
 
 class RecordStore:
