@@ -117,7 +117,7 @@ class Canaries(LabelsView):
         return self.page(canaries.list_canaries(self.actor, name, label), CanaryShape)
 
 
-def _side(side: canaries.Side) -> Json:
+def _side(side: canaries.SideUsage) -> Json:
     served = {"version": side.version.number, "model": side.version.model, "percent": side.percent}
     return served | vars(side.usage.figures)
 

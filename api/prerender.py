@@ -1,7 +1,5 @@
 """What the TypeScript client fetches in order to render by itself."""
 
-from contextlib import suppress
-
 from django.http import HttpResponse
 from django.urls import path
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -10,7 +8,6 @@ from rest_framework.request import Request
 
 from api.base import ApiView
 from api.render import BundleChoice, unless_held
-from ondol.errors import RenderError
 from ondol.prerender import Prerender, prerender, with_blank_cases
 from ondol.split import DRAWS, Split
 from templates_app.serving import releases
@@ -71,9 +68,7 @@ class PrerenderView(ApiView):
 def _both_sides(served: Served) -> PrerenderAnswer:
     answer = PrerenderAnswer(etag=served.etag, prerender=_prerender(served))
     if canary := served.canary:
-        answer.canary = CanaryPrerender(split=canary.split, prerender=None)
-        with suppress(RenderError):  # Its own renders will get that error, and the stable side's must not.
-            answer.canary.prerender = _prerender(canary.served)
+        answer.canary = CanaryPrerender(split=canary.split, prerender=_prerender(canary.served))
     return answer
 
 

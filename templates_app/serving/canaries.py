@@ -31,7 +31,7 @@ class CanarySet:
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class SideUsage:
     version: Version
     percent: float
     usage: UsageRow
@@ -119,12 +119,14 @@ def canary_by_id(actor: Actor, name: str, canary_id: int, permission: Permission
     return first_or_404(list_canaries(actor, name).filter(pk=canary_id), f"`{name}` has no such canary.")
 
 
-def sides_of(actor: Actor, canary: Canary) -> tuple[Side, Side]:
+def sides_of(actor: Actor, canary: Canary) -> tuple[SideUsage, SideUsage]:
     """The stable one, and the canary."""
     stats = TemplateStats(actor, canary.template, Period.of(canary.started_at, canary.ended_at))
     return (
-        Side(canary.stable, round(100 - canary.percent, 2), stats.row_of(canary.stable.number, canary.label)),
-        Side(canary.version, canary.percent, stats.row_of(canary.version.number, canary.label)),
+        SideUsage(
+            canary.stable, round(100 - canary.percent, 2), stats.row_of(canary.stable.number, canary.label)
+        ),
+        SideUsage(canary.version, canary.percent, stats.row_of(canary.version.number, canary.label)),
     )
 
 

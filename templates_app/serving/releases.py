@@ -5,6 +5,7 @@ What is found stays in the process's team cache (`leased`), so finding it again 
 
 import hashlib
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +15,17 @@ from django.db.models import Q
 
 from ondol import formats
 from ondol.catalog import Model
-from ondol.release import DEFAULT_LABEL, Bundle, CanaryBundle, LabelBundle, Release, StoredFinding, blocking
+from ondol.errors import RenderError, SpecError
+from ondol.release import (
+    DEFAULT_LABEL,
+    Bundle,
+    CanaryBundle,
+    LabelBundle,
+    Release,
+    StoredFinding,
+    blocking,
+    enforce,
+)
 from ondol.rendering import Renderer
 from ondol.rules.settings import retirement_notice, unknown_notice
 from ondol.spec import Spec
@@ -182,13 +193,16 @@ def _load(actor: Actor, name: str, label: str | None, number: int | None, model_
         targets = [LabelTarget(versions.get_version(actor, name, number or 0, Permission.FETCH))]
     else:
         targets = targets_of(labels.get_label(actor, name, label, Permission.FETCH))
-    stable, *tried = (_served(actor, name, label, target, model_name) for target in targets)
-    if not tried:
-        return stable
-    # Each on its own model, since one side may not render on the model that a caller asks for.
-    old, new = (compiled_versions.renderer_for(target.version) for target in targets)
-    split = Split.between(old, new, targets[1].share, f"{name} {label} {targets[1].version.number}")
-    return replace(stable, canary=ServedCanary(split, tried[0]))
+    stable = _served(actor, name, label, targets[0], model_name)
+    for target in targets[1:]:
+        # A caller's `model` may be one that only the stable version renders on.
+        with suppress(RenderError, SpecError):
+            canary = _served(actor, name, label, target, model_name)
+            enforce(canary.release.errors)
+            trial = f"{name} {label} {target.version.number}"
+            split = Split.between(stable.renderer, canary.renderer, target.share, trial)
+            return replace(stable, canary=ServedCanary(split, canary))
+    return stable
 
 
 def _served(

@@ -212,14 +212,9 @@ def test_a_sticky_key_is_stored_nowhere(editor, app, caplog):
     assert "4f9a7c" not in f"{caplog.text}{answer}{peek_render_id(answer['render_id'])}"
 
 
-def test_a_model_that_only_the_canary_cannot_take_leaves_the_stable_side_rendering(editor, app):
-    logo = "{{ logo|image }}"
-    gif = {"logo": {"value": "https://example.com/logo.gif"}}
-    publish(editor, "topics", spec_of(logo + LONG + "{{ post }}", variables=gif), label=None)
-    put(editor, 4, percent=50)
-    bedrock = "bedrock:global.anthropic.claude-sonnet-5-5"
-    assert render(app, model=bedrock, draw=9999)["version"] == 1
-    refusal(app, "POST", RENDER, POST | {"model": bedrock, "draw": 0}, 400)
-    assert call(app, "GET", f"templates/topics/bundle?model={bedrock}")["canary"]["bundle"]["version"] == 4
-    both = call(app, "GET", f"templates/topics/prerender?model={bedrock}")
-    assert both["prerender"] and both["canary"]["prerender"] is None
+def test_a_caller_s_model_that_the_canary_cannot_take_gets_the_stable_side(editor, app):
+    by_url = {"logo": {"value": "https://example.com/logo.gif"}}
+    publish(editor, "topics", spec_of("{{ logo|image }}" + LONG + "{{ post }}", variables=by_url), label=None)
+    put(editor, 4, percent=100)
+    assert render(app, model="anthropic:claude-opus-5-5")["version"] == 4
+    assert render(app, model="bedrock:global.anthropic.claude-sonnet-5-5")["version"] == 1

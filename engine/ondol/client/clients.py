@@ -263,8 +263,8 @@ class _Shared:
         return self._server.request("POST", route("templates", name, "render"), body)
 
     def _warm_requests(self, held: Held, variables: Variables, options: WarmOptions) -> list[httpx2.Request]:
-        """One for each side of a canary that these values may be rendered on, the stable side's last."""
-        values, sides, sticky_key = _as_dict(variables), held.sides[::-1], _key_in(options)
+        """One for each side of a canary that a render may take. The first one's answer counts."""
+        values, sides, sticky_key = _as_dict(variables), held.sides, _key_in(options)
         if held.canary and sticky_key:
             split, canary = held.canary
             sides = [canary if split.draw(sticky_key, values) < split.canary_draws else held]
@@ -319,15 +319,15 @@ class Client(_Shared):
         choice, continues = _choice(name, label, version, model), _render_id(continues)
         held = (continues is None and self._bundles.held.get(choice)) or self._held(choice, continues)
         made = self._prompt(choice, held, variables, continues, tools, sticky_key)
-        return (
-            made if isinstance(made, Prompt) else Prompt.from_server(self._server.data(self._api.send(made)))
-        )
+        if isinstance(made, Prompt):
+            return made
+        return Prompt.from_server(self._server.data(self._api.send(made)))
 
     def warm(self, name: str, variables: Variables = None, **options: Unpack[WarmOptions]) -> Json:
         """Have the server cache the prefix, as far as these slow `variables` reach."""
         held = self._held(_choice(name, options.get("label"), options.get("version"), None))
-        requests = self._warm_requests(held, variables, options)
-        return [self._server.data(self._api.send(each)) for each in requests][-1]
+        answers = [self._api.send(each) for each in self._warm_requests(held, variables, options)]
+        return self._server.data(answers[0])
 
     @overload
     def run(
@@ -392,8 +392,8 @@ class AsyncClient(_Shared):
 
     async def warm(self, name: str, variables: Variables = None, **options: Unpack[WarmOptions]) -> Json:
         held = await self._held(_choice(name, options.get("label"), options.get("version"), None))
-        requests = self._warm_requests(held, variables, options)
-        return [self._server.data(await self._async_api.send(each)) for each in requests][-1]
+        answers = [await self._async_api.send(each) for each in self._warm_requests(held, variables, options)]
+        return self._server.data(answers[0])
 
     @overload
     async def run(

@@ -78,7 +78,7 @@ def test_a_warm_covers_each_side_that_may_follow(provider, admin, ondol, gateway
     try_out(admin, chat_spec(tokens=1600), percent=100)
     ondol.warm("topics")
     ondol.warm("topics", sticky_key="someone")
-    assert [each.path.split("/")[-2] for each in gateway.calls("/warm")] == ["2", "1", "2"]
+    assert [each.path.split("/")[-2] for each in gateway.calls("/warm")] == ["1", "2", "2"]
     assert ondol.run("topics", POST, sticky_key=7)["version"] == 2
 
 
