@@ -372,6 +372,12 @@ def test_an_agents_steps_stay_after_the_question_and_histories_keep_their_order(
     ]
 
 
+def test_an_agents_steps_move_with_the_question_past_long_text():
+    steps = {"placeholder": "steps"}
+    messages = fixed(user("Do {{ task }}"), steps, system("LONG"), model=MODELS["openai"])
+    assert messages == [user("Do <task/>"), system("LONG"), user("\n<task>{{ task }}</task>"), steps]
+
+
 def test_a_declaration_that_gains_next_to_nothing_is_not_offered():
     fixes = fixes_of(report_of(f"Help {{{{ a }}}} with {{{{ b }}}}. {LONG}"))
     assert [list(fix.spec["variables"]) for fix in fixes if fix.asks] == [["a", "b"]]

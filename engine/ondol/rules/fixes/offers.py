@@ -31,7 +31,7 @@ _MOST_CHANGED_PARTIALS = 8
 def fixes_for(survey: Survey) -> list[Fix]:
     """The fixes that leave no error: the smallest change first, and questions last.
 
-    Where only a question can clear the error, those that at least cache more follow it.
+    If a template is too large for any rearrangement to clear the error, those that cache more are offered.
     """
     units = Units(survey)
     found = (_in_partials(units), *_rearrangements(units), *_declarations(units))
@@ -76,7 +76,8 @@ def _best_attempt(units: Units) -> _Attempt | None:
     if _has_error(units.survey) and all(_has_error(each.after) for each in attempts):
         attempts += islice((each for each in _sliced_attempts(units) if not _has_error(each.after)), 1)
     allowed = units.survey.settings.stranded_tokens
-    return min(attempts, key=lambda each: max(sum(Avoidable(each.after).runs()), allowed), default=None)
+    clearing = [each for each in attempts if not _has_error(each.after)] or attempts
+    return min(clearing, key=lambda each: max(sum(Avoidable(each.after).runs()), allowed), default=None)
 
 
 def _attempts(as_written: Units) -> Iterator[_Attempt]:
@@ -282,10 +283,11 @@ def _has_error(survey: Survey) -> bool:
 
 
 def _is_better(before: Survey, after: Survey) -> bool:
-    caches_more = after.cacheable_tokens > before.cacheable_tokens or len(after.prefixes) > len(
-        before.prefixes
+    return (
+        after.cacheable_tokens > before.cacheable_tokens
+        or len(after.prefixes) > len(before.prefixes)
+        or (_has_error(before) and not _has_error(after))
     )
-    return caches_more or (_has_error(before) and not _has_error(after))
 
 
 def _listed(names: list[str]) -> str:

@@ -27,47 +27,60 @@ from ondol.rules.fixes.cuts import Tags
 from ondol.rules.fixes.rearrange import Rearranged, destination_of
 from ondol.rules.fixes.units import Units
 from ondol.rules.fixes.unparse import Writer
+from ondol.rules.survey import Item
+from ondol.sandbox.budget import LimitExceeded
 from ondol.tiers import Tier
 
 _Body = list[nodes.Node]
 
 
 def sliced(units: Units, writer: Writer) -> Rearranged | None:
+    """Slices each message up to the anchor's, and moves the placeholders among them behind it."""
     survey, anchor = units.survey, units.anchor
     if anchor is None:
         return None
     end = max(at for at, item in enumerate(survey.items) if item.segment.index == anchor.index)
     fast = [item for item in survey.items[: end + 1] if item.tier >= Tier.HISTORY]
-    spec = survey.compiled.spec.to_json()
-    slots: list[list[Json]] = [[message] for message in spec["messages"]] + [[]]
+    holes = [item for item in fast if item.piece]
+    placeholders = [item for item in fast if not item.piece and item.segment.index != anchor.index]
 
-    tags, endings = Tags(), []
-    fast_names = {name for name, each in survey.compiled.inputs.items() if each.tier >= Tier.HISTORY}
-    for index in dict.fromkeys(item.segment.index for item in fast if item.piece):
+    spec, tags, ending = survey.compiled.spec.to_json(), Tags(), ""
+    fast_names = [name for name, each in survey.compiled.inputs.items() if each.tier >= Tier.HISTORY]
+    for index in dict.fromkeys(item.segment.index for item in holes):
         message = survey.compiled.messages[index]
         assert isinstance(message, CompiledMessage)
-        halves = _Halves(Separation(message.body, fast_names), tags)
-        slots[index] = [{"role": message.role, "content": writer.source([halves.fixed()])}]
-        endings.append(writer.source([halves.per_request()]))
-    text = "".join(endings)
+        try:
+            halves = _Halves(Separation(message.body, fast_names), tags)
+        except (LimitExceeded, RecursionError):
+            return None
+        spec["messages"][index]["content"] = writer.source([halves.fixed()])
+        ending += writer.source([halves.per_request()])
 
-    placeholders = [item for item in fast if not item.piece and item.segment.index != anchor.index]
-    earlier = [
-        slots[item.segment.index].pop() for item in placeholders if not survey.continues_last_turn(item)
-    ]
-    steps = [slots[item.segment.index].pop() for item in placeholders if survey.continues_last_turn(item)]
-    texts = [unit for unit in units.misplaced if unit.statement]
-    index, offset = destination_of(units, texts)
-    is_in_place = offset is not None and index == anchor.index
-    if is_in_place and endings and not placeholders and any(item.segment.index == index for item in fast):
-        slots[index][0]["content"] += "\n" + text
+    index, offset = destination_of(units, [unit for unit in units.misplaced if unit.statement])
+    follows_anchor = offset is not None and index == anchor.index
+    # Only a sliced message keeps its names to itself, so no other can take the ending in.
+    if follows_anchor and not placeholders and any(item.segment.index == index for item in holes):
+        spec["messages"][index]["content"] += "\n" + ending
     else:
-        slots[index + is_in_place][:0] = [{"role": "user", "content": text}, *steps]
-        later = (unit.index for unit in units.after_anchor if unit.is_history)
-        slots[next(later, index + is_in_place)][:0] = earlier
-    spec["messages"] = [each for slot in slots for each in slot if each.get("content", "-").strip()]
-    moved = [item.variable or "" for item in placeholders]
-    return Rearranged(spec, moved, list(dict.fromkeys(item.variable or "" for item in fast if item.piece)))
+        spec["messages"] = _with_new_turn(
+            units, spec["messages"], index + follows_anchor, ending, placeholders
+        )
+    spec["messages"] = [each for each in spec["messages"] if "content" not in each or each["content"].strip()]
+    moved, referenced = (
+        [*dict.fromkeys(item.variable or "" for item in each)] for each in (placeholders, holes)
+    )
+    return Rearranged(spec, moved, referenced)
+
+
+def _with_new_turn(units: Units, messages: list[Json], at: int, text: str, leaving: list[Item]) -> list[Json]:
+    """An agent's steps that are `leaving` follow the turn. Other histories precede it, in their order."""
+    slots, earlier, steps = [[message] for message in messages] + [[]], list[Json](), list[Json]()
+    for item in leaving:
+        (steps if units.survey.continues_last_turn(item) else earlier).append(slots[item.segment.index].pop())
+    slots[at][:0] = [{"role": "user", "content": text}, *steps]
+    later_histories = (unit.index for unit in units.after_anchor if unit.is_history)
+    slots[next(later_histories, at)][:0] = earlier
+    return [message for slot in slots for message in slot]
 
 
 class _Halves:
