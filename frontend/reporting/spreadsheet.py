@@ -2,15 +2,19 @@
 
 import csv
 import dataclasses
+import io
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
-from django.http import HttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from templates_app.teams.models import Team
 from templates_app.usage.reports.figures import Figures
+
+Rows = Iterable[Sequence[object]]
 
 FIGURES = [field.name for field in dataclasses.fields(Figures)]
 
@@ -19,18 +23,27 @@ def cells_of(figures: Figures) -> list[object]:
     return [getattr(figures, name) for name in FIGURES]
 
 
-def download(
-    team: Team, title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]
-) -> HttpResponse:
+def download(team: Team, title: str, columns: Sequence[str], rows: Rows) -> HttpResponse:
+    return HttpResponse(_lines(columns, rows), headers=_headers(team, title))
+
+
+def streamed_download(team: Team, title: str, columns: Sequence[str], rows: Rows) -> StreamingHttpResponse:
+    return StreamingHttpResponse(_lines(columns, rows), headers=_headers(team, title))
+
+
+def _headers(team: Team, title: str) -> dict[str, str]:
     name = slugify(f"{title.replace('/', '-')}{'-simulated' if team.simulated else ''}")
-    response = HttpResponse(content_type="text/csv; charset=utf-8")
-    response["Content-Disposition"] = content_disposition_header(True, f"{name}.csv") or ""
+    disposition = content_disposition_header(True, f"{name}.csv") or ""
+    return {"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
+
+
+def _lines(columns: Sequence[str], rows: Rows) -> Iterator[str]:
     # Excel reads UTF-8 only after a byte order mark.
-    response.write("\ufeff")
-    writer = csv.writer(response, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(columns)
-    writer.writerows(map(_inert, row) for row in rows)
-    return response
+    yield "\ufeff"
+    for row in chain([columns], rows):
+        line = io.StringIO()
+        csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, row))
+        yield line.getvalue()
 
 
 def _inert(cell: object) -> object:

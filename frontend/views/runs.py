@@ -3,7 +3,7 @@
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_safe
@@ -18,7 +18,7 @@ from frontend.reporting import spreadsheet
 from ondol.errors import OndolError
 from ondol.jsontext import Json
 from templates_app.evaluation import runs
-from templates_app.evaluation.cases import list_cases
+from templates_app.evaluation.cases import in_batches, list_cases
 from templates_app.evaluation.models import CaseResult
 from templates_app.evaluation.reports import summary_of
 from templates_app.evaluation.sides import usual_old
@@ -102,9 +102,10 @@ def progress(request: HttpRequest, actor: Actor, name: str, run_id: int) -> Http
 
 @require_safe
 @team_page
-def download(request: HttpRequest, actor: Actor, name: str, run_id: int) -> HttpResponse:
-    results = runs.results_of(runs.get_run(actor, name, run_id)).iterator(RESULTS_A_PAGE)
-    return spreadsheet.download(actor.team, f"{name}-test-run-{run_id}", COLUMNS, map(row_of, results))
+def download(request: HttpRequest, actor: Actor, name: str, run_id: int) -> StreamingHttpResponse:
+    results = runs.results_of(runs.get_run(actor, name, run_id))
+    rows = map(row_of, in_batches(results, "case__size"))
+    return spreadsheet.streamed_download(actor.team, f"{name}-test-run-{run_id}", COLUMNS, rows)
 
 
 @team_action

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from typing import TypeVar
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 from pydantic import BaseModel
 
 from ondol.evaluation.cases import MOST_CASES, NAME_LENGTH, Case
@@ -21,6 +22,8 @@ from templates_app.library.templates import get_template, lock
 from templates_app.teams import audit
 from templates_app.teams.access import Actor, Permission
 from templates_app.text import clean_line, storable
+
+M = TypeVar("M", bound=Model)
 
 TEMPLATE_BYTES = 256 * MB
 _BATCH_BYTES = 2 * MB
@@ -126,16 +129,16 @@ def get_case(actor: Actor, name: str, case_id: int, permission: Permission = Per
     return first_or_404(cases, "There is no such test case.")
 
 
-def in_batches(cases: QuerySet[StoredCase]) -> Iterator[StoredCase]:
-    """Holds a few megabytes at a time, and no open query."""
+def in_batches(rows: QuerySet[M], size_field: str = "size") -> Iterator[M]:
+    """Holds a few megabytes of cases at a time, and no open query."""
     batch, size = [], 0
-    for pk, own_size in cases.values_list("pk", "size"):
+    for pk, own_size in rows.values_list("pk", size_field):
         batch.append(pk)
         size += own_size
         if size >= _BATCH_BYTES or len(batch) >= _BATCH_ROWS:
-            yield from cases.filter(pk__in=batch)
+            yield from rows.filter(pk__in=batch)
             batch, size = [], 0
-    yield from cases.filter(pk__in=batch)
+    yield from rows.filter(pk__in=batch)
 
 
 def delete_cases(actor: Actor, name: str, case_id: int | None = None) -> None:

@@ -13,6 +13,7 @@ from ondol.evaluation.checks import needs_reference
 from ondol.evaluation.judge import judge_variables
 from ondol.evaluation.outputs import Output
 from ondol.jsontext import Json
+from ondol.rendering import Renderer
 from templates_app.calling import RenderedRequest
 from templates_app.errors import Conflict, Invalid
 from templates_app.evaluation.models import CaseAnswer, Side
@@ -53,6 +54,7 @@ class Estimator:
         self._estimate = CostEstimate(old=old.name, new=new.name, same=same)
         self._has_schema = any(each.renderer.compiled.spec.response_schema for each in self._senders.values())
         self._counted_usd = self._dearest_usd = 0.0
+        self._longest: dict[Renderer, int] = {}
         self._unpriced: dict[str, bool] = {}
         self._unrendered: dict[str, list[str]] = {}
         self._output_tokens = _usual_output_tokens(old.version.template)
@@ -70,7 +72,7 @@ class Estimator:
         for sender in self._senders.values():
             for body in sender.warm_bodies:
                 assert sender.warm_request
-                self._add_call(sender.warm_request, body, 0, 1)
+                self._add_calls(1, sender.warm_request, body, 0, 1)
         estimate.cost_usd = None if self._unpriced else self._counted_usd
         cap = CAP_MARGIN * self._counted_usd + CASES_AT_ONCE * self._dearest_usd
         estimate.cap_usd = max(ceil(cap * 100) / 100, LEAST_CAP_WITHOUT_PRICE_USD if self._unpriced else 0.01)
@@ -90,15 +92,15 @@ class Estimator:
                 reasons = self._unrendered.setdefault(sender.side.name, [])
                 reasons.append("" if reasons else f"The first is `{case.key}`: {error.detail}")
                 return
-        for sender, request in rendered + rendered[: needs_reference(case, checks)]:
+        for sender, request in rendered:
             cached = sender.side.prefix_tokens if sender.warm_request else 0
-            self._add_call(request, request.rendered.request, cached, self._output_tokens)
+            times = 2 if sender.side.role == Side.Role.OLD and needs_reference(case, checks) else 1
+            self._add_calls(times, request, request.rendered.request, cached, self._output_tokens)
         for check in (each for each in checks if each.type == "judge"):
             answer = Output("x" * sizes.BYTES_PER_TOKEN * self._output_tokens)
             material = judge_variables(check.rubric, case.variables, answer.text, answer)
             request = self._judge().prepare(material).request
-            for _ in rendered:
-                self._add_call(request, request.rendered.request, 0, JUDGE_OUTPUT_TOKENS)
+            self._add_calls(2, request, request.rendered.request, 0, JUDGE_OUTPUT_TOKENS)
 
     def _judge(self) -> SideSender:
         if Side.Role.JUDGE not in self._senders:
@@ -106,17 +108,21 @@ class Estimator:
             self._senders[Side.Role.JUDGE] = SideSender(self.sides[-1])
         return self._senders[Side.Role.JUDGE]
 
-    def _add_call(self, request: RenderedRequest, body: Json, cached: int, output_tokens: int) -> None:
+    def _add_calls(self, times: int, request: RenderedRequest, body: Json, cached: int, output: int) -> None:
+        """`cached` and `output` are the tokens of each."""
         tokens = sizes.estimated_tokens(body, request.model)
-        if calls.rates_of(request, timezone.now(), tokens) is None:
+        rates = calls.rates_of(request, timezone.now(), tokens)
+        if rates is None:
             self._unpriced[request.model.name] = request.model.hosted
-        rates, cached = calls.highest_rates(request, tokens), min(cached, tokens)
-        output_tokens = min(output_tokens, request.renderer.dialect.output_cap(body) or output_tokens)
-        self._counted_usd += (
-            (tokens - cached) * rates.input + cached * rates.read + output_tokens * rates.output
+            rates = calls.highest_rates(request, tokens)
+        cached, output = min(cached, tokens), min(output, request.renderer.dialect.output_cap(body) or output)
+        self._counted_usd += times * (
+            (tokens - cached) * rates.input + cached * rates.read + output * rates.output
         )
-        self._dearest_usd = max(self._dearest_usd, most_usd(request, body))
-        self._estimate.calls += 1
+        self._estimate.calls += times
+        if tokens > self._longest.get(request.renderer, 0):
+            self._longest[request.renderer] = tokens
+            self._dearest_usd = max(self._dearest_usd, most_usd(request, body))
 
 
 def _usual_output_tokens(template: Template) -> int:

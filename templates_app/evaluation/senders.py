@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from ondol.catalog import Rates
 from ondol.dialects.base import DEFAULT_MAX_TOKENS
+from ondol.dialects.events import failure_in
 from ondol.errors import UsageError
 from ondol.evaluation.outputs import Output
 from ondol.jsontext import Json
@@ -113,6 +114,8 @@ class SideSender:
             rates = calls.rates_of(request, timezone.now(), usage.input_tokens, call.usage_event.tier or None)
             if rates and answer.cost_usd is not None:
                 answer.input_usd = max(0, answer.cost_usd - usage.output_tokens * rates.output)
+        if failure := failure_in(response):  # Gateways pass a provider's error on under a 200.
+            raise NotAnswered("bad_response", f"The provider failed: {failure[:1000]}", 502, True, None)
         return answer
 
     def _reserve(self, request: RenderedRequest, body: Json) -> float:

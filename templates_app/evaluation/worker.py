@@ -76,7 +76,8 @@ def end(run_id: int, state: TestRun.State, reason: str = "") -> bool:
     """False if it had ended already."""
     with transaction.atomic():
         ended = running().filter(pk=run_id).update(state=state, reason=reason, ended_at=timezone.now())
-        reports.store_summary(run_id)
+        if ended:
+            reports.store_summary(run_id)
     return bool(ended)
 
 
@@ -116,10 +117,9 @@ class _Turn:
             if time.monotonic() > deadline:
                 enqueue(work_on_test_run, self._run.pk)
                 return
-        if not self._run.results.filter(outcome=WAITING).exists():
-            end(self._run.pk, TestRun.State.DONE)
-        elif self._row.exclude(state=TestRun.State.RUNNING).exists():
-            reports.store_summary(self._run.pk)  # A case has come in since it ended.
+        is_done = not self._run.results.filter(outcome=WAITING).exists()
+        if not (is_done and end(self._run.pk, TestRun.State.DONE)):
+            reports.store_summary(self._run.pk)  # If it has ended, this task's case came in after that.
 
     def _warm(self) -> None:
         cold = self._row.filter(warmed=False)

@@ -55,7 +55,7 @@ def test_the_run_leads_with_its_verdict_and_marks_the_words_that_differ(admin, v
     html = viewer.pages.get(f"/t/acme/{path}").content.decode()
     assert "about <mark>cats</mark>" in html and "about <mark>dogs</mark>" in html
 
-    table = viewer.pages.get(f"/t/acme/{path}results.csv").content.decode("utf-8-sig")
+    table = viewer.pages.get(f"/t/acme/{path}results.csv").getvalue().decode("utf-8-sig")
     first, _ = csv.DictReader(io.StringIO(table))
     assert (first["case"], first["outcome"], first["new_answer"]) == ("'=cmd()", "lost", "'=It is about dogs")
 

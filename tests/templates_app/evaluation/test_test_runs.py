@@ -225,6 +225,13 @@ def test_a_providers_error_is_no_disagreement(admin, simulator, endpoint):
     assert refusal(admin, "POST", f"{RUNS}/{run['id']}/resume", {}, 409)["code"] == "nothing_left"
 
 
+def test_an_error_under_a_200_is_no_answer(admin, simulator, endpoint):
+    prepare(admin, simulator, some_cases(1), LLAMA, provider=endpoint.url)
+    endpoint.script = lambda request: request.answer(200, {"error": {"message": "Upstream timed out"}})
+    (result,) = results(admin, finished(admin))
+    assert (result["outcome"], result["detail"]) == ("error", "The provider failed: Upstream timed out")
+
+
 def test_a_bad_key_ends_the_run_at_once(admin, simulator):
     prepare(admin, simulator, some_cases(9))
     simulator.configure(revoked_keys=["sk-simulated"])
@@ -316,7 +323,7 @@ def test_deleting_a_case_leaves_nothing_of_it_but_the_counts(admin, simulator):
     (case,) = call(admin, "GET", CASES)["results"]
     call(admin, "DELETE", f"{CASES}/{case['id']}")
     assert "hunter2" not in everything_stored()
-    assert call(admin, "GET", f"{RUNS}/{run['id']}")["summary"] == run["summary"]
+    assert call(admin, "POST", f"{RUNS}/{run['id']}/cancel")["summary"] == run["summary"]
 
 
 def test_erasure_takes_the_drafts_and_answers_that_may_hold_the_text(admin, simulator):
