@@ -1,7 +1,7 @@
 """A label's canary: start or change it, watch both sides, and end or complete it."""
 
 from django.urls import path
-from drf_spectacular.utils import OpenApiExample, extend_schema
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -81,12 +81,7 @@ class OneCanary(LabelsView):
         watched = {"judgement": JudgementShape(judge(canary)).data, "stable": stable, "canary": tried}
         return Response(self.show(CanaryShape, canary) | watched)
 
-    @extend_schema(
-        operation_id="set_canary",
-        request=CanaryCall,
-        responses=SetCanary,
-        examples=[OpenApiExample("A tenth", {"version": 2, "percent": 10}, request_only=True)],
-    )
+    @extend_schema(operation_id="set_canary", request=CanaryCall, responses=SetCanary)
     def put(self, request: Request, name: str, label: str) -> Response:
         """Check and warm the version, then send it a share of the label's renders, or change that share."""
         done = canaries.put_canary(self.actor, name, label, **self.body(CanaryCall))
