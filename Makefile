@@ -62,6 +62,7 @@ bench: setup npm-package
 	$(BIN)/python -m benchmarks.upgrade
 	$(BIN)/python -m benchmarks.warming $(ARRIVALS)
 	$(BIN)/python -m benchmarks.guard $(ARRIVALS)
+	$(BIN)/python -m benchmarks.guard_server
 	$(BIN)/python -m benchmarks.neighbours
 	$(BIN)/python -m benchmarks.compiled
 	$(BIN)/python -m benchmarks.lint

@@ -10,6 +10,7 @@ from frontend.reporting.groups import StatsGroup, grouping_of, groups_of, name_o
 from frontend.reporting.plots import ChartData, marks_of
 from frontend.reporting.ranges import calls_span, range_of
 from templates_app.alerts.alerts import list_alerts
+from templates_app.demo.demo import tour_of
 from templates_app.errors import NotFound
 from templates_app.library.models import Template
 from templates_app.library.templates import get_template
@@ -32,6 +33,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "deleted": set(actor.team.templates.filter(deleted=True).values_list("name", flat=True)),
         "reporting": calls_span(actor.team),
         "has_templates": Template.objects.filter(team=actor.team, deleted=False).exists,
+        "tour": tour_of(actor.team) if actor.team.simulated else None,
     }
     return render(request, "overview/overview.html", context)
 

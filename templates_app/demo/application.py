@@ -35,6 +35,7 @@ class Application:
         self._actor = actor
         self._start = start
         self._random = random.Random(1)
+        self._simulator = _new_simulator()
         self._events: dict[str, list[Json]] = defaultdict(list)
         self._renders: Counter[tuple[int, int]] = Counter()
         self._checks = {start + timedelta(hours=hour) for hour in range(0, HOURS, CHECK_EVERY_HOURS)}
@@ -42,7 +43,10 @@ class Application:
     def send(self, story: Story, chapter: Chapter, canary: Canary | None = None) -> None:
         """A label's calls. Nothing is stored until `report`, but for those that a guard must see."""
         served = find(self._actor, story.name, chapter.label)
-        simulator = Simulator(clock=Clock(frozen=True), log_size=1, implicit_hit_rate=0.92)
+        # A canary's stable side goes on with the cache that it had.
+        if canary is None:
+            self._simulator = _new_simulator()
+        simulator = self._simulator
         self._checks.add(self._start + timedelta(hours=chapter.hours[0] + FIRST_CHECK_HOURS))
         events = self._events[story.name]
         for count, at in enumerate(self._arrivals(chapter), 1):
@@ -130,6 +134,10 @@ class Application:
     def _latency_ms(self, call: Call) -> int:
         """The simulator answers at once, so this is made up: it grows with the tokens that were not read."""
         return round((400 + (call.input_tokens - call.read_tokens) / 8) * self._random.uniform(0.8, 1.2))
+
+
+def _new_simulator() -> Simulator:
+    return Simulator(clock=Clock(frozen=True), log_size=1, implicit_hit_rate=0.92)
 
 
 def _without_markers(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Makes a user's demo team."""
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -12,8 +13,9 @@ from templates_app.connections.models import Connection
 from templates_app.demo import answers, releases, story
 from templates_app.demo.application import Application
 from templates_app.demo.story import Story
+from templates_app.evaluation.models import TestRun
 from templates_app.library import partials, templates, versions
-from templates_app.library.models import Version
+from templates_app.library.models import Canary, Version
 from templates_app.teams import teams
 from templates_app.teams.access import Actor
 from templates_app.teams.models import Team
@@ -37,6 +39,24 @@ def ensure_demo(user: User) -> Team:
         Team.objects.filter(pk=actor.team.pk).delete()
         raise
     return actor.team
+
+
+class Tour(NamedTuple):
+    """What the overview links to, unless the user has deleted it."""
+
+    test_run: TestRun | None
+    ended_canary: Canary | None
+    running_canary: Canary | None
+
+
+def tour_of(team: Team) -> Tour:
+    told = {"template__team": team, "template__name": story.RELEASED, "template__deleted": False}
+    canaries = Canary.objects.filter(**told).order_by("pk")
+    return Tour(
+        TestRun.objects.filter(**told).order_by("pk").first(),
+        canaries.exclude(saved_usd=None).first(),
+        canaries.filter(state=Canary.State.RUNNING).first(),
+    )
 
 
 def _fill(actor: Actor) -> None:

@@ -9,6 +9,8 @@ from ondol.jsontext import Json
 
 HOURS = 72
 PARTIAL = "house-style"
+RELEASED = "report-triage"
+"""The template that has a test run and canaries."""
 
 _DATA = files(__package__) / "data"
 

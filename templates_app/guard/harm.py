@@ -7,6 +7,7 @@ from templates_app.alerts.samples import COLD
 from templates_app.guard.cold_starts import Reuse
 from templates_app.guard.contrast import COST_TOLERANCE, Contrast, Standing
 from templates_app.guard.sides import Sides
+from templates_app.library.models import Canary
 from templates_app.usage.reports.causes import UNAVOIDABLE, Cause
 from templates_app.usage.reports.figures import figures_of, percent, usd
 from templates_app.usage.reports.misses import misses_of
@@ -60,18 +61,26 @@ def _miss(sides: Sides, found: Contrast) -> tuple[str, str, str] | None:
         return Cause.UNSTABLE_VARIABLE, detail, _MOVE_TO_END
     if found.reuse is not Reuse.NEVER:
         groups = [group._replace(cause=None) if group.outcome in COLD else group for group in groups]
-    misses = [miss for miss in misses_of(groups, sides.lineage) if miss.cause not in UNAVOIDABLE]
+    # The headline has both hit rates, which the statistics' words for a new model would repeat.
+    on_any_model = [group._replace(new_model=False) for group in groups]
+    misses = [miss for miss in misses_of(on_any_model, sides.lineage) if miss.cause not in UNAVOIDABLE]
     if not misses:
         return None
     miss = max(misses, key=lambda miss: miss.tokens)
-    return miss.cause, miss.detail, miss.next_step
+    detail = miss.detail if miss.cause is Cause.UNKNOWN else f"{miss.title}. {miss.detail}"
+    if any(group.new_model for group in groups):
+        return Cause.MODEL_CHANGED, f"{_models(sides.canary)} {detail}", miss.next_step
+    return miss.cause, detail, miss.next_step
+
+
+def _models(canary: Canary) -> str:
+    return f"Its calls go to `{canary.version.model}`, and the others to `{canary.stable.model}`."
 
 
 def _other_cause(sides: Sides, found: Contrast) -> tuple[str, str, str]:
     canary = sides.canary
     if canary.version.model != canary.stable.model:
-        detail = f"Its calls go to `{canary.version.model}`, and the others to `{canary.stable.model}`."
-        return Cause.MODEL_CHANGED, detail, f"Compare the two models in the forecast. {_ALLOW}"
+        return Cause.MODEL_CHANGED, _models(canary), f"Compare the two models in the forecast. {_ALLOW}"
     own, stable = figures_of(sides.own_groups), figures_of(sides.stable_groups)
     lengths = [
         (tokens / own.requests, before / stable.requests, cause, what)

@@ -11,6 +11,9 @@ from templates_app.guard.sides import Sides
 from templates_app.library.models import Canary
 from templates_app.usage.reports.figures import figures_of, percent
 
+# Where fewer than so many of the canary's calls were due, none may have come by chance.
+FEW_CALLS = 5
+
 _REPORT = "Check that the application reports each call's usage, with its `render_id`."
 
 
@@ -118,14 +121,11 @@ def _no_canary_calls(sides: Sides, found: Contrast) -> tuple[str, str]:
     if not stable:
         return f"{why}, and neither has version {canary.stable.number}.", _REPORT
     why += f", and version {canary.stable.number} has {stable:,}."
-    if stable * canary.percent < 500:
+    if stable * canary.percent / 100 < FEW_CALLS:
         return why, "Wait for more calls, or raise its share."
     if not found.stable.calls:
         return why, f"Upgrade any client that is too old to know canaries. {_REPORT}"
-    return (
-        why,
-        "Look in the application's log for calls to it that fail. With few `sticky_key`s, none may be on it.",
-    )
+    return why, "Look in the application's log for failed calls. With few users, none may be on the canary."
 
 
 def _few_draws(canary: Canary, found: Contrast) -> str:

@@ -30,6 +30,15 @@ def test_a_newcomer_opens_the_demo_sees_what_a_broken_cache_costs_and_deletes_it
     page.get_by_role("link", name="Alerts 1 open").click()
     expect(page.get_by_text("The model changed")).to_be_visible()
 
+    for link, seen in {
+        "A bad canary ends by itself": "That saves about $",
+        "Two versions' answers, compared": "49 of 50 agree",
+        "A healthy canary under way": "Healthy.",
+    }.items():
+        page.get_by_role("link", name="Overview").click()
+        page.get_by_role("link", name=link).click()
+        expect(page.get_by_text(seen).first).to_be_visible()
+
     page.get_by_role("link", name="Overview").click()
     page.get_by_role("button", name="Delete the demo").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete the demo").click()

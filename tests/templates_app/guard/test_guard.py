@@ -124,6 +124,17 @@ def test_one_user_counts_once_however_much_they_send(admin):
     assert trial.play(60, sticky_key=heavy, variables=lambda: {"post": trial.post(3000)}).state == "running"
 
 
+def test_a_batch_that_only_the_canary_has_reported_is_left_out(admin):
+    trial = Trial(admin, reworded())
+    trial.play(20)
+    for draw in range(40):
+        trial.send(gap_s=1, draw=draw, variables=lambda: {"post": trial.post(1500)})
+    trial.report()
+    tasks.guard_canaries()
+    assert Canary.objects.get().state == "running"
+    assert judgement(admin)["health"] == "cannot_judge"
+
+
 def test_longer_answers_end_it_and_a_sure_small_difference_does_not(admin):
     Trial(admin, reworded())
     assert report_sides(admin, claude_usage(read=2020), calls=400).state == "running"
