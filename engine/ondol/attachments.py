@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path, PurePosixPath
+from string import ascii_letters, digits
 from typing import Any, Literal, NoReturn
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -51,6 +52,9 @@ _SIGNATURES = {
     PDF: re.compile(rb".{0,1024}?%PDF-\d", re.DOTALL),
 }
 _UNKNOWN_TYPE = "application/octet-stream"
+_BASE64_DIGITS = f"{ascii_letters}{digits}+/".encode()
+_START_BASE64 = 2048
+"""Enough for any signature, and most headers."""
 _HEADER_BASE64 = 2**19
 """Enough to pass a JPEG's thumbnail and colour profile, and reach its size."""
 _NOT_A_FILE = (
@@ -100,7 +104,8 @@ class Attachment:
 
     @cached_property
     def pixels(self) -> tuple[int, ...] | None:
-        return image_size(b64decode(self.data[:_HEADER_BASE64]))
+        sizes = (image_size(b64decode(self.data[:length])) for length in (_START_BASE64, _HEADER_BASE64))
+        return next(filter(None, sizes), None)
 
     @cached_property
     def pages(self) -> int | None:
@@ -140,20 +145,22 @@ def _is_known_base64(text: str) -> bool:
 
 def _read_base64(label: str, data: str) -> tuple[str, str, str]:
     """A provider refuses a file under another's type, so its first bytes count for more than its label."""
-    try:
-        content = b64decode(data, validate=True)
-    except ValueError:
+    if not _is_base64(data):
         data = "".join(data.split())  # The `base64` command breaks its lines.
-        try:
-            content = b64decode(data, validate=True)
-        except ValueError:
-            raise ValueError("the `data:` URL does not hold valid base64") from None
-    if not content:
+        if not _is_base64(data):
+            raise ValueError("the `data:` URL does not hold valid base64")
+    if not data:
         raise ValueError("the file is empty")
-    found = None if label.startswith("text/") else _type_by_content(content)
+    found = None if label.startswith("text/") else _type_by_content(b64decode(data[:_START_BASE64]))
     if not found and label in _SIGNATURES:
         raise ValueError(f"the file is labelled {label}, but its bytes are not that")
     return found or label, "", data
+
+
+def _is_base64(text: str) -> bool:
+    """Several times faster than decoding it."""
+    padding = text.encode(errors="replace").translate(None, _BASE64_DIGITS).decode()
+    return len(text) % 4 == 0 and padding in ("", "=", "==") and text.endswith(padding)
 
 
 def _type_by_content(content: bytes) -> str | None:
