@@ -67,6 +67,7 @@ bench: setup npm-package
 	$(BIN)/python -m benchmarks.compiled
 	$(BIN)/python -m benchmarks.lint
 	$(BIN)/python -m benchmarks.editor
+	$(BIN)/python -m benchmarks.audit
 	$(BIN)/python -m benchmarks.soak
 
 # Run it after changing dependencies. ARGS=--upgrade also moves the pins forward.

@@ -15,7 +15,7 @@ from ondol.spec import split_model
 
 _WIDEST = 110
 _NARROW = 72
-_MOST_VARIABLES = 8
+_MOST_IN_A_LIST = 8
 _HOW_OFTEN = {"rarely": "rarely", "session": "per session", "request": "per request"}
 
 
@@ -49,24 +49,20 @@ def _usd(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     size = round(abs(amount), 4)
-    digits = 4 if 0 < size < 0.1 else 2 if size < 1000 else 0
+    digits = 4 if 0 < size < 1 else 2 if size < 1000 else 0
     return f"{'-' if amount < 0 and size else ''}${size:,.{digits}f}"
 
 
 def _details(group: Group) -> Table:
     table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    models = ", ".join(
-        name if len(group.models) == 1 else f"{name} ({n:,})" for name, n in group.models.items()
-    )
+    models = [name if len(group.models) == 1 else f"{name} ({n:,})" for name, n in group.models.items()]
     reproduced = "It reproduces them all."
     if group.not_reproduced:
         reproduced = f"It does not reproduce {group.not_reproduced:,} of them, which keep their cost."
     variables = [f"`{v.name}` changes {_HOW_OFTEN[v.changes]}: {v.evidence}." for v in group.variables]
-    if variables[_MOST_VARIABLES + 1 :]:
-        variables[_MOST_VARIABLES:] = [f"There are {len(variables) - _MOST_VARIABLES} more."]
     source = {"usage": "as it is logged", "replay": "as it is, replayed", "both": "as it is, partly replayed"}
     rows = {
-        "Requests": [f"{group.requests:,} to {models}. {reproduced}"],
+        "Requests": [f"{group.requests:,} to {', '.join(_first(models))}. {reproduced}"],
         "Variables": variables,
         "Shaken by": [each.message for each in group.shakes],
         "Fix": [f"{group.fix}."] if group.fix else [],
@@ -81,8 +77,13 @@ def _details(group: Group) -> Table:
     styles = {"Shaken by": "yellow", "Fix": "green"}
     for label, lines in rows.items():
         if lines:
-            table.add_row(label, _text("\n".join(lines), styles.get(label, "")))
+            table.add_row(label, _text("\n".join(_first(lines)), styles.get(label, "")))
     return table
+
+
+def _first(items: list[str]) -> list[str]:
+    rest = items[_MOST_IN_A_LIST:]
+    return [*items[:_MOST_IN_A_LIST], f"and {len(rest):,} more"] if rest[1:] else items
 
 
 def _price(price: Price, how: str) -> str:

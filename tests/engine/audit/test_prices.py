@@ -156,3 +156,12 @@ def test_a_large_group_is_planned_on_a_sample_and_replayed_whole(audited, monkey
     (sliced,) = audited(lines).groups
     assert "a sample: the first 30 requests" in sliced.notes[0]
     assert sliced.with_fix.cost_usd == pytest.approx(whole.with_fix.cost_usd, rel=0.01)
+
+
+def test_requests_that_a_replay_cannot_follow_keep_their_cost(audited):
+    lines = list(App("single", CLAUDE, 10, size=600).lines())
+    for line in lines:
+        usage = line["response"]["usage"]
+        usage |= {"cache_read_input_tokens": 9000, "server_tool_use": {"web_search_requests": 2}}
+    (group,) = audited(lines).groups
+    assert group.as_it_is.token_hit_rate > 0.8 and group.with_fix == group.as_it_is

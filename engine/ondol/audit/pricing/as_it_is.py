@@ -39,7 +39,7 @@ class AsItIs:
     def __init__(self, model: Model, scale: TokenScale, has_cache: bool) -> None:
         self.sums = Sums()
         self.unchanged = Sums()
-        """What no spec changes: output, searches, and the requests that the template does not reproduce."""
+        """What no spec changes: output, searches, and the requests that keep their cost."""
         self.requests = self.unpriced = self.from_usage = 0
         self.uncached_usd = 0.0
         self._model, self._scale, self._has_cache = model, scale, has_cache
@@ -69,7 +69,7 @@ class AsItIs:
                 self._logged_reads += logged_read
                 read, usd = min(logged_read, tokens), usd if logged_usd is None else logged_usd
             self.sums.add(tokens, read, usd)
-            self.unchanged.add(*((tokens, read, usd) if record.digests is None else (0, 0, rest_usd)))
+            self.unchanged.add(*((tokens, read, usd) if record.keeps_its_cost else (0, 0, rest_usd)))
             self.uncached_usd += list_usd + rest_usd
             self.unpriced += rates is None
         self.requests += len(calls)

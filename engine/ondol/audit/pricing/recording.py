@@ -96,7 +96,7 @@ class Recorder:
         model = catalog.model(request.model)
         tier = answer[0].tier if answer else string(request.settings.get("service_tier"))
         tier = "batch" if request.is_batch else None if tier in STANDARD_TIERS else tier
-        if answer is None:
+        if answer is None or not answer[1].input_tokens:
             return model, tier, None
         usage = answer[1]
         when = self._now if at is None else at
@@ -107,7 +107,7 @@ class Recorder:
             ),
         )
         cost, uncached = (billed.cost_usd, billed.uncached_usd) if billed else (None, None)
-        is_one_prompt = usage.input_tokens > 0 and not usage.summed and usage.extras.turns == 1
+        is_one_prompt = not usage.summed and usage.extras.turns == 1
         return model, tier, (usage.input_tokens, usage.cache_read_tokens, cost, uncached, is_one_prompt)
 
     def _tools_of(self, request: LoggedRequest) -> tuple[SentPart, int]:

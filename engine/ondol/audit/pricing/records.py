@@ -43,6 +43,11 @@ class RequestRecord(NamedTuple):
     """Of what each variable prints, and last, of the histories."""
     dialogue: Dialogue | None
 
+    @property
+    def keeps_its_cost(self) -> bool:
+        """A bill that adds up a server tool's turns is of prompts that the log does not hold."""
+        return self.digests is None or (self.bill is not None and not self.bill[4])
+
 
 class TimedRecord(NamedTuple):
     at: float

@@ -112,7 +112,7 @@ class ModelReplay:
         self.is_at_least |= any(call.rates and call.rates.at_least for call in calls)
         self._longest_request = max(self._longest_request, *(call.tokens for call in calls))
         self.as_it_is.add(calls)
-        calls = [call for call in calls if call.record.digests is not None]
+        calls = [call for call in calls if not call.record.keeps_its_cost]
         if is_first and calls and self.has_cache:
             self._plan(calls)
         reliability = self.as_it_is.reliability

@@ -33,7 +33,7 @@ class TokenScale(NamedTuple):
     fixed_tokens: float
 
     def tokens(self, record: RequestRecord) -> int:
-        if record.bill and record.bill[4]:
+        if record.bill:
             return record.bill[0]
         if record.digests is None:
             return round(record.size / BYTES_PER_TOKEN * self.per_fixed_token) or 1
