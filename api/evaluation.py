@@ -141,9 +141,9 @@ class Cases(_View):
 
 class OneCase(_View):
     @extend_schema(operation_id="delete_case", responses={204: None})
-    def delete(self, request: Request, name: str, case_id: int) -> Response:
+    def delete(self, request: Request, name: str, pk: int) -> Response:
         """With every answer to it."""
-        cases.delete_cases(self.actor, name, case_id)
+        cases.delete_cases(self.actor, name, pk)
         return Response(status=204)
 
 
@@ -175,44 +175,44 @@ class Estimate(_View):
 
 class OneTestRun(_View):
     @extend_schema(operation_id="get_test_run", responses=TestRunShape)
-    def get(self, request: Request, name: str, run_id: int) -> Response:
-        return Response(TestRunShape(runs.get_run(self.actor, name, run_id)).data)
+    def get(self, request: Request, name: str, pk: int) -> Response:
+        return Response(TestRunShape(runs.get_run(self.actor, name, pk)).data)
 
     @extend_schema(operation_id="delete_test_run", responses={204: None})
-    def delete(self, request: Request, name: str, run_id: int) -> Response:
+    def delete(self, request: Request, name: str, pk: int) -> Response:
         """With its answers. What it cost stays in the statistics."""
-        runs.delete_run(self.actor, name, run_id)
+        runs.delete_run(self.actor, name, pk)
         return Response(status=204)
 
 
 class Results(_View):
     @extend_schema(operation_id="list_test_results", responses=CaseResultShape(many=True))
-    def get(self, request: Request, name: str, run_id: int) -> Response:
+    def get(self, request: Request, name: str, pk: int) -> Response:
         """The cases that differ come first."""
-        return self.page(runs.results_of(runs.get_run(self.actor, name, run_id)), CaseResultShape)
+        return self.page(runs.results_of(runs.get_run(self.actor, name, pk)), CaseResultShape)
 
 
 class Cancel(_View):
     @extend_schema(operation_id="cancel_test_run", request=None, responses=TestRunShape)
-    def post(self, request: Request, name: str, run_id: int) -> Response:
-        return Response(TestRunShape(runs.cancel_run(self.actor, name, run_id)).data)
+    def post(self, request: Request, name: str, pk: int) -> Response:
+        return Response(TestRunShape(runs.cancel_run(self.actor, name, pk)).data)
 
 
 class Resume(_View):
     @extend_schema(operation_id="resume_test_run", request=Resumption, responses={202: TestRunShape})
-    def post(self, request: Request, name: str, run_id: int) -> Response:
+    def post(self, request: Request, name: str, pk: int) -> Response:
         """Goes on with the cases that an ended run has left, and tries those with no result again."""
-        run = runs.resume_run(self.actor, name, run_id, self.parsed(Resumption).cap_usd)
+        run = runs.resume_run(self.actor, name, pk, self.parsed(Resumption).cap_usd)
         return Response(TestRunShape(run).data, 202)
 
 
 urlpatterns = [
     path("templates/<str:name>/cases", Cases.as_view(), name="cases"),
-    path("templates/<str:name>/cases/<int:case_id>", OneCase.as_view(), name="case"),
+    path("templates/<str:name>/cases/<int:pk>", OneCase.as_view(), name="case"),
     path("templates/<str:name>/test-runs", TestRuns.as_view(), name="test-runs"),
     path("templates/<str:name>/test-runs/estimate", Estimate.as_view(), name="test-estimate"),
-    path("templates/<str:name>/test-runs/<int:run_id>", OneTestRun.as_view(), name="test-run"),
-    path("templates/<str:name>/test-runs/<int:run_id>/results", Results.as_view(), name="test-results"),
-    path("templates/<str:name>/test-runs/<int:run_id>/cancel", Cancel.as_view(), name="test-cancel"),
-    path("templates/<str:name>/test-runs/<int:run_id>/resume", Resume.as_view(), name="test-resume"),
+    path("templates/<str:name>/test-runs/<int:pk>", OneTestRun.as_view(), name="test-run"),
+    path("templates/<str:name>/test-runs/<int:pk>/results", Results.as_view(), name="test-results"),
+    path("templates/<str:name>/test-runs/<int:pk>/cancel", Cancel.as_view(), name="test-cancel"),
+    path("templates/<str:name>/test-runs/<int:pk>/resume", Resume.as_view(), name="test-resume"),
 ]

@@ -109,7 +109,7 @@ class CaseWork:
             if other.output == answer.output and len(other.checked) > index:
                 return other.checked[index]
         judge, expected = self._senders[Side.Role.JUDGE], self._case.expected
-        reference = self._answers[OLD].output.shown if expected is None else expected
+        reference = self._answers[OLD].output.shown if expected is None and check.compares else expected
         if not check.rubric and same(answer.output.data, as_data(reference)):
             return CheckOutcome(type="judge", passed=True, reason="")
         try:

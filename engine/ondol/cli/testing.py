@@ -291,9 +291,13 @@ def _has_moved(before: Json, now: Json) -> bool:
 def _lines_of(result: Json) -> list[str]:
     """Each on one line and behind a word of ours, so that CI takes no answer for one of its commands."""
     lines = [f"why: {result['detail']}"] if result["detail"] else []
-    for answer in sorted(result["answers"], key=lambda each: each["side"] == "new"):
-        lines.append(f"{answer['side']}: {Output(answer['text'], answer['tool_calls']).shown}")
-        lines += [f"  why: {check['reason']}" for check in answer["checks"] if not check["passed"]]
+    answers = {each["side"]: each for each in result["answers"]}
+    said = {side: Output(each["text"], each["tool_calls"]).shown for side, each in answers.items()}
+    for side in ("old", "repeat", "new"):
+        if side not in said or (side == "repeat" and said[side] == said["old"]):
+            continue
+        lines.append(f"{side}: {said[side]}")
+        lines += [f"  why: {check['reason']}" for check in answers[side]["checks"] if not check["passed"]]
     return [
         line[:2] + " ".join(line[2:].split())[:_SHOWN_CHARACTERS].replace("##[", "## [") for line in lines
     ]

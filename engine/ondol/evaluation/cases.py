@@ -46,6 +46,13 @@ class Check(Strict):
             raise ValueError(f"the `value` of a `{self.type}` check cannot be empty")
         return self
 
+    @property
+    def compares(self) -> bool:
+        """Whether it needs something to compare with. A rubric such as "Is polite" does not."""
+        if self.rubric:
+            return "reference" in self.rubric.lower()
+        return self.value is None and self.type != "schema"
+
 
 class CheckOutcome(Strict):
     type: CheckType

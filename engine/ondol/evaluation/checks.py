@@ -22,7 +22,7 @@ _QUOTED_CHARACTERS = 80
 
 def needs_reference(case: Case, checks: Iterable[Check]) -> bool:
     """Whether the old version's answer stands in for an expected one."""
-    return case.expected is None and any(each.value is None and each.type != "schema" for each in checks)
+    return case.expected is None and any(each.compares for each in checks)
 
 
 def failure(check: Check, output: Output, expected: Any, old: Output, schema: Json | None) -> str | None:

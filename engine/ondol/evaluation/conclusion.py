@@ -77,7 +77,12 @@ def conclude(
     total = agreeing.total + passing.total
     lost, gained = agreeing.lost + passing.lost, agreeing.gained + passing.gained
     changed = f"It does worse on {_cases(lost)} and better on {gained:,}"
-    changed = changed if lost or gained else "It does worse on no case"
+    if not passing.total:
+        changed = (
+            f"It differs on {_cases(lost)} where {old} is steady, and agrees on {gained:,} where {old} varies"
+        )
+    if not (lost or gained):
+        changed = "It does worse on no case"
     if _by_chance(lost, gained) < CHANCE:
         code, title = VerdictCode.WORSE, f"{new} answers {'worse' if passing.lost else 'differently'}"
         advice = f"{changed}, which is more than chance. Read those cases before you release it."

@@ -132,13 +132,13 @@ def test_a_judge_reads_users_text_as_data_and_is_asked_once_for_the_same_answer(
             **ANSWERS,
         }
     )
-    run = finished(admin, checks=[{"type": "judge", "rubric": "Names {{ the }} topic."}])
+    run = finished(admin, checks=[{"type": "judge", "rubric": "Is {{ the }} reference."}])
     (result,) = results(admin, run)
     (new,) = (each for each in result["answers"] if each["side"] == "new")
     assert new["checks"] == [{"type": "judge", "passed": False, "reason": "It is vague."}]
     assert (result["outcome"], run["summary"]["judge"]) == ("lost", "anthropic:claude-sonnet-5-5")
     asked = simulator.calls[-1].body
-    assert asked["system"][-1]["text"].endswith("Names {{ the }} topic.")
+    assert asked["system"][-1]["text"].endswith("Is {{ the }} reference.")
     material = asked["messages"][0]["content"]
     material = material if isinstance(material, str) else material[0]["text"]
     assert "<|" not in material
@@ -154,7 +154,7 @@ def test_a_judge_reads_users_text_as_data_and_is_asked_once_for_the_same_answer(
     simulator.configure(answers=ANSWERS)
     assert finished(admin, checks=[{"type": "judge"}])["calls"] == 2 + 3
     simulator.configure(answers={"You grade": fails, **ANSWERS})
-    assert finished(admin, checks=[{"type": "judge", "rubric": "Kind."}])["calls"] == 2 + 3 + 1
+    assert finished(admin, checks=[{"type": "judge", "rubric": "Kind."}])["calls"] == 2 + 2 + 1
 
 
 def test_a_run_stops_short_of_its_cap_and_goes_on_under_a_higher_one(admin, simulator):
