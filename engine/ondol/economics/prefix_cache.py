@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from heapq import nlargest
 from math import inf
 
 from ondol.catalog.model import Model, ttl_seconds
@@ -68,5 +67,5 @@ class PrefixCache:
                 written[ttl] = written.get(ttl, 0) + length - end
                 end = length
         if len(stored) > MOST_ENTRIES:
-            self._stored = dict(nlargest(MOST_ENTRIES // 2, stored.items(), key=lambda item: item[1].until))
+            self._stored = dict(sorted(stored.items(), key=lambda item: item[1].until)[MOST_ENTRIES // 2 :])
         return Usage(tokens, read, end - read, written)

@@ -31,7 +31,7 @@ SAMPLED_REQUESTS = 30
 
 _SAMPLED_CHARACTERS = 1000
 _LAST_TURNS = 5
-_MOST_TOOL_SETS = 100
+_MOST_TOOL_SETS = 4
 
 
 def variables_in(compiled: CompiledSpec, hole: Hole) -> list[str]:
