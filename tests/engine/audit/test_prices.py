@@ -8,7 +8,7 @@ from ondol.audit.auditing import audit
 from ondol.audit.logs import Log
 from ondol.audit.pricing import records
 from ondol.catalog import Catalog, Override
-from tests.support.traffic import App, billed, errors_of, through_ondol, write_log
+from tests.support.traffic import App, billed, errors_of, rules, through_ondol, write_log
 
 CLAUDE, GPT, OLD_GPT = "anthropic:claude-sonnet-5-5", "openai:gpt-6.2-sol", "openai-chat:gpt-5.4"
 MODELS = (CLAUDE, GPT, OLD_GPT, "bedrock:global.anthropic.claude-sonnet-5-5", "openai-chat:gpt-5.6-terra")
@@ -165,3 +165,10 @@ def test_requests_that_a_replay_cannot_follow_keep_their_cost(audited):
         usage |= {"cache_read_input_tokens": 9000, "server_tool_use": {"web_search_requests": 2}}
     (group,) = audited(lines).groups
     assert group.as_it_is.token_hit_rate > 0.8 and group.with_fix == group.as_it_is
+
+
+def test_a_value_that_stood_twice_is_paid_once_after_the_fix(tmp_path):
+    app, (first, second) = App("single", CLAUDE, 20), (rules(Random(seed), 600) for seed in (1, 2))
+    text = f"Answer {{{{ question }}}} with care.\n{first}\nAgain, {{{{ question }}}} was asked.\n{second}"
+    app.spec["messages"] = [{"role": "user", "content": text}]
+    assert errors_of(app, tmp_path / "log") == pytest.approx([0, 0, 0], abs=0.05)

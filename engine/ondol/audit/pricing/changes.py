@@ -6,7 +6,6 @@ Four variables with five values each may make 625 prefixes. So the largest varia
 another joins them only if the combinations stay few.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
@@ -58,7 +57,7 @@ def conversations_of(records: Sequence[RequestRecord]) -> list[int]:
             earlier += [
                 openers.get(digest) for digest in (*first, *(record.digests or ())) if _replies(record) == 1
             ]
-            numbers[at] = numbers[next((each for each in earlier if each not in (None, at)), at) or 0]
+            numbers[at] = next((numbers[each] for each in earlier if each is not None and each != at), at)
     return numbers
 
 
@@ -79,9 +78,9 @@ def measure(recorder: Recorder, records: Sequence[RequestRecord]) -> list[Measur
     count, conversations = len(records), conversations_of(records)
     separate = len(set(conversations))
     later_turns = count - separate
-    columns = list(zip(*(each.digests or () for each in records), strict=True)) or [
-        () for _ in recorder.names
-    ]
+    rows = [each.digests for each in records if each.digests]
+    columns = [[row[slot] for row in rows] for slot in range(len(recorder.names))]
+    clocks = {name for name in recorder.names if recorder.shakes.kind_of(name) == "clock"}
     sizes = [sum(each.sizes[slot] for each in records) for slot in range(len(columns))]
 
     def is_steady(values: Sequence[int]) -> bool:
@@ -90,18 +89,13 @@ def measure(recorder: Recorder, records: Sequence[RequestRecord]) -> list[Measur
 
     def is_rare(values: Sequence[int], name: str) -> bool:
         most = min(MOST_RARE_VALUES, separate / CONVERSATIONS_PER_RARE_VALUE)
-        is_clock = recorder.shakes.kind_of(name) == "clock"
-        return separate >= ENOUGH_REQUESTS and len(set(values)) <= most and not is_clock
+        return separate >= ENOUGH_REQUESTS and len(set(values)) <= most and name not in clocks
 
     def is_of_session(values: Sequence[int], name: str) -> bool:
         if later_turns >= ENOUGH_LATER_TURNS:
             return is_steady(values)
-        is_clock = recorder.shakes.kind_of(name) == "clock"
-        return (
-            count >= ENOUGH_REQUESTS
-            and len(set(values)) <= count * (1 - REPEATS_OF_A_SESSION)
-            and not is_clock
-        )
+        most = count * (1 - REPEATS_OF_A_SESSION)
+        return count >= ENOUGH_REQUESTS and len(set(values)) <= most and name not in clocks
 
     found: dict[str, Changes] = {}
     together = [0] * count
@@ -117,7 +111,7 @@ def measure(recorder: Recorder, records: Sequence[RequestRecord]) -> list[Measur
 
     seen = f"{count:,} requests" + (f" of {separate:,} conversations" if later_turns else "")
     seen += ", which is too few to tell" if count < ENOUGH_REQUESTS else ""
-    values = Counter({name: len(set(column)) for name, column in zip(recorder.names, columns, strict=True)})
+    values = {name: len(set(column)) for name, column in zip(recorder.names, columns, strict=True)}
     return [
         MeasuredVariable(
             name=name,

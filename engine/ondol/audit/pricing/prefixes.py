@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ondol.audit.pricing.recording import variables_in
 from ondol.audit.pricing.records import RequestRecord
-from ondol.audit.pricing.scale import TokenScale, sumprod
+from ondol.audit.pricing.scale import TokenScale
 from ondol.compiler import Hole
 from ondol.economics.policy import AUTOMATIC
 from ondol.economics.prefix_cache import Prefix
@@ -25,11 +25,13 @@ class _Stretch(NamedTuple):
     """Consecutive items of a spec."""
 
     fixed_tokens: float
-    per_byte: list[float]
+    per_byte: list[tuple[int, float]]
+    """The slot of each variable that it prints, and its tokens for each of that variable's bytes."""
     slots: list[int]
+    """Of all the variables that it reads."""
 
     def tokens(self, record: RequestRecord) -> float:
-        return self.fixed_tokens + sumprod(record.sizes, self.per_byte) if self.slots else self.fixed_tokens
+        return self.fixed_tokens + sum([record.sizes[slot] * tokens for slot, tokens in self.per_byte])
 
 
 def fixed_tokens_of(survey: Survey) -> int:
@@ -43,15 +45,21 @@ class SpecPrefixes:
     def __init__(
         self, survey: Survey, found: Survey, names: list[str], scale: TokenScale, replays_turns: bool
     ) -> None:
-        self.survey, self._names, self._scale = survey, names, scale
+        self.survey, self._scale = survey, scale
         model, items = survey.model, survey.items
-        self._variables = {
-            id(item): [name for name in variables_in(survey.compiled, item.piece) if name in names]
-            for item in items
-            if isinstance(item.piece, Hole)
-        }
-        self._uses = Counter(read[0] for read in self._variables.values() if read)
-        self._added_tokens = round((fixed_tokens_of(survey) - fixed_tokens_of(found)) * scale.per_fixed_token)
+        self._variables = _variables_by_item(survey, names)
+        self._uses = Counter(read[0] for read in _variables_by_item(found, names).values())
+        uses = Counter(read[0] for read in self._variables.values())
+        # A fix adds a little text, and may print once what was printed twice.
+        self._added = _Stretch(
+            (fixed_tokens_of(survey) - fixed_tokens_of(found)) * scale.per_fixed_token,
+            [
+                (slot, scale.per_byte[slot] * (uses[slot] / before - 1))
+                for slot, before in self._uses.items()
+                if uses[slot] not in (0, before)
+            ],
+            [],
+        )
         histories = [at for at, item in enumerate(items) if item.segment.is_history]
         head = histories[0] if histories else len(items)
         if model.markers:
@@ -91,7 +99,7 @@ class SpecPrefixes:
 
     def of(self, record: RequestRecord, tokens: int, ttls: Ttls) -> tuple[int, list[Prefix]]:
         """The request's tokens under this spec, given those that it had, and its prefixes."""
-        digests, tokens = record.digests or [], tokens + self._added_tokens
+        digests, tokens = record.digests or [], max(1, tokens + round(self._added.tokens(record)))
         key, length = record.tools, self._setting_tokens
         prefixes: list[Prefix] = []
         for tier, stretch in self._borders:
@@ -133,14 +141,18 @@ class SpecPrefixes:
         return prefixes
 
     def _stretch(self, items: Sequence[Item]) -> _Stretch:
-        per_byte, slots = [0.0] * len(self._scale.per_byte), dict[int, None]()
-        for item in items:
-            for number, name in enumerate(self._variables.get(id(item), ())):
-                slots[slot := self._names.index(name)] = None
-                if not number:
-                    per_byte[slot] += self._scale.per_byte[slot] / self._uses[name]
+        reads = [self._variables[id(item)] for item in items if id(item) in self._variables]
+        per_byte = [(slot, self._scale.per_byte[slot] / (self._uses[slot] or 1)) for slot, *_ in reads]
+        slots = dict.fromkeys(slot for read in reads for slot in read)
         fixed_tokens = sum(item.tokens for item in items if not item.variable)
         return _Stretch(fixed_tokens * self._scale.per_fixed_token, per_byte, list(slots))
+
+
+def _variables_by_item(survey: Survey, names: list[str]) -> dict[int, list[int]]:
+    """The slots that each hole reads, by the item's id."""
+    holes = ((item, item.piece) for item in survey.items if isinstance(item.piece, Hole))
+    read = {id(item): variables_in(survey.compiled, hole) for item, hole in holes}
+    return {item: [names.index(name) for name in own] for item, own in read.items()}
 
 
 def _after_history(survey: Survey) -> list[object]:
