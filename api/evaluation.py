@@ -17,8 +17,6 @@ from templates_app.evaluation.reports import RunSummary, summary_of
 from templates_app.evaluation.runs import HIGHEST_CAP_USD, RunChoice
 
 _CASES = {"cases": [{"name": "cat", "variables": {"post": "Lost cat"}, "expected": "pets"}]}
-_RUN = {"old": {"label": "production"}, "new": {"version": 2}, "checks": [{"type": "equals"}], "cap_usd": 2}
-_RUN_EXAMPLE = OpenApiExample("Against production", _RUN, request_only=True)
 
 
 class NewCases(Strict):
@@ -153,21 +151,14 @@ class TestRuns(_View):
         """Newest first."""
         return self.page(runs.list_runs(self.actor, name), TestRunShape)
 
-    @extend_schema(
-        operation_id="start_test_run",
-        request=RunChoice,
-        responses={202: TestRunShape},
-        examples=[_RUN_EXAMPLE],
-    )
+    @extend_schema(operation_id="start_test_run", request=RunChoice, responses={202: TestRunShape})
     def post(self, request: Request, name: str) -> Response:
         """A worker sends the cases through both sides. Ask for the run until its `state` is not `running`."""
         return Response(TestRunShape(runs.start_run(self.actor, name, self.parsed(RunChoice))).data, 202)
 
 
 class Estimate(_View):
-    @extend_schema(
-        operation_id="estimate_test_run", request=RunChoice, responses=CostEstimate, examples=[_RUN_EXAMPLE]
-    )
+    @extend_schema(operation_id="estimate_test_run", request=RunChoice, responses=CostEstimate)
     def post(self, request: Request, name: str) -> Response:
         """What the run would cost. It calls no provider, and stores nothing."""
         return Response(runs.estimate_run(self.actor, name, self.parsed(RunChoice)).model_dump())
