@@ -220,6 +220,13 @@ class Spec(_Part):
         ]
 
     @property
+    def has_json_settings(self) -> bool:
+        """Whether a request holds lists and objects of the author's beside its messages."""
+        return (
+            bool(self.tools or self.provider_tools or self.params.extra) or self.response_schema is not None
+        )
+
+    @property
     def tool_turns(self) -> dict[int, ToolTurn]:
         """By their index among the messages."""
         return {index: each for index, each in enumerate(self.messages) if type(each) is ToolTurn}

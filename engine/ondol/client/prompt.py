@@ -112,7 +112,7 @@ def fresh_fields(spec: Spec) -> frozenset[str] | None:
     )
     if spec.tool_turns or any(each.value or each.default for each in declared if each):
         return frozenset()
-    if spec.tools or spec.provider_tools or spec.response_schema is not None or spec.params.extra:
+    if spec.has_json_settings:
         return _CONVERSATION.difference(spec.params.extra)
     return None
 

@@ -99,7 +99,8 @@ class Bedrock(Dialect):
         )
 
     def mark_tools(self, body: Json, ttl: str) -> None:
-        body["toolConfig"]["tools"].append(cache_point(ttl))
+        config = body["toolConfig"]
+        body["toolConfig"] = config | {"tools": [*config["tools"], cache_point(ttl)]}
 
     def warm_body(self, spec: Spec, model: Model, turns: Turns) -> Json:
         body = self.body(spec, model, with_tail(model, turns))

@@ -1,7 +1,7 @@
 """One compiled spec, made ready for one model."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile, islice, takewhile
@@ -125,7 +125,7 @@ class Renderer:
         self.has_history = any(segment.is_history for segment in self.outline)
         self._path = self.dialect.path(model)
         self._settings = settings_hash(team_key, model, self.dialect.cache_keys(compiled.spec, model))
-        self._empty_body = _encoded_empty_body(compiled.spec, model)
+        self._empty_body = _body_maker(compiled.spec, model)
         self._config = compiled.spec.config
         self._warnings: Warnings = []
         self._fixed = self.new_request()
@@ -161,9 +161,7 @@ class Renderer:
             )
         turns = pending.turns(points)
         self._check_asks_something(pending, turns)
-        empty = self._empty_body
-        body = orjson.loads(empty) if empty else self.dialect.empty_body(self.compiled.spec, self.model)
-        body = self.dialect.filled(body, self.model, turns)
+        body = self.dialect.filled(self._empty_body(), self.model, turns)
         if self._placeholders:
             self.dialect.check_messages(body)
         if conversation and conversation.has_unchecked_thinking:
@@ -307,10 +305,10 @@ class Renderer:
         raise RenderError("empty_message", detail, attr="variables")
 
 
-def _encoded_empty_body(spec: Spec, model: Model) -> bytes | None:
-    """A few settings are decoded faster than the dialect writes them. Tools and schemas can be long."""
-    is_short = not (spec.tools or spec.provider_tools or spec.response_schema or spec.params.extra)
-    return orjson.dumps(DIALECTS[model.dialect].empty_body(spec, model)) if is_short else None
+def _body_maker(spec: Spec, model: Model) -> Callable[[], Json]:
+    """The settings are written once. Tools and schemas can be long, so requests share them: alter none."""
+    body = DIALECTS[model.dialect].empty_body(spec, model)
+    return body.copy if spec.has_json_settings else partial(orjson.loads, orjson.dumps(body))
 
 
 def settings_hash(team_key: bytes, model: Model, keys: object) -> hashlib.blake2b:

@@ -207,3 +207,10 @@ def test_a_schemas_name_and_description_reach_every_model_and_the_fingerprint(di
     assert_valid(dialect, named.path, named.request)
     assert all(text in str(named.request) for text in ("'ticket'", "Outer words.", "Inner words."))
     assert (bare.breakpoints == named.breakpoints) == (dialect in ("gemini", "compatible"))
+
+
+@pytest.mark.parametrize("dialect", MODELS)
+def test_a_marker_on_the_tools_does_not_stay_for_the_next_render(dialect):
+    renderer = renderer_of("{{ q }}", model=MODELS[dialect], tools=[FIND])
+    first = copy.deepcopy(renderer.render({"q": "?"}).request)
+    assert renderer.render({"q": "?"}).request == first
