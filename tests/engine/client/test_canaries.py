@@ -95,3 +95,21 @@ def test_instrument_tells_the_sides_of_a_change_of_model_apart(provider, admin, 
         (each.version, each.version == 2) for each in prompts
     ]
     assert {each.version for each in prompts} == {1, 2}
+
+
+def test_a_chat_with_no_key_keeps_its_side_between_the_client_and_the_server(admin, app, ondol):
+    stable, reworded = chat(prose(1500)), chat(prose(1500))
+    reworded["messages"][-1] = {"role": "user", "content": "<q>{{ post }}</q>"}
+    publish(admin, "topics", stable)
+    try_out(admin, reworded)
+    versions = set()
+    for number in range(12):
+        first = ondol.render("topics", {"history": [], "post": f"Where is parcel {number}?"})
+        turn = {"history": [*first.new_turns, {"role": "assistant", "content": "Soon."}], "post": "Why?"}
+        assert (
+            render(app.actor, "topics", turn)["version"]
+            == ondol.render("topics", turn).version
+            == first.version
+        )
+        versions.add(first.version)
+    assert versions == {1, 2}

@@ -5,17 +5,20 @@ import pytest
 from templates_app.connections.connections import delete_connection
 from templates_app.errors import Conflict
 from templates_app.library import canaries, partials
-from templates_app.library.models import Canary
+from templates_app.library.models import Canary, Label
 from templates_app.library.verdicts import retirements
 from templates_app.serving import erasure
-from templates_app.serving.canaries import complete_canary, end_canary, get_canary, put_canary
+from templates_app.serving.canaries import complete_canary, end_canary, get_canary, put_canary, sides_of
+from templates_app.serving.promote import move_label
 from templates_app.serving.render import render
 from templates_app.serving.running.run import run
 from templates_app.teams.lease import changing
 from templates_app.warming.models import KeepAlive, WarmUp
 from templates_app.warming.sending import schedules, warm_ups
 from tests.support.library import LONG, call, publish, spec_of
+from tests.support.racing import race
 from tests.support.runs import GEMINI, chat_spec
+from tests.support.usage import claude_usage, report
 
 LABEL = ("topics", "production")
 POST = {"post": "Lost cat"}
@@ -111,3 +114,29 @@ def test_its_partials_and_its_model_count_as_in_use(site, actor):
         (3, ["production"])
     ]
     assert [each.templates for each in retirements(actor)] == [["topics"]]
+
+
+def test_each_side_s_calls_are_priced_where_its_own_connection_is(site, actor):
+    for name, location in (("anywhere", "global"), ("east", "us-east5")):
+        site.connect(name=name, options={"project": "p", "location": location})
+    move_label(actor, *LABEL, 1, "anywhere", warm=False)
+    put_canary(actor, *LABEL, 2, "east", warm=False, percent=50)
+    usage = claude_usage(read=4800)
+    renders = [render(actor, "topics", POST, draw=draw) for draw in (9999, 0)]
+    report(site.admin, *({"render_id": each["render_id"], "usage": usage} for each in renders))
+    stable, canary = (side.usage.figures.cost_usd for side in sides_of(actor, get_canary(actor, *LABEL)))
+    assert canary == pytest.approx(stable * 1.1)
+
+
+def test_of_an_end_and_a_completion_at_once_only_one_happens(transactional_db, editor):
+    for label in ("production", None):
+        publish(editor, "topics", spec_of(f"{label} {{{{ post }}}}"), label)
+    put_canary(editor.actor, *LABEL, 2, warm=False, percent=5)
+    outcomes = race(
+        lambda: end_canary(editor.actor, *LABEL), lambda: complete_canary(editor.actor, *LABEL, warm=False)
+    )
+    assert sum(each in ("label_moved", "no_canary") for each in outcomes) == 1
+    assert (Canary.objects.get().state, Label.objects.get().version.number) in [
+        ("ended", 1),
+        ("completed", 2),
+    ]
