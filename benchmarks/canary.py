@@ -47,7 +47,8 @@ def in_turns(name: str, timer: Timer, rounds: int) -> Row:
 
 
 def publish_both(server: Server, name: str, with_history: bool = False) -> None:
-    specs = [workload.spec(f"Edition {number}. {workload.INSTRUCTION}") for number in (1, 2, 3)]
+    # Of different lengths, as edits are. V8 hashes a long string by its length alone.
+    specs = [workload.spec(f"Edition {'I' * number}. {workload.INSTRUCTION}") for number in (1, 2, 3)]
     for spec in specs if with_history else ():
         spec["messages"].insert(1, {"placeholder": "history"})
     publish(server, name, specs[0])
