@@ -146,6 +146,36 @@ def test_a_value_that_recurs_is_a_variable_in_one_group(source, tenants):
     only_template(log_of(source, lambda rng: rng.choice(known) | {"q": value(rng)}, 60))
 
 
+@pytest.mark.parametrize("passages", [8, 20, 50])
+@pytest.mark.parametrize("item", ["<doc>{{ p }}</doc>\n", "[{{ loop.index }}] {{ p }}\n\n", "{{ p }}\n---\n"])
+def test_passages_that_are_retrieved_again_and_again_are_values(item, passages):
+    rng = random.Random(2)
+    known = [". ".join(some(rng, lambda rng: value(rng, 20), 3)) for _ in range(passages)]
+    source = (
+        "Answer from these passages alone.\n\n{% for p in found %}" + item + "{% endfor %}Question: {{ q }}"
+    )
+    only_template(
+        log_of(source, lambda rng: {"found": rng.sample(known, rng.randint(2, 4)), "q": value(rng)}, 60)
+    )
+
+
+def test_a_long_document_is_one_value_whatever_it_holds():
+    def document(rng):
+        lines = (rng.choice(["Note: ", "- ", "## ", ""]) + value(rng) for _ in range(rng.randint(1500, 2000)))
+        return {"text": "\n".join([value(rng), *lines, value(rng)])}
+
+    source = RULES + "<text>{{ text }}</text>"
+    assert source_of(log_of(source, document, 8)) == source
+
+
+def test_a_template_is_found_among_others_with_which_it_shares_only_a_label(monkeypatch):
+    monkeypatch.setattr(sampling, "_UNGROUPED", 100)
+    rng = random.Random(0)
+    texts = [value(rng, 60) for _ in range(30)]
+    log = [request(rng.choice(texts) + "\nYour question: " + value(rng)) for _ in range(1500)]
+    assert len(recover(log).all) == 30
+
+
 def test_todays_date_is_a_variable_in_the_log_of_one_day():
     log = log_of("Today is 2027-01-04. You opened on 2019-05-01.\n{{ q }}", lambda rng: {"q": value(rng)})
     assert source_of(log).startswith("Today is {{ date }}. You opened on 2019-05-01.")

@@ -61,7 +61,7 @@ def by_phrase(text: str) -> Keyed:
 def by_nth_word(text: str) -> Keyed:
     """For punctuation that every text has equally often, as in `a | b | c`."""
     words = _WORD.findall(text)
-    return words, _numbered(words, lambda word, _: word != " " and not word.isalnum())
+    return words, _numbered(words, lambda word, count: count < 8 and word != " " and not word.isalnum())
 
 
 def _numbered(pieces: list[str], may_be_anchor: Callable[[str, int], bool]) -> list[str]:

@@ -5,6 +5,7 @@ come back as that. A template that is nearly all one `if` and `else` comes back 
 """
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from rapidfuzz import process
@@ -33,11 +34,15 @@ class Difference(NamedTuple):
     """Whether there is shared text on both sides."""
 
     @classmethod
-    def of(cls, example: list[str], everywhere: set[str], shared: set[str], other: list[str]) -> "Difference":
-        """`example` is one of these requests, which all hold `everywhere`. The `other` ones hold `shared`."""
-        rivals = [each for each in other if each not in shared][:_MOST_COMPARED]
+    def of(
+        cls, example: list[str], everywhere: set[str], shared: set[str], others: list[list[str]]
+    ) -> "Difference":
+        """`example` is one of these requests, which all hold `everywhere`. The `others` hold `shared`."""
+        rivals = [each for each in others[0] if each not in shared][:_MOST_COMPARED]
         beyond = everywhere - shared
-        own = {each for each in beyond if not _has_twin(each, rivals)}
+        # What many of the others have too is a common phrase of the values.
+        elsewhere = Counter(each for other in others for each in beyond.intersection(other))
+        own = {each for each in beyond if 4 * elsewhere[each] <= len(others) and not _has_twin(each, rivals)}
         # A value that is printed twice is in one place.
         firsts = dict(zip(reversed(example), range(len(example) - 1, -1, -1), strict=True))
         example = [

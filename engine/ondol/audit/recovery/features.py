@@ -41,7 +41,7 @@ def shingles_of(request: LoggedRequest) -> list[str]:
     """Each word with the two after it. They find a template that has a variable in every sentence."""
     shingles: list[str] = []
     for text in _texts(request):
-        words = (text if len(text) < 4000 else f"{text[:2000]} {text[-2000:]}").split(" ")
+        words = (text if len(text) < 2000 else f"{text[:1000]} {text[-1000:]}").split(" ")
         shingles += map(" ".join, zip(words, words[1:], words[2:], strict=False))
     return shingles
 

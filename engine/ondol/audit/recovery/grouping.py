@@ -9,7 +9,8 @@ tenant's. Grouping builds that tree, and cuts it where the blocks below look lik
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from functools import cached_property
+from itertools import chain, groupby, islice
 from math import isqrt
 
 from ondol.audit.recovery.difference import SENTENCE, Difference
@@ -17,6 +18,7 @@ from ondol.audit.recovery.features import EDGE, size_of
 from ondol.audit.recovery.pattern import ENOUGH
 
 _LONGEST_COUNTED = 200
+_OUTSIDERS = 10
 
 Features = Sequence[list[str]]
 Group = tuple[int, ...]
@@ -28,7 +30,13 @@ class _Block:
     samples: Group
     features: set[str] = field(default_factory=set)
     likeness: int = 0
+    crossings: int = 0
+    """The blocks of like size that it partly overlaps, as passages do that are retrieved in any mix."""
     children: list["_Block"] = field(default_factory=list)
+
+    @cached_property
+    def size(self) -> int:
+        return size_of(self.features)
 
 
 def group(features: Features, conversations: Sequence[int]) -> list[Group]:
@@ -71,7 +79,7 @@ def _likeness(block: _Block, example: list[str], counts: Counter[str]) -> int:
         EDGE in each for each in block.features
     )
     places = sum(min(length, _LONGEST_COUNTED) for length in lengths)
-    return places + edges * _LONGEST_COUNTED + 2 * isqrt(size_of(block.features))
+    return places + edges * _LONGEST_COUNTED + 2 * isqrt(block.size)
 
 
 def _tree(samples: Group, blocks: list[_Block]) -> _Block:
@@ -80,7 +88,12 @@ def _tree(samples: Group, blocks: list[_Block]) -> _Block:
     accepted = []
     for block in sorted(blocks, key=lambda each: (-each.likeness, each.samples)):
         shared = Counter(chain.from_iterable(map(around.__getitem__, block.samples)))
-        if all(count in (len(other.samples), len(block.samples)) for other, count in shared.items()):
+        crossed = [
+            other for other, count in shared.items() if count < min(len(other.samples), len(block.samples))
+        ]
+        for other in crossed:
+            other.crossings += _are_alike(block, other)
+        if not crossed:
             accepted.append(block)
             for at in block.samples:
                 around[at].append(block)
@@ -91,6 +104,11 @@ def _tree(samples: Group, blocks: list[_Block]) -> _Block:
         for at in block.samples:
             innermost[at] = block
     return root
+
+
+def _are_alike(first: _Block, second: _Block) -> bool:
+    sizes, counts = sorted([first.size, second.size]), sorted([len(first.samples), len(second.samples)])
+    return sizes[0] > _LONGEST_COUNTED and sizes[1] < 3 * sizes[0] and counts[1] < 3 * counts[0]
 
 
 def common(features: Features) -> set[str]:
@@ -111,13 +129,12 @@ class _Grouping:
     def _templates(self, block: _Block) -> list[Group]:
         shared = self._common(block.samples)
         size = size_of(shared)
-        below = [(self._templates(child), self._difference(child, block, shared)) for child in block.children]
-        rivals = sum(difference.size > 0 for _, difference in below)
-        others = [
-            groups
-            for groups, difference in below
-            if len(groups) > 1 or difference.is_other_template(size, rivals)
-        ]
+        differences = {
+            child: self._difference(child, block, shared) for child in block.children if child.crossings < 2
+        }
+        rivals = sum(each.size > 0 for each in differences.values())
+        below = ((self._templates(child), difference) for child, difference in differences.items())
+        others = [groups for groups, each in below if len(groups) > 1 or each.is_other_template(size, rivals)]
         if not others:
             return [block.samples]
         taken = {at for groups in others for each in groups for at in each}
@@ -131,6 +148,7 @@ class _Grouping:
 
     def _difference(self, block: _Block, around: _Block, shared: set[str]) -> Difference:
         inside = set(block.samples)
-        outsider = next(at for at in around.samples if at not in inside)
-        example = self._features[block.samples[0]]
-        return Difference.of(example, self._common(block.samples), shared, self._features[outsider])
+        others = islice((self._features[at] for at in around.samples if at not in inside), _OUTSIDERS)
+        return Difference.of(
+            self._features[block.samples[0]], self._common(block.samples), shared, list(others)
+        )

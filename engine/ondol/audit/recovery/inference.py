@@ -15,6 +15,7 @@ import re
 from collections import Counter as Tally
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 
 from ondol.audit.recovery import alignment
 from ondol.audit.recovery.alignment import Keyed, common_end, common_start, cut_at_anchors
@@ -22,6 +23,8 @@ from ondol.audit.recovery.openings import Openings, by_opening
 from ondol.audit.recovery.pattern import ENOUGH, Branch, Column, Counter, Hole, Loop, Pattern, fixed_text
 
 _DEEPEST = 12
+_LONGEST_STUDIED = 50_000
+_MOST_ITEMS = 200
 _SENTENCE = 25
 """Characters from which a text is more likely to be an author's than a value such as a language's name."""
 _LABEL_AT_END = re.compile(r"[:=] ?[\"'`]?\Z")
@@ -46,6 +49,8 @@ def infer(column: Column, depth: int = 0, before: str = "") -> Pattern:
         return found
     if len(texts) == 2:
         return _without_ends(column, depth, before) or _either(column, before)
+    if sum(map(len, texts)) > _LONGEST_STUDIED * len(texts):
+        return _long(column, depth, before)
     openings, is_varied = Openings(column), len(texts) >= ENOUGH
     return (
         _between_anchors(column, by_opening, depth, before)
@@ -56,6 +61,16 @@ def infer(column: Column, depth: int = 0, before: str = "") -> Pattern:
         or (is_varied and _between_anchors(column, alignment.by_word, depth, before))
         or _lines(column, depth)
         or (is_varied and _between_anchors(column, alignment.by_nth_word, depth, before))
+        or [Hole(column)]
+    )
+
+
+def _long(column: Column, depth: int, before: str) -> Pattern:
+    """A value the size of a book holds every word and many a label, so only the surest ways are tried."""
+    return (
+        _between_anchors(column, by_opening, depth, before)
+        or _list(column, Openings(column).items(), depth, before)
+        or _without_ends(column, depth, before)
         or [Hole(column)]
     )
 
@@ -248,7 +263,7 @@ def _lines(column: Column, depth: int) -> Pattern:
 
 
 def _loop(items: Column, separator: str, depth: int) -> Loop:
-    body = infer(items, depth + 1)
+    body = infer(dict(islice(items.items(), 0, None, len(items) // _MOST_ITEMS or 1)), depth + 1)
     return Loop([_counter(part) or part if isinstance(part, Hole) else part for part in body], separator)
 
 

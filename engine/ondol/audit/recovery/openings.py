@@ -23,6 +23,9 @@ _LABEL = re.compile(
 )
 _WORDS = re.compile(r"[^\w\n]*+(?:\w++[^\w\n]++){2}\w++")
 _BULLET = re.compile(r"[ \t]*(?:[^\w\s\"'`{}]{1,6}+0?|0)[.):\]]? ")
+_MOST_OPENINGS, _MOST_PARTS = 500, 30
+"""Between two anchors. With more, they are a document's or a table's."""
+_LONGEST_HEAD = 10
 
 
 class _Line(NamedTuple):
@@ -58,13 +61,14 @@ class Openings:
         self._offsets: dict[str, dict[str, list[int]]] = defaultdict(dict)
         """By opening or bullet, then by text."""
         self._labels: set[str] = set()
-        self._bullets: set[str] = set()
+        self._markers: set[str] = set()
         for text, lines in self._lines.items():
             for line, start in zip(lines, accumulate(map(len, lines_of(text)), initial=0), strict=False):
                 for key in {line.opening, line.bullet} - {""}:
                     self._offsets[key].setdefault(text, []).append(start)
             self._labels.update(line.opening for line in lines if line.is_label)
-            self._bullets.update(line.bullet for line in lines)
+            self._markers.update(line.bullet for line in lines)
+        self._markers |= self._labels
 
     def sections(self, *, only_labels: bool) -> list[tuple[Column, bool]]:
         """What comes before the first optional part, then each such part up to the next.
@@ -81,9 +85,13 @@ class Openings:
         }
         rows = [[line.opening for line in lines if line.opening in samples] for lines in self._lines.values()]
         firsts: list[str] = []
-        for key in _merged(rows, samples):
+        order = _merged(rows, samples) if len(samples) <= _MOST_OPENINGS else []
+        if not samples.keys() - self._labels <= set(order):  # Some prose has no fixed place, so trust none.
+            order = [key for key in order if key in self._labels]
+        for key in order:
             if not firsts or not self._offsets[key].keys() <= self._offsets[firsts[-1]].keys():
                 firsts.append(key)
+        firsts = firsts if len(firsts) <= _MOST_PARTS else []
         cuts: dict[str, list[int]] = {}
         for text in self._weights:
             starts = [len(text)]
@@ -107,7 +115,9 @@ class Openings:
             if len(offsets) < ENOUGH or sum(count > 1 for count in counts) < 2 or set(counts) == {2}:
                 continue
             above = [text.count("\n", 0, at[0]) for text, at in offsets.items()]
-            if key in self._labels or (key in self._bullets and len(set(above)) == 1):
+            if (key in self._labels and max(above) <= _LONGEST_HEAD) or (
+                key in self._markers and len(set(above)) == 1
+            ):
                 candidates.append((-len(offsets), sum(above), -len(key), key))
         return self._offsets[min(candidates)[-1]] if candidates else {}
 
@@ -129,6 +139,8 @@ def _merged(rows: Collection[Iterable[str]], samples: dict[str, int]) -> list[st
             cycle = error.args[1]
             fewest = min(map(samples.__getitem__, cycle))
             left_out.update(key for key in cycle if samples[key] < 2 * fewest)
+            if len(left_out) > _MOST_PARTS:
+                return []
             continue
         order: list[str] = []
         ready: list[str] = []

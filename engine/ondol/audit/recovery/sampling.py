@@ -8,11 +8,12 @@ only an even sample of its own.
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 
 from ondol import limits
 from ondol.audit.logged import LoggedRequest
-from ondol.audit.recovery.features import phrases_of, shingles_of
+from ondol.audit.recovery.features import phrases_of, shingles_of, size_of
 from ondol.audit.recovery.grouping import common, group
 from ondol.audit.recovery.index import Index
 from ondol.audit.recovery.samples import Sample, with_conversations
@@ -22,6 +23,10 @@ FEWEST_KEPT, MOST_KEPT = 10, 100
 """Of a group's requests. Between the two, memory decides."""
 _GROUPED_BYTES = 80 * limits.MB
 _UNGROUPED, _UNGROUPED_BYTES = 2_000, 32 * limits.MB
+_ROUNDS = ((phrases_of, True, 10), (shingles_of, True, 50), (phrases_of, False, 100))
+"""The features, whether a conversation counts once, and the fewest characters that make a group."""
+_THIN = 200
+"""Characters. A group that shares fewer, such as only `Question:`, may hide templates not yet seen enough."""
 
 
 @dataclass(eq=False)
@@ -30,6 +35,10 @@ class Group:
     core: set[str]
     """The phrases that all of its samples hold."""
     seen: int
+
+    @cached_property
+    def is_thin(self) -> bool:
+        return size_of(self.core) < _THIN
 
 
 def sample_groups(requests: Iterable[LoggedRequest]) -> list[Group]:
@@ -47,6 +56,7 @@ class _Sampler:
         self._kept = MOST_KEPT
         self._ungrouped: list[Sample] = []
         self._ungrouped_bytes = 0
+        self._in_thin_groups = 0
         self._chance = 1.0
         """That an ungrouped request is kept. It falls in a log with little that repeats."""
         self._random = Random(0)
@@ -55,6 +65,10 @@ class _Sampler:
         phrases = set(phrases_of(request))
         for each in self._index.candidates(phrases):
             if each.core and each.core <= phrases:
+                if each.is_thin:
+                    self._in_thin_groups += 1
+                    if self._random.randrange(self._in_thin_groups) < _UNGROUPED:
+                        break
                 each.seen += 1
                 if len(each.samples) < self._kept:
                     each.samples.append(Sample.of(request))
@@ -74,6 +88,7 @@ class _Sampler:
         samples = with_conversations(
             [*(one for each in self.groups for one in each.samples), *self._ungrouped]
         )
+        known = len(self.groups)
         groups, self._ungrouped = _grouped(samples)
         groups = sorted(groups, key=lambda each: -each.seen)[:MOST_GROUPS]
         self._kept = _GROUPED_BYTES // sum((each.samples[0].size for each in groups), 1)
@@ -85,7 +100,7 @@ class _Sampler:
         if self._fullness() > 0.5:
             self._ungrouped = self._random.sample(self._ungrouped, len(self._ungrouped) // 2)
             self._ungrouped_bytes = sum(sample.size for sample in self._ungrouped)
-            self._chance /= 2
+            self._chance /= 1 if len(groups) > known else 2
 
     def _thinned(self, samples: list[Sample]) -> list[Sample]:
         """One step of each conversation is kept before a second of any."""
@@ -103,15 +118,15 @@ def _grouped(samples: list[Sample]) -> tuple[list[Group], list[Sample]]:
     text from, since those too can be measured and priced.
     """
     groups = []
-    for features_of, by_conversation in ((phrases_of, True), (shingles_of, True), (phrases_of, False)):
+    for features_of, by_conversation, least in _ROUNDS:
         features = [list(map(sys.intern, features_of(each.request))) for each in samples]
         conversations = [each.conversation if by_conversation else at for at, each in enumerate(samples)]
         found = group(features, conversations)
+        found = [each for each in found if size_of(common([features[at] for at in each])) >= least]
         for indexes in found:
             members = [samples[at] for at in indexes]
-            groups.append(
-                Group(members, common([phrases_of(each.request) for each in members]) - {""}, len(members))
-            )
+            core = common([phrases_of(each.request) for each in members]) - {""}
+            groups.append(Group(members, core, len(members)))
         taken = {at for indexes in found for at in indexes}
         samples = [each for at, each in enumerate(samples) if at not in taken]
     return groups, samples

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,29 +17,30 @@ _LISTS = {IMAGE: "\ufdd2", DOCUMENT: "\ufdd3"}
 _MARK = f"[{''.join(_FILES)}{''.join(_LISTS.values())}]"
 _MARK_OR_TODAY = re.compile(rf"({_MARK})|(?i:\b(?:today|current|now)\b)[^\n\d]{{0,30}}?({DATE})")
 _FULL_STOP = re.compile(r"[.?!](?=\n|<|\Z)")
-_OBJECT = re.compile(r'\{\s*"')
+_OBJECT = re.compile(r'(?:\[\s*+)?\{\s*+"')
 
 
 def masked(texts: list[str]) -> list[str]:
-    """With one mark for a list of files, and one word for an object whose keys come in changing order."""
+    """With one mark for a list of files, and one word for JSON whose keys change in order or number."""
     for mark, several in _LISTS.items():
         if any(2 * mark in text for text in texts) and len({text.count(mark) for text in texts}) > 1:
             texts = [re.sub(f"{mark}+", several, text) for text in texts]
     objects = {text: list(_objects(text)) for text in set(texts)}
+    seen = Counter(each for text in texts for each in {text[span] for span, _ in objects[text]})
     orders = defaultdict(set)
     for _, keys in (each for found in objects.values() for each in found):
         orders[frozenset(keys)].add(keys)
     result = []
     for number, text in enumerate(texts):
         for span, keys in reversed(objects[text]):
-            if len(orders[frozenset(keys)]) > 1:
+            if len(orders[frozenset(keys)]) > 1 and 4 * seen[text[span]] < len(texts):
                 text = f"{text[: span.start]}object{number}x{span.start}{text[span.stop :]}"
         result.append(text)
     return result
 
 
 def _objects(text: str) -> Iterator[tuple[slice, tuple[str, ...]]]:
-    """Each outermost one's place, and all its keys in the order in which they first come."""
+    """Each outermost one's place, and all the keys in it."""
     keys: list[str] = []
 
     def note(pairs: list[tuple[str, Any]]) -> None:
@@ -55,7 +56,7 @@ def _objects(text: str) -> Iterator[tuple[slice, tuple[str, ...]]]:
         except (RecursionError, ValueError):
             return
         else:
-            yield slice(found.start(), at), tuple(dict.fromkeys(keys))
+            yield slice(found.start(), at), tuple(keys)
 
 
 def restored(pattern: Pattern) -> Pattern:
