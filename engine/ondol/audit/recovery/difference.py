@@ -17,6 +17,7 @@ SENTENCE = 30
 """The characters of a short one."""
 _NAME = 16
 _MOST_COMPARED = 300
+_MOST_USES_OF_A_FLAG = 4
 
 
 class Difference(NamedTuple):
@@ -85,6 +86,8 @@ class Difference(NamedTuple):
             return self.size > shared / 50
         if self.opens and self.places > 1:
             return self.size > shared / (50 if self.closes else 4)
+        if self.places > _MOST_USES_OF_A_FLAG or (self.unlabelled > 1 and self.size > shared):
+            return self.size > shared / 4
         return self.size > shared * (1 if not self.is_framed else 2 if self.places > 1 else 4)
 
 

@@ -23,7 +23,7 @@ FEWEST_KEPT, MOST_KEPT = 10, 100
 """Of a group's requests. Between the two, memory decides."""
 _GROUPED_BYTES = 80 * limits.MB
 _UNGROUPED, _UNGROUPED_BYTES = 2_000, 32 * limits.MB
-_ROUNDS = ((phrases_of, True, 10), (shingles_of, True, 50), (phrases_of, False, 100))
+_ROUNDS = ((phrases_of, True, 3), (shingles_of, True, 30), (phrases_of, False, 100))
 """The features, whether a conversation counts once, and the fewest characters that make a group."""
 _THIN = 200
 """Characters. A group that shares fewer, such as only `Question:`, may hide templates not yet seen enough."""
