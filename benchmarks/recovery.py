@@ -11,6 +11,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from pydoc_data.topics import topics
 from random import Random
 from typing import Any, NamedTuple
 
@@ -23,12 +24,11 @@ from ondol.audit.recovery import recover
 from ondol.audit.recovery.pattern import ENOUGH
 
 REQUESTS, WHOLE = 30, 0.95
-PROSE = " ".join(page.read_text() for page in sorted(Path("docs").glob("*.md")))
-WORDS = re.findall(r"(?<=\s)[A-Za-z]+[,.]?(?=\s)", PROSE)
+WORDS = re.findall(r"(?<=\s)[A-Za-z]+[,.]?(?=\s)", " ".join(topics.values()))
 
 
 def prose(rng: Random, name: str) -> str:
-    """A few words or a paragraph of the manual, as the variable's name decides."""
+    """A few words or a paragraph of Python's help, as the variable's name decides."""
     size = rng.randint(1, 3) if Random(name).random() < 0.4 else rng.randint(8, 60)
     start = rng.randrange(len(WORDS) - size)
     return " ".join(WORDS[start : start + size])

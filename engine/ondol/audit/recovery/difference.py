@@ -6,15 +6,15 @@ come back as that. A template that is nearly all one `if` and `else` comes back 
 
 import re
 from collections import Counter
+from math import inf
 from typing import NamedTuple
 
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from ondol.audit.recovery.features import EDGE, size_of
+from ondol.audit.recovery.pattern import SENTENCE
 
-SENTENCE = 30
-"""The characters of a short one."""
 _NAME = 16
 _MOST_COMPARED = 300
 _MOST_USES_OF_A_FLAG = 4
@@ -72,23 +72,33 @@ class Difference(NamedTuple):
 
     def is_other_template(self, shared: int, rivals: int) -> bool:
         """`shared` is the size of the text in common. `rivals` counts this difference and the others."""
-        if not self.size:
+        if not self.size or self._is_like_values(shared, rivals):
             return False
-        if not self.has_holes and (self.is_framed or shared > 3 * SENTENCE):
-            are_labelled = not self.unlabelled and (self.places <= 1 or rivals > 2)
-            if are_labelled or (rivals > 2 and self.size < 2 * shared and self.unlabelled <= 1):
-                return False
-        if shared < SENTENCE:
-            return True
+        return shared < SENTENCE or self.size > shared * self._telling_share(rivals)
+
+    def _is_like_values(self, shared: int, rivals: int) -> bool:
+        """A value has no holes and stands in a frame, mostly behind a label. It is often one of many."""
+        if self.has_holes or not (self.is_framed or shared > 3 * SENTENCE):
+            return False
+        if not self.unlabelled:
+            return self.places <= 1 or rivals > 2
+        return rivals > 2 and self.unlabelled == 1 and self.size < 2 * shared
+
+    def _telling_share(self, rivals: int) -> float:
+        """How large it must be beside the shared text. The less it is shaped like a branch, the smaller.
+
+        The figures were set on public templates: `benchmarks/recovery.py` shows what a change does.
+        """
+        is_spread = self.places > 1
         if rivals == 1:  # It could be an optional part.
-            return self.size > 2 * shared and (self.opens or self.places > 1)
-        if (self.closes or rivals > 2) and self.has_holes:
-            return self.size > shared / 50
-        if self.opens and self.places > 1:
-            return self.size > shared / (50 if self.closes else 4)
-        if self.places > _MOST_USES_OF_A_FLAG or (self.unlabelled > 1 and self.size > shared):
-            return self.size > shared / 4
-        return self.size > shared * (1 if not self.is_framed else 2 if self.places > 1 else 4)
+            return 2 if self.opens or is_spread else inf
+        if (self.has_holes and (self.closes or rivals > 2)) or (self.opens and self.closes and is_spread):
+            return 0.02
+        if (self.opens and is_spread) or self.places > _MOST_USES_OF_A_FLAG:
+            return 0.25
+        if self.unlabelled > 1 or not self.is_framed:
+            return 1
+        return 2 if is_spread else 4
 
 
 def _has_twin(phrase: str, rivals: list[str]) -> bool:

@@ -13,9 +13,9 @@ from functools import cached_property
 from itertools import chain, groupby, islice
 from math import isqrt
 
-from ondol.audit.recovery.difference import SENTENCE, Difference
+from ondol.audit.recovery.difference import Difference
 from ondol.audit.recovery.features import EDGE, size_of
-from ondol.audit.recovery.pattern import ENOUGH
+from ondol.audit.recovery.pattern import ENOUGH, SENTENCE
 
 _LONGEST_COUNTED = 200
 _OUTSIDERS = 10

@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any
 
 from ondol.audit.logged import DOCUMENT, IMAGE, LoggedMessage
-from ondol.audit.recovery.pattern import Branch, Counter, Hole, Loop, Part, Pattern
+from ondol.audit.recovery.pattern import Branch, Hole, ItemNumber, Loop, Part, Pattern
 from ondol.jsontext import Json
 
 
@@ -43,7 +43,7 @@ def _step(part: Part, then: _Step) -> _Step:
     if isinstance(part, Hole) and part.file:
         mark = _Step(_Do.TEXT, then, text=IMAGE if part.file == "image" else DOCUMENT)
         return _Step(_Do.NOTE, mark, note=(part, None))
-    if isinstance(part, Hole | Counter):
+    if isinstance(part, Hole | ItemNumber):
         return _Step(_Do.HOLE, then, note=(part, None))
     if isinstance(part, Branch):
         taken = _Step(_Do.NOTE, _steps(part.then, then), note=(part, True))
@@ -138,7 +138,7 @@ def _collect(notes: list[tuple[Part, Any]], files: Iterator[str], values: Json) 
             conditions.append((scope, part.name, note))
             if part.has_flag:
                 scope.setdefault(part.name, note)
-        elif isinstance(part, Counter):
+        elif isinstance(part, ItemNumber):
             if note != str(len(loops[-1][2]) - 1 + part.first):
                 return False
         elif note == "item":

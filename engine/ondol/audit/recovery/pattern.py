@@ -1,6 +1,6 @@
 """What is recovered of one message: fixed text with holes, branches and loops. It is written out as Jinja."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from uuid import uuid4
 
@@ -10,8 +10,11 @@ from ondol.importers.translate import literal
 ENOUGH = 5
 """Text that fewer conversations share may be a value that they have in common, so it is never fixed."""
 
-Column = dict[Hashable, str]
-"""What each sample has at one place. Inside a loop, each item is a sample."""
+SENTENCE = 30
+"""The characters of a short one. Less is more likely to be a name than an author's text."""
+
+Column = dict[tuple[int, ...], str]
+"""What each sample has at one place, by its index. In a loop each item is a sample, and adds its index."""
 
 
 def _unnamed() -> str:
@@ -27,9 +30,7 @@ class Hole:
 
 
 @dataclass(eq=False)
-class Counter:
-    """The number of a loop's item."""
-
+class ItemNumber:
     first: int
 
 
@@ -52,11 +53,11 @@ class Loop:
     @property
     def has_plain_items(self) -> bool:
         """Whether an item is one value, and not an object."""
-        inside = [part for part in self.body if not isinstance(part, str | Counter)]
+        inside = [part for part in self.body if not isinstance(part, str | ItemNumber)]
         return len(inside) == 1 and isinstance(inside[0], Hole)
 
 
-Part = str | Hole | Counter | Branch | Loop
+Part = str | Hole | ItemNumber | Branch | Loop
 Pattern = list[Part]
 
 
@@ -80,7 +81,7 @@ def to_jinja(pattern: Pattern, loop: Loop | None = None) -> str:
 def _jinja(part: Part, loop: Loop | None) -> str:
     if isinstance(part, str):
         return literal(part).replace("\r", r"{{ '\r' }}")  # Jinja would read it as a plain new line.
-    if isinstance(part, Counter):
+    if isinstance(part, ItemNumber):
         return "{{ loop.index }}" if part.first else "{{ loop.index0 }}"
     value = part.name if loop is None else loop.item if loop.has_plain_items else f"{loop.item}.{part.name}"
     if isinstance(part, Hole):

@@ -95,7 +95,9 @@ def _layout(
             role, *others = {row[at].role for row in rows}
             if others or role == "tool":
                 break
-            column: Column = dict(enumerate(masked([row[at].text for row in evidence])))
+            column: Column = {
+                (nth,): text for nth, text in enumerate(masked([row[at].text for row in evidence]))
+            }
             found.append(_Message(at, role, restored(infer(column))))
         return found
 
