@@ -7,7 +7,8 @@ import argparse
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from django.db.models import F
@@ -47,7 +48,8 @@ def post() -> Json:
     return {"post": f"{random.random()} " + "a lost cat " * random.randint(20, 80)}
 
 
-def over_rest(server: Server, name: str, simulator: Simulator) -> Call:
+@contextmanager
+def over_rest(server: Server, name: str, simulator: Simulator) -> Iterator[Call]:
     """It reports once a second, as the clients do."""
     waiting: list[Json] = []
     reported_at = time.monotonic()
@@ -63,10 +65,11 @@ def over_rest(server: Server, name: str, simulator: Simulator) -> Call:
             reported_at = time.monotonic()
         return int(render["version"])
 
-    return call
+    yield call
 
 
-def in_the_client(server: Server, name: str, simulator: Simulator) -> Call:
+@contextmanager
+def in_the_client(server: Server, name: str, simulator: Simulator) -> Iterator[Call]:
     client = Client(server.url, server.headers["Authorization"].split()[1])
 
     def call() -> int:
@@ -74,7 +77,8 @@ def in_the_client(server: Server, name: str, simulator: Simulator) -> Call:
         client.record(prompt, answer(simulator, prompt.path, prompt.request))
         return prompt.version
 
-    return call
+    with client:
+        yield call
 
 
 def until_it_ends(call: Call, rate: int) -> tuple[int, float, float]:
@@ -94,7 +98,8 @@ def delays(server: Server) -> None:
         for way, make in (("REST", over_rest), ("Python client", in_the_client)):
             name = f"swap-{len(rows)}"
             start_canary(server, name, SWAP)
-            own, seconds, reached = until_it_ends(make(server, name, Simulator(implicit_hit_rate=0.9)), rate)
+            with make(server, name, Simulator(implicit_hit_rate=0.9)) as call:
+                own, seconds, reached = until_it_ends(call, rate)
             rows.append([f"{reached:.0f}", way, own, f"{seconds:.1f}"])
     print_table(["The label's calls a second", "Rendered by", "The canary's calls", "Seconds"], rows)
 

@@ -168,7 +168,7 @@ def _reuse(side: SideCalls, histories: Sequence[_History]) -> Reuse:
             chances = 0
     else:
         misses = [
-            history.recent_calls
+            history.recent_calls if call.outcome == Outcome.MISS else 0  # Parallel calls all find it cold.
             for call, history in zip(side.calls, histories, strict=True)
             if call.outcome in (Outcome.MISS, Outcome.COLD_MISS) and not side.models[call.series_id].markers
         ]

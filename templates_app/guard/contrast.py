@@ -155,31 +155,38 @@ class _Draws:
         if len(priced) * 2 < len(draws):
             priced = []
         self.missed = _each_mean(draws, lambda call: call.missed)
+        self.hit_rates = _each_mean(draws, lambda call: call.hit_rate)
+        self.bills = _each_mean(priced, lambda call: call.cost_usd or 0)
         self.costs = _each_mean(
             priced, lambda call: (call.cost_usd or 0) - call.cold_usd + call.prefix_usd * cold_rate
         )
         self.means = SideMeans(
             calls=len(calls),
             draws=len(draws),
-            hit_rate=fmean(_each_mean(draws, lambda call: call.hit_rate)),
+            hit_rate=fmean(self.hit_rates),
             missed=fmean(self.missed),
-            cost_usd=fmean(_each_mean(priced, lambda call: call.cost_usd or 0)) if priced else None,
+            cost_usd=fmean(self.bills) if priced else None,
             fair_cost_usd=fmean(self.costs) if priced else None,
         )
 
 
 def _harm(found: Contrast, ours: _Draws, theirs: _Draws, allowed: float, odds: float) -> Standing | None:
+    """It must be beyond chance as reported too: the stable side may have the same misses, but excused."""
     if found.canary.calls < FEWEST_CALLS_TO_END:
         return None
-    if found.hit_rate_lost > HIT_RATE_TOLERANCE and exceeds(
-        ours.missed, theirs.missed, plus=HIT_RATE_TOLERANCE, cap=1, odds=odds
-    ):
+    rates = (ours.missed, theirs.missed), (theirs.hit_rates, ours.hit_rates)
+    if all(exceeds(*pair, plus=HIT_RATE_TOLERANCE, cap=1, odds=odds) for pair in rates):
         return Standing.WORSE_HIT_RATE
-    if found.costs_over(allowed * (1 + COST_TOLERANCE)):
-        costs = [cost / allowed for cost in ours.costs]
-        if exceeds(costs, theirs.costs, times=1 + COST_TOLERANCE, cap=_cap(costs, theirs.costs), odds=odds):
-            return Standing.WORSE_COST
-    return None
+
+    def is_dearer(own: Sequence[float], other: Sequence[float]) -> bool:
+        own = [cost / allowed for cost in own]
+        return exceeds(own, other, times=1 + COST_TOLERANCE, cap=_cap(own, other), odds=odds)
+
+    if not (found.costs_over(allowed * (1 + COST_TOLERANCE)) and is_dearer(ours.costs, theirs.costs)):
+        return None
+    # Unless the stable side had a discount, the bills can only show more harm.
+    had_discount = sum(theirs.costs) < sum(theirs.bills) * 0.99
+    return Standing.WORSE_COST if not had_discount or is_dearer(ours.bills, theirs.bills) else None
 
 
 def _health(found: Contrast, ours: _Draws, theirs: _Draws, allowed: float) -> Standing:
@@ -190,9 +197,10 @@ def _health(found: Contrast, ours: _Draws, theirs: _Draws, allowed: float) -> St
     if not (ours.costs and theirs.costs):
         return Standing.UNKNOWN_PRICE
     costs = [cost / allowed for cost in ours.costs]
+    rates = (theirs.missed, ours.missed), (ours.hit_rates, theirs.hit_rates)
     is_proven = (
         found.canary.calls >= FEWEST_CALLS_TO_ADVANCE
-        and exceeds(theirs.missed, ours.missed, plus=-HIT_RATE_BOUND, cap=1, odds=ODDS_TO_ADVANCE)
+        and any(exceeds(*pair, plus=-HIT_RATE_BOUND, cap=1, odds=ODDS_TO_ADVANCE) for pair in rates)
         and (
             not any(costs)
             or exceeds(

@@ -29,3 +29,8 @@ def test_a_model_swap_ends_within_60_calls_on_other_traffic_too(admin, kind):
     played = Replay(admin, "topics", *harmful_kinds()[kind], seed=1, growth=0.2).play(10)
     assert played.calls <= 60
     assert played.canary.cause == "model_changed"
+
+
+def test_misses_that_a_thin_stable_side_has_excused_are_not_held_against_a_large_canary(admin):
+    kind = healthy_kinds([])["Best effort, 60% hits"]
+    assert Replay(admin, "topics", *kind, seed=426, growth=0.15).play(90, 2000).canary.state == "running"
