@@ -172,3 +172,14 @@ def test_a_value_that_stood_twice_is_paid_once_after_the_fix(tmp_path):
     text = f"Answer {{{{ question }}}} with care.\n{first}\nAgain, {{{{ question }}}} was asked.\n{second}"
     app.spec["messages"] = [{"role": "user", "content": text}]
     assert errors_of(app, tmp_path / "log") == pytest.approx([0, 0, 0], abs=0.05)
+
+
+def test_a_line_that_is_nested_too_deeply_is_counted_and_the_rest_go_on(tmp_path):
+    path = write_log(tmp_path / "log", App("single", CLAUDE, 10, size=600).lines())
+    first = path.read_bytes().splitlines()[0]
+    deep = first.replace(b'"messages"', b'"thinking":%b%b,"messages"' % (b"[" * 300, b"]" * 300), 1)
+    path.write_bytes(path.read_bytes() + deep)
+    report = audit(Log([path]))
+    assert report.requests == 30 and [each.reason for each in report.unread] == [
+        "Its JSON is nested too deeply."
+    ]

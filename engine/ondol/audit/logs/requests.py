@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
+import orjson
+
 from ondol.audit.logged import UNKNOWN, LoggedRequest
 from ondol.audit.logs.entries import MALFORMED, OTHER_CALL, Entry, Unreadable
 from ondol.audit.logs.messages import logged_message
@@ -29,6 +31,10 @@ _GIVES_NO_ANSWER = re.compile(r"embed|moderation|rerank|\btts\b|whisper|dall-e|g
 
 def request_of(entry: Entry, fallback: str | None) -> LoggedRequest:
     body = entry.body
+    try:
+        orjson.dumps([[body]])  # orjson reads deeper JSON than it writes, and later steps write parts of it.
+    except orjson.JSONEncodeError:
+        raise Unreadable("Its JSON is nested too deeply.") from None
     form = _CHAT if entry.is_rewritten else _form(body)
     if form == "gemini":
         body = _as_sent_to_gemini(body)
