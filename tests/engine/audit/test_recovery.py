@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import uuid
 from collections import Counter
 
 import jinja2
@@ -102,6 +103,12 @@ def source_of(log):
             "Time: {{ time }}\n" + RULES,
             lambda rng: {"time": f"2027-01-04T09:{rng.randrange(60):02}:{rng.randrange(60):02}Z"},
         ),
+        ("Request {{ request }}\n" + RULES, lambda rng: {"request": uuid.UUID(int=rng.getrandbits(128))}),
+        ("They are on the {{ plan }} plan.\n" + RULES, lambda rng: {"plan": value(rng, 1)}),
+        (
+            "文章「{{ 文章 }}」を分類してください。答えは一語です。理由は書きません。",
+            lambda rng: {"文章": value(rng, 1)},
+        ),
         (RULES + "Request: {{ request }}", lambda rng: {"request": f"req-2027-{rng.getrandbits(32):x}"}),
         (RULES + "Text: {{ text }}\nEnd", lambda rng: {"text": value(rng, 8).capitalize() + "."}),
     ],
@@ -176,9 +183,40 @@ def test_a_template_is_found_among_others_with_which_it_shares_only_a_label(monk
     assert len(recover(log).all) == 30
 
 
+def test_a_numbered_value_keeps_its_first_number():
+    rng = random.Random(0)
+    known = [f"1. {value(rng, 9)}\n2. {value(rng, 9)}" for _ in range(4)]
+    source = RULES + "Policy:\n{{ policy }}\nAsk: {{ ask }}"
+    assert source_of(log_of(source, lambda rng: {"policy": rng.choice(known), "ask": value(rng)})) == source
+
+
 def test_todays_date_is_a_variable_in_the_log_of_one_day():
     log = log_of("Today is 2027-01-04. You opened on 2019-05-01.\n{{ q }}", lambda rng: {"q": value(rng)})
     assert source_of(log).startswith("Today is {{ date }}. You opened on 2019-05-01.")
+
+
+def test_so_is_the_day_on_which_the_requests_were_sent():
+    log = log_of("Jan 4, 2027\nOpen since 2027-01-01.\n{{ q }}", lambda rng: {"q": value(rng)})
+    for each in log:
+        each.time = "2027-01-04T10:00:00Z"
+    assert source_of(log).startswith("{{ date }}\nOpen since 2027-01-01.")
+
+
+def test_three_requests_make_a_group_with_no_fixed_text():
+    template = only_template(log_of(RULES + "Ask: {{ q }}", lambda rng: {"q": value(rng)}, 3))
+    assert template.spec["messages"] == [{"role": "user", "content": "{{ input }}"}]
+    assert "too few" in template.notes[0]
+
+
+def test_a_small_object_in_few_orders_is_one_variable_too():
+    def make(rng):
+        return {
+            "profile": json.dumps(dict.fromkeys(rng.sample(["tier", "plan"], 2), "gold")),
+            "q": value(rng),
+        }
+
+    source = RULES + "Profile: {{ profile }}\nAsk: {{ q }}"
+    assert source_of(log_of(source, make)) == source.replace("{{ q }}", "{{ ask }}")
 
 
 @pytest.mark.parametrize("indent", [None, 2])

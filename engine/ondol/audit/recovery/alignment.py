@@ -13,7 +13,8 @@ from rapidfuzz.distance import LCSseq, Postfix, Prefix
 
 from ondol.audit.recovery.pattern import Column
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? "
 _DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d|(?:\d\d?/\d\d?/|{_MONTH} {_DAY},? |{_DAY} {_MONTH},? )\d{{4}}"

@@ -6,6 +6,7 @@ from ondol.audit.logged import LoggedRequest
 
 EDGE = "\0"
 """Opens a feature that is the first words of a message, or closes one that is its last."""
+_OTHER_ENDS = ">。：」"
 _EDGE_CHARACTERS = 60
 _LONGEST_READ = 50_000
 
@@ -32,7 +33,10 @@ def phrases_of(request: LoggedRequest) -> list[str]:
     for text in _texts(request):
         first, last = text[:_EDGE_CHARACTERS].split(None, 2)[:2], text[-_EDGE_CHARACTERS:].split()[-2:]
         phrases.append(EDGE + " ".join(first)[:16])
-        phrases += text.replace(". ", ".\n").replace(": ", ":\n").replace(">", ">\n").split("\n")
+        lines = text.replace(". ", ".\n").replace(": ", ":\n")
+        for end in _OTHER_ENDS:
+            lines = lines.replace(end, end + "\n")
+        phrases += lines.split("\n")
         phrases.append(" ".join(last)[-16:] + EDGE)
     return phrases
 

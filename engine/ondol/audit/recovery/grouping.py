@@ -15,7 +15,7 @@ from math import isqrt
 
 from ondol.audit.recovery.difference import Difference
 from ondol.audit.recovery.features import EDGE, size_of
-from ondol.audit.recovery.pattern import ENOUGH, SENTENCE
+from ondol.audit.recovery.pattern import SENTENCE
 
 _LONGEST_COUNTED = 200
 _OUTSIDERS = 10
@@ -39,14 +39,14 @@ class _Block:
         return size_of(self.features)
 
 
-def group(features: Features, conversations: Sequence[int]) -> list[Group]:
-    """A sample may be in none."""
-    return _Grouping(features, conversations).within(tuple(range(len(features))))
+def group(features: Features, conversations: Sequence[int], fewest: int) -> list[Group]:
+    """A group has at least the `fewest` conversations. A sample may be in none."""
+    return _Grouping(features, conversations, fewest).within(tuple(range(len(features))))
 
 
-def _blocks(samples: Group, features: Features, conversations: Sequence[int]) -> list[_Block]:
+def _blocks(samples: Group, features: Features, conversations: Sequence[int], fewest: int) -> list[_Block]:
     counts = Counter(chain.from_iterable(set(features[at]) for at in samples))
-    holders: dict[str, list[int]] = {feature: [] for feature, count in counts.items() if count >= ENOUGH}
+    holders: dict[str, list[int]] = {feature: [] for feature, count in counts.items() if count >= fewest}
     for at in samples:
         for feature in holders.keys() & features[at]:
             holders[feature].append(at)
@@ -57,7 +57,7 @@ def _blocks(samples: Group, features: Features, conversations: Sequence[int]) ->
     blocks = [
         _Block(held, set(own))
         for held, own in by_samples.items()
-        if len({conversations[at] for at in held}) >= ENOUGH
+        if len({conversations[at] for at in held}) >= fewest
     ]
     for block in blocks:
         block.likeness = _likeness(block, features[block.samples[0]], counts)
@@ -116,11 +116,11 @@ def common(features: Features) -> set[str]:
 
 
 class _Grouping:
-    def __init__(self, features: Features, conversations: Sequence[int]) -> None:
-        self._features, self._conversations = features, conversations
+    def __init__(self, features: Features, conversations: Sequence[int], fewest: int) -> None:
+        self._features, self._conversations, self._fewest = features, conversations, fewest
 
     def within(self, samples: Group) -> list[Group]:
-        root = _tree(samples, _blocks(samples, self._features, self._conversations))
+        root = _tree(samples, _blocks(samples, self._features, self._conversations, self._fewest))
         return [each for child in root.children for each in self._templates(child)]
 
     def _common(self, samples: Group) -> set[str]:

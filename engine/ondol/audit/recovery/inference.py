@@ -167,6 +167,8 @@ def _has_values(runs: list[list[_Section]], head: Column, column: Column) -> boo
     """An optional part is added to what the other samples have. A value takes the place of another."""
     if any(sum(section.is_prose for section in run) > 2 for run in runs):
         return True
+    if any(len(run) > 1 and len({fixed_text(section.pattern) for section in run}) == 1 for run in runs):
+        return True
     start = len(common_start(set(head.values())))
     heads = {key: text for key, text in head.items() if text[start:].strip()}
     always_has_a_value = len(set(heads.values())) > 1 and all(

@@ -3,11 +3,11 @@
 import keyword
 import re
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 from ondol.audit.recovery.alignment import DATE
-from ondol.audit.recovery.pattern import ENOUGH, Branch, Hole, Loop, Pattern, fixed_text
+from ondol.audit.recovery.pattern import ENOUGH, Branch, Hole, Loop, Part, Pattern, fixed_text
 from ondol.importers.translate import Variables
 from ondol.jsontext import Json
 
@@ -19,6 +19,7 @@ _LABELS = [
     re.compile(r"(?m)^\W*(\w[\w -]{0,40})[^\w\n.!?]*\n\W*\Z"),  # A heading
 ]
 _ASIDE = re.compile(r"```\w*| ?\([^()\n]*\)")
+_ARTICLE = re.compile(r"\b(?:an?|the) \Z", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]+")
 _FILLER = re.compile(
     "an?|the|th(is|at|ese|ose)|is|are|was|were|be|been|t?here|of|for|to|in|on|at|by|with|from|as|and|or|s|"
@@ -57,8 +58,10 @@ def _label(before: str) -> str:
     return ""
 
 
-def _last_word(before: str) -> str:
-    """As in `The customer's name is `."""
+def _nearest_word(before: str, after: Part) -> str:
+    """As in `Their name is {{ name }}` or `on the {{ plan }} plan`."""
+    if isinstance(after, str) and _ARTICLE.search(before) and (found := re.match(r" (\w+)", after)):
+        return "".join(words_of(found[1])[:1])
     line = re.split(r"[.!?]\s|\n", before)[-1]
     return "".join(words_of(line)[-1:])
 
@@ -73,12 +76,12 @@ class _Scope:
         """By new name."""
 
     def name_all(self, pattern: Pattern, before: str, fallback: str) -> None:
-        for part in pattern:
+        for part, after in pairwise([*pattern, ""]):
             if isinstance(part, Hole | Loop | Branch):
                 values = {at: row[part.name] for at, row in enumerate(self._rows) if part.name in row}
             if isinstance(part, Hole):
                 is_date = bool(values) and all(map(_DATE.fullmatch, values.values()))
-                wanted = _label(before) or part.file or ("date" if is_date else _last_word(before))
+                wanted = _label(before) or part.file or ("date" if is_date else _nearest_word(before, after))
                 part.name = self._name(wanted or fallback, values)
             elif isinstance(part, Loop):
                 part.name = self._name(_label(before) or _plural(part), values)

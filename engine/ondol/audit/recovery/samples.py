@@ -29,7 +29,7 @@ class Sample(NamedTuple):
         ]
         size = sum(sys.getsizeof(each.text) + 200 for each in messages)
         size += _BYTES_PER_JSON_BYTE * len(orjson.dumps([request.tools, request.settings]))
-        return cls(LoggedRequest(request.model, messages, request.tools, request.settings), size)
+        return cls(LoggedRequest(request.model, messages, request.tools, request.settings, request.at), size)
 
 
 def _digests(files: tuple[str, ...]) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from ondol.audit.logged import LoggedRequest
 from ondol.audit.recovery.features import phrases_of, shingles_of, size_of
 from ondol.audit.recovery.grouping import common, group
 from ondol.audit.recovery.index import Index
+from ondol.audit.recovery.pattern import ENOUGH
 from ondol.audit.recovery.samples import Sample, with_conversations
 
 MOST_GROUPS = 2_000
@@ -23,8 +24,9 @@ FEWEST_KEPT, MOST_KEPT = 10, 100
 """Of a group's requests. Between the two, memory decides."""
 _GROUPED_BYTES = 80 * limits.MB
 _UNGROUPED, _UNGROUPED_BYTES = 2_000, 32 * limits.MB
-_ROUNDS = ((phrases_of, True, 3), (shingles_of, True, 30), (phrases_of, False, 100))
+_ROUNDS = ((phrases_of, True, 3), (shingles_of, True, 30), (phrases_of, False, 60))
 """The features, whether a conversation counts once, and the fewest characters that make a group."""
+_FEW_LEFT = 50
 _THIN = 200
 """Characters. A group that shares fewer, such as only `Question:`, may hide templates not yet seen enough."""
 
@@ -114,14 +116,14 @@ class _Sampler:
 def _grouped(samples: list[Sample]) -> tuple[list[Group], list[Sample]]:
     """The groups, and the samples that are in none.
 
-    What phrases leave is tried by its words. Last come the steps of too few conversations to recover any
-    text from, since those too can be measured and priced.
+    What phrases leave is tried by its words. Last come requests too few to recover any text from, or steps of
+    too few conversations, since those too can be measured and priced.
     """
     groups = []
     for features_of, by_conversation, least in _ROUNDS:
         features = [list(map(sys.intern, features_of(each.request))) for each in samples]
         conversations = [each.conversation if by_conversation else at for at, each in enumerate(samples)]
-        found = group(features, conversations)
+        found = group(features, conversations, ENOUGH if by_conversation or len(samples) > _FEW_LEFT else 2)
         found = [each for each in found if size_of(common([features[at] for at in each])) >= least]
         for indexes in found:
             members = [samples[at] for at in indexes]

@@ -1,13 +1,24 @@
 """One group's template: which of a request's messages are its own, and which are history."""
 
 from collections.abc import Sequence
+from datetime import UTC, date, datetime
 from typing import NamedTuple
 
 from ondol.audit.logged import LoggedMessage, LoggedRequest
 from ondol.audit.recovery.inference import infer
 from ondol.audit.recovery.matching import Matcher
 from ondol.audit.recovery.naming import HISTORY, name_variables, words_of
-from ondol.audit.recovery.pattern import Branch, Column, Hole, Loop, Pattern, fixed_text, parts_of, to_jinja
+from ondol.audit.recovery.pattern import (
+    ENOUGH,
+    Branch,
+    Column,
+    Hole,
+    Loop,
+    Pattern,
+    fixed_text,
+    parts_of,
+    to_jinja,
+)
 from ondol.audit.recovery.samples import MOST_MESSAGES, Sample, one_of_each_conversation
 from ondol.audit.recovery.settings import common_fields
 from ondol.audit.recovery.whole_values import masked, restored
@@ -15,6 +26,7 @@ from ondol.importers.translate import name_for
 from ondol.jsontext import Json
 
 _STUDIED_FIRST = 30
+_TOO_FEW = f"It has under {ENOUGH} different requests or conversations, too few to tell which text is fixed."
 _NO_SYSTEM = LoggedMessage("system", "", {})
 
 
@@ -40,8 +52,8 @@ class Recovered:
             read = self._study(requests, evidence)
         name_variables(((each.role, each.pattern) for each in self._own), list(filter(None, read)))
         fixed = "\n".join(fixed_text(each.pattern) for each in self._own)
-        self.name = name_for("-".join(words_of(fixed[:500])[:3]) or "prompt", 40)
-        self.notes: list[str] = []
+        self.name = name_for("-".join(list(dict.fromkeys(words_of(fixed[:500])))[:3]) or "prompt", 40)
+        self.notes = [_TOO_FEW] if len(evidence) < ENOUGH else []
         self.spec = self._spec(common_fields(evidence, self.notes))
         for part in (part for each in self._own for part in parts_of(each.pattern)):
             if isinstance(part, Hole):
@@ -50,7 +62,9 @@ class Recovered:
     def _study(self, requests: list[LoggedRequest], evidence: list[LoggedRequest]) -> list[Json | None]:
         """Infers the messages from the evidence, and returns the values of all the requests."""
         rows = list(map(_messages_of, requests))
-        self._before, self._after, self._has_history = _layout(rows, list(map(_messages_of, evidence)))
+        self._before, self._after, self._has_history = _layout(
+            rows, list(map(_messages_of, evidence)), _days(evidence)
+        )
         self._own = self._before + self._after
         self._matchers = [Matcher(each.pattern) for each in self._own]
         return list(map(self.values_of, requests))
@@ -84,8 +98,14 @@ class Recovered:
         return values
 
 
+def _days(requests: list[LoggedRequest]) -> set[date]:
+    """On which they were sent, in any time zone."""
+    times = [at + hours * 3600 for request in requests if (at := request.at) for hours in (-12, 0, 14)]
+    return {datetime.fromtimestamp(at, UTC).date() for at in times}
+
+
 def _layout(
-    rows: list[list[LoggedMessage]], evidence: list[list[LoggedMessage]]
+    rows: list[list[LoggedMessage]], evidence: list[list[LoggedMessage]], days: set[date]
 ) -> tuple[list[_Message], list[_Message], bool]:
     """The messages before the history, those after it, and whether there is one."""
 
@@ -98,7 +118,7 @@ def _layout(
             column: Column = {
                 (nth,): text for nth, text in enumerate(masked([row[at].text for row in evidence]))
             }
-            found.append(_Message(at, role, restored(infer(column))))
+            found.append(_Message(at, role, restored(infer(column), days)))
         return found
 
     shortest = min(MOST_MESSAGES, *map(len, rows))

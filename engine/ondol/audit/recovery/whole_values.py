@@ -3,19 +3,21 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from datetime import date
 from typing import Any
 
 from ondol.attachments import Kind
 from ondol.audit.logged import DOCUMENT, IMAGE
-from ondol.audit.recovery.alignment import DATE
+from ondol.audit.recovery.alignment import DATE, MONTHS
 from ondol.audit.recovery.pattern import Branch, Hole, Loop, Pattern
 
 _FILES: dict[str, Kind] = {IMAGE: "image", DOCUMENT: "document"}
 _LISTS = {IMAGE: "\ufdd2", DOCUMENT: "\ufdd3"}
 """Each stands for any number of such files."""
 _MARK = f"[{''.join(_FILES)}{''.join(_LISTS.values())}]"
-_MARK_OR_TODAY = re.compile(rf"({_MARK})|(?i:\b(?:today|current|now)\b)[^\n\d]{{0,30}}?({DATE})")
+_MARK_OR_DATE = re.compile(rf"({_MARK})|{DATE}")
+_TODAY = re.compile(r"\b(?:today|current|now)\b[^\n\d]{0,30}\Z", re.IGNORECASE)
 _FULL_STOP = re.compile(r"[.?!](?=\n|<|\Z)")
 _OBJECT = re.compile(r'(?:\[\s*+)?\{\s*+"')
 
@@ -32,10 +34,14 @@ def masked(texts: list[str]) -> list[str]:
         orders[frozenset(keys)].add(keys)
     result = []
     for number, text in enumerate(texts):
-        for span, keys in reversed(objects[text]):
-            if len(orders[frozenset(keys)]) > 1 and 4 * seen[text[span]] < len(texts):
-                text = f"{text[: span.start]}object{number}x{span.start}{text[span.stop :]}"
-        result.append(text)
+        kinds = Counter(frozenset(keys) for _, keys in objects[text])
+        pieces, at = [], 0
+        for span, keys in objects[text]:
+            is_example = kinds[frozenset(keys)] > 1 and 4 * seen[text[span]] >= len(texts)
+            if len(orders[frozenset(keys)]) > 1 and not is_example:
+                pieces += [text[at : span.start], f"object{number}x{span.start}"]
+                at = span.stop
+        result.append("".join([*pieces, text[at:]]))
     return result
 
 
@@ -59,34 +65,53 @@ def _objects(text: str) -> Iterator[tuple[slice, tuple[str, ...]]]:
             yield slice(found.start(), at), tuple(keys)
 
 
-def restored(pattern: Pattern) -> Pattern:
-    """Takes from the fixed text what only the log's values had in common."""
+def restored(pattern: Pattern, days: Collection[date]) -> Pattern:
+    """Takes from the fixed text what only the log's values had in common. The log has these `days`."""
     result: Pattern = []
     for part in pattern:
         if isinstance(part, str):
             ends_value = result and isinstance(result[-1], Hole) and _is_sentences(result[-1])
-            result += _with_holes(part[1:] if ends_value and _FULL_STOP.match(part) else part)
+            result += _with_holes(part[1:] if ends_value and _FULL_STOP.match(part) else part, days)
             continue
-        if isinstance(part, Branch):
-            part.then, part.otherwise = restored(part.then), restored(part.otherwise)
+        if isinstance(part, Hole) and result and isinstance(result[-1], str):
+            result[-1] = _without_bullet(result[-1], part)
+        elif isinstance(part, Branch):
+            part.then, part.otherwise = restored(part.then, days), restored(part.otherwise, days)
         elif isinstance(part, Loop):
-            part.body = restored(part.body)
+            part.body = restored(part.body, days)
         result.append(part)
     return [part for part in result if part]
 
 
 def _is_sentences(hole: Hole) -> bool:
-    return all(not text[:1].islower() and text.count(" ") > 2 for text in hole.column.values() or [""])
+    texts = hole.column.values() or [""]
+    return all(text.count(" ") > 2 and not (text[0].islower() or re.fullmatch(DATE, text)) for text in texts)
 
 
-def _with_holes(text: str) -> Pattern:
+def _without_bullet(text: str, hole: Hole) -> str:
+    """If the values go on with a second item, the first item's bullet is theirs too."""
+    for first, second in (("1. ", "\n2. "), ("- ", "\n- ")):
+        if text.endswith("\n" + first) and any(second in value for value in hole.column.values()):
+            return text.removesuffix(first)
+    return text
+
+
+def _with_holes(text: str, days: Collection[date]) -> Pattern:
     """A file is a logged value, even if every request has it. So is today's date, in the log of one day."""
     parts: Pattern = []
     at = 0
-    for found in _MARK_OR_TODAY.finditer(text):
-        parts += [text[at : found.start(1 if found[1] else 2)], _hole(found[1])]
-        at = found.end()
+    for found in _MARK_OR_DATE.finditer(text):
+        is_called_today = _TODAY.search(text, max(0, found.start() - 50), found.start())
+        if found[1] or is_called_today or any(_says(found[0], day) for day in days):
+            parts += [text[at : found.start()], _hole(found[1])]
+            at = found.end()
     return [*parts, text[at:]]
+
+
+def _says(text: str, day: date) -> bool:
+    numbers = Counter(map(int, re.findall(r"\d+", text)))
+    month = [] if MONTHS[day.month - 1] in text else [day.month]
+    return Counter([day.year, day.day, *month]) <= numbers
 
 
 def _hole(mark: str | None) -> Hole | Loop:
