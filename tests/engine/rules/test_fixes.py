@@ -83,6 +83,8 @@ def test_within_a_message(before, after):
         '<user id="1">\nName: {{ name }}\nAge: {{ age }}\n</user>',
         "## Memory\n\n{{ memory }}",
         "Name: {{ name }}\nAge: {{ age }}",
+        "# Memory\nWhat the customer told us on earlier visits to the shop:\n{{ memory }}",
+        "<task>\nRead this:\n{{ task }}\n</task>",
     ],
 )
 @pytest.mark.parametrize("gap", ["\n", "\n\n"])
@@ -101,6 +103,11 @@ ANNOUNCEMENT = "Before you answer, study what our search found for this customer
         '{\n  "id": "{{ v }}",\n  "ok": true\n}',
         "```yaml\nkind: post\n\nid: {{ v }}\n\nok: true\n```",
         ANNOUNCEMENT + "```\n{{ v }}\n```",
+        "Mend this function.\n\n```python\n{{ v }}\n```",
+        "<|im_start|>system\n\n<|persona|>\n{{ v }}\n",
+        "[INST] {{ v }}",
+        "<brief>{{ v }}\n\nBe quick about it.</brief>",
+        "Choose one of these:\n{{ v }}\n- other: if none fits",
     ],
 )
 def test_a_list_or_a_piece_of_code_is_not_torn(text):
@@ -254,6 +261,32 @@ def test_a_variable_moves_to_the_question_and_not_into_an_example(examples, aske
 def test_a_variable_does_not_move_into_code_or_an_element(frame):
     text = frame.format("LONG\n\nBy {{ author }}")
     assert fixed(user(f"Q: {{{{ q }}}}\n\n{text}")) == [user(f"{text}\n\nQ: {{{{ q }}}}")]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Answer in YAML, and with nothing else.\n```yaml",
+        "Now write the summary of all that you have read above, in one line:",
+        "Target:\n<|end|>",
+        "You are given the following text\n\n{{ q }}",
+        "These are all the project templates that we have:\n\n{{ q }}",
+        "## Stage\n\n{{ q }}\nThanks.",
+    ],
+)
+def test_a_variable_does_not_come_between_a_lead_in_and_what_it_leads_to(ending):
+    source = f"Name: {{{{ name }}}}\n\nLONG.\n\n{ending}"
+    assert fixed(user(source)) == [user(f"LONG.\n\nName: {{{{ name }}}}\n\n{ending}")]
+
+
+@pytest.mark.parametrize("rows", ["1. LONG\n2. Stop at {{ n }}.", "| a | LONG |\n| b | {{ n }} |"])
+def test_a_variable_does_not_move_into_a_list_or_a_table(rows):
+    assert fixed(user(f"Q: {{{{ q }}}}\n\n{rows}")) == [user(f"{rows}\n\nQ: {{{{ q }}}}")]
+
+
+def test_a_reference_does_not_take_the_name_of_one_of_the_authors_elements():
+    (message,) = fixed(user("Grade {{ answer }} as in <answer>good</answer>. LONG"))
+    assert message["content"].startswith("Grade <answer_value/> as in <answer>good</answer>.")
 
 
 def test_a_delimiter_in_examples_takes_no_line_with_it():

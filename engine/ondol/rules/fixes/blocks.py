@@ -19,12 +19,17 @@ _LABEL_CHARACTERS = 60
 _LEAD_IN_CHARACTERS = 200
 _LABEL = re.compile(r'(?:[:：=>\]]|```\w*|"""|^#.*)[\s*"\'`]*\Z')
 _LABEL_LINE = re.compile(r"[^\0]{1,60}[:：]\**")
-_HEADING = re.compile(r"#+ [^\0]{1,60}")
+_HEADING = re.compile(r"(#+) [^\0]{1,60}")
+_UNFINISHED = re.compile(r"[:：]\**\Z|\A.{0,200}([^\W_]|\))\**\Z")  # A line that leads to the next.
+_CONTINUATION = re.compile(r"[ \t]+\S|[-*•] |\d+[.)]\s|\|")  # An indented line, a list item, a table row.
 _PART_OF_A_WHOLE = re.compile(r'\s*(?:\d+[.)]\s|"[^"\n]*":|\|)')  # A numbered step, a JSON key, a table row.
 _OPENER = re.compile(r"^[ \t]*<([\w-]+)(?: [^<>\n]*)?>[ \t]*$", re.MULTILINE)
 _CLOSER = re.compile(r"</[\w-]+>[ \t]*$", re.MULTILINE)
+_ANY_OPENER = re.compile(r"<([\w-]+)(?: [^<>\n]*)?>")
+_CONTROL_TOKEN = re.compile(r"<\|[^|\n]*\|>|\[/?INST\]|<</?SYS>>")
 _FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
-_CLOSING_CUE = re.compile(r"^[^\n\0]{0,40}[:：]\s*\Z", re.MULTILINE)
+# `Answer:`, or a code fence that is left open for the answer.
+_CLOSING_CUE = re.compile(r"^[^\n\0]{0,100}([:：]\s*(<\|\w+\|>)?|\n```\w+)\s*\Z", re.MULTILINE)
 
 
 class _Neighbour(NamedTuple):
@@ -46,6 +51,7 @@ class Blocks:
         """The text with all Jinja blanked out, so that no block starts or ends inside a tag."""
         self._tag_starts = [span.start - source.base for span in tags]
         self._fences = [match.start() for match in _FENCE.finditer(self._prose)]
+        self._elements = set(re.findall(r"</([\w-]+)>", self._prose))
         self._paragraphs = self._borders(r"\n(?:[ \t]*\n)+")
         self._lines = self._borders(r"\n")
 
@@ -61,8 +67,10 @@ class Blocks:
             framed = self._with_frame(core)
             for block in dict.fromkeys([self._with_label(framed), framed]):
                 is_marked_off = self._is_labelled(block) or (is_branch and self._stands_alone(block))
-                if is_marked_off and movable.issuperset(self._tags_in(block)) and self._is_whole(block):
-                    return self._with_blank_lines(block)
+                if is_marked_off and self._can_leave(block, movable):
+                    # An element or a section that held nothing else goes too.
+                    outer = self._with_heading(self._with_frame(block))
+                    return self._with_blank_lines(outer if self._can_leave(outer, movable) else block)
         return None
 
     def own_lines(self, bounds: Bounds) -> Bounds | None:
@@ -81,15 +89,19 @@ class Blocks:
 
     def place_for_variables(self, after: int, next_variable: Bounds | None) -> int:
         """Where moved text goes: before variables already at the end, or a closing cue such as `Answer:`."""
+        end = len(self._prose)
         for start in self._starts_of_lead_in(next_variable) if next_variable else ():
-            if start > after and self._is_whole((start, len(self._prose))):
+            if start > after and self._is_whole((start, end)) and not _CONTINUATION.match(self._prose, start):
                 return start
-        cue = _CLOSING_CUE.search(self._prose, max(after, len(self._prose) - _LEAD_IN_CHARACTERS))
-        return cue.start() if cue and cue.start() > after else len(self._prose)
+        cue = _CLOSING_CUE.search(self._prose, max(after, end - _LEAD_IN_CHARACTERS))
+        return cue.start() if cue and cue.start() > after else end
 
     def _starts_of_lead_in(self, variable: Bounds) -> Iterator[int]:
         for borders, most in ((self._paragraphs, _LEAD_IN_CHARACTERS), (self._lines, _LABEL_CHARACTERS)):
-            start, _ = self._with_label(self._with_frame(_widened(variable, borders)))
+            start, _ = block = self._with_label(self._with_frame(_widened(variable, borders)))
+            above = self._above(block)
+            if not self._first_line(start, variable[0]) and _UNFINISHED.search(above.text):
+                (start, _), most = _widened((above.far_edge, start), borders), _LEAD_IN_CHARACTERS
             if variable[0] - start <= most and (start < variable[0] or borders is self._paragraphs):
                 yield start
 
@@ -119,11 +131,16 @@ class Blocks:
     def _with_label(self, block: Bounds) -> Bounds:
         """Adds the line that introduces the block."""
         above = self._above(block)
-        is_whole_section = _HEADING.fullmatch(above.text) and self._below(block).text[:1] in ("", "#")
         # Past a blank line, more than a few words are a sentence of the text around it.
         is_label = _LABEL_LINE.fullmatch(above.text) and (above.is_adjacent or above.text.count(" ") < 4)
         needs_label = self._prose[slice(*block)].lstrip().startswith(("```", "<")) or not self._words(block)
-        if is_whole_section or (needs_label and is_label):
+        return (above.far_edge, block[1]) if needs_label and is_label else self._with_heading(block)
+
+    def _with_heading(self, block: Bounds) -> Bounds:
+        """Adds the heading above, if the block is all of its section."""
+        above, below = self._above(block), self._below(block).text
+        heading = _HEADING.fullmatch(above.text)
+        if heading and below[:1] in ("", "#") and not below.startswith(f"{heading[1]}#"):
             return above.far_edge, block[1]
         return block
 
@@ -131,6 +148,24 @@ class Blocks:
         """Adds the blank lines below, if the block is whole paragraphs."""
         start, end = _widened(block, self._paragraphs)
         return (start, end) if start == block[0] and not self._prose[block[1] : end].strip() else block
+
+    def _can_leave(self, block: Bounds, movable: set[int]) -> bool:
+        """Whether it takes along nothing that the text around it needs, such as `<|im_start|>`."""
+        text = self._prose[slice(*block)]
+        opened = self._elements.intersection(_ANY_OPENER.findall(text))
+        return (
+            movable.issuperset(self._tags_in(block))
+            and self._is_whole(block)
+            and all(f"</{name}>" in text for name in opened)
+            and not (_CONTROL_TOKEN.search(text) or self._introduces_more(block))
+        )
+
+    def _introduces_more(self, block: Bounds) -> bool:
+        """Whether its label also stands for the lines below, as the first line of a list does."""
+        text = self._prose[slice(*block)]
+        is_followed = self._prose.startswith(_JINJA, block[1]) or _CONTINUATION.match(self._prose, block[1])
+        ends_paragraph = _widened(block, self._paragraphs)[1] == block[1]
+        return bool(is_followed and not ends_paragraph and _LABEL_LINE.fullmatch(text.split("\n")[0].strip()))
 
     def _is_whole(self, block: Bounds) -> bool:
         """Whether it can move without splitting an element or code, or leaving a dangling colon."""
@@ -148,9 +183,13 @@ class Blocks:
 
     def _is_labelled(self, block: Bounds) -> bool:
         tags = self._tags_in(block)
-        first_line = self._prose[block[0] : tags[0]].lstrip().partition("\n")[0]
         is_short = len(self._words(block)) <= _LABEL_CHARACTERS * len(tags)
-        return is_short and bool(_LABEL.search(first_line))
+        return is_short and bool(_LABEL.search(self._first_line(block[0], tags[0])))
+
+    def _first_line(self, start: int, end: int) -> str:
+        """Empty if it names nothing, as a bare code fence or a rule of `===` does."""
+        line = self._prose[start:end].lstrip().partition("\n")[0]
+        return line if re.search(r"\w", line) and not line.startswith("```") else ""
 
     def _stands_alone(self, block: Bounds) -> bool:
         above = self._above(block)

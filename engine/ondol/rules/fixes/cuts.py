@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
-from ondol.compiler import CompiledMessage
+from ondol.compiler import CompiledMessage, CompiledSpec
 from ondol.compiler.names import names_in
 from ondol.compiler.tree import find_all
 from ondol.rules.fixes.units import Unit, Units
 
 _FEWEST_USES_OF_A_DELIMITER = 4
+_ELEMENT = re.compile(r"</([\w-]+)>|<([\w-]+)/>")
 _DOTTED_NAME = re.compile(r"\{\{-?\s*([\w.]+)\s*(?:\||-?\}\})")
 
 
@@ -26,15 +27,18 @@ class _Edit(NamedTuple):
 
 
 class Tags:
-    """Names for the elements that hold values. No two are the same."""
+    """Names for the elements that hold values. No two are the same, and none is one of the author's."""
 
-    def __init__(self) -> None:
+    def __init__(self, compiled: CompiledSpec) -> None:
+        texts = [each.source.text for each in compiled.messages if isinstance(each, CompiledMessage)]
+        found = _ELEMENT.findall("\n".join([*texts, *compiled.partials.values()]))
+        self._authors = {closed or empty for closed, empty in found}
         self._taken: set[str] = set()
         self._uses: Counter[str] = Counter()
 
     def new(self, name: str) -> str:
-        tag = name
-        while tag in self._taken:
+        tag = name = f"{name}_value" if name in self._authors else name
+        while tag in self._taken or tag in self._authors:
             self._uses[name] += 1
             tag = f"{name}_{self._uses[name] + 1}"
         self._taken.add(tag)
@@ -52,7 +56,7 @@ class Cuts:
         self._edits: dict[int, list[_Edit]] = defaultdict(list)
         self._tag_of_value: dict[tuple[str, int | None], str] = {}
         self._elements: set[str] = set()
-        self._tags = Tags()
+        self._tags = Tags(units.survey.compiled)
         self._movable: dict[int, set[int]] = defaultdict(set)
         # A value that is printed again and again, as a delimiter in examples is, has no label of its own.
         uses = Counter(unit.source for unit in leaving)

@@ -44,7 +44,7 @@ def sliced(units: Units, writer: Writer) -> Rearranged | None:
     holes = [item for item in fast if item.piece]
     placeholders = [item for item in fast if not item.piece and item.segment.index != anchor.index]
 
-    spec, tags, ending = survey.compiled.spec.to_json(), Tags(), ""
+    spec, tags, ending = survey.compiled.spec.to_json(), Tags(survey.compiled), ""
     fast_names = [name for name, each in survey.compiled.inputs.items() if each.tier >= Tier.HISTORY]
     for index in dict.fromkeys(item.segment.index for item in holes):
         message = survey.compiled.messages[index]
