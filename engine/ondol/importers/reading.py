@@ -1,8 +1,11 @@
 """Tells what each file is, and gathers them all in one archive."""
 
+import posixpath
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,7 +41,9 @@ Item = TypeVar("Item", bound=Named)
 _INCLUDE = re.compile(r"""(\{%[-+]?\s*+(?:include|extends|import|from)\s++)["']([^"'\n]{1,300})["']""")
 _FENCED = re.compile(r"\s*+```\w*+(\n.*)```", re.DOTALL)
 _LOOKS_LIKE_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+(?:["\'“}]|(?:model|messages)\s*+:)')
-_NAMED_SYSTEM = re.compile(r"^system|[._-]system$|system[ ._-]?(?:prompt|message|instruction)", re.IGNORECASE)
+_NAMED_SYSTEM = re.compile(
+    r"^system(?!atic|ic)|[._-]system$|system[ ._-]?(?:prompt|message|instruction)", re.IGNORECASE
+)
 _RULE_LINE = re.compile(r"^[ \t]*+---++[ \t]*+$", re.MULTILINE)
 _JINJA = (".j2", ".jinja", ".jinja2", dotprompt.SUFFIX)
 # Text under such a name may be a request as well as a prompt.
@@ -220,11 +225,16 @@ def _make_partials_of_included_files(
 ) -> None:
     """Turns each file that another includes by its path into a partial."""
     plain = {each.source: each for each in templates.values() if isinstance(each, _PlainFile)}
-    by_file_name = {PurePosixPath(source).name: each for source, each in plain.items()}
+    uses = Counter(map(posixpath.basename, plain))
+    by_file_name = {
+        name: each for source, each in plain.items() if uses[name := posixpath.basename(source)] == 1
+    }
     included: dict[str, ArchivedTemplate] = {}
 
-    def renamed(tag: re.Match[str]) -> str:
-        file = plain.get(tag[2]) or by_file_name.get(PurePosixPath(tag[2]).name)
+    def renamed(source: str, tag: re.Match[str]) -> str:
+        # The loader's root is not known. It is the import's, or else the nearest folder that has the file.
+        paths = [tag[2], *(posixpath.normpath(folder / tag[2]) for folder in PurePosixPath(source).parents)]
+        file = next(filter(None, map(plain.get, paths)), by_file_name.get(posixpath.basename(tag[2])))
         if file is None or file.name in partials:
             return tag[0]
         included[file.name] = file
@@ -232,7 +242,7 @@ def _make_partials_of_included_files(
 
     for each in plain.values():
         message = each.versions[0].spec["messages"][0]
-        message["content"] = _INCLUDE.sub(renamed, message["content"])
+        message["content"] = _INCLUDE.sub(partial(renamed, each.source), message["content"])
     for name, file in included.items():
         version = ArchivedText(content=file.versions[0].spec["messages"][0]["content"])
         _, *notes = templates.pop(name).notes  # The first names the role, which a partial lacks.

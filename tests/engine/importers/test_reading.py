@@ -289,6 +289,27 @@ def test_a_file_that_another_includes_becomes_a_partial():
     assert (partial.name, partial.versions[0].content) == ("parts.head", "Dear reader.")
 
 
+@pytest.mark.parametrize(
+    ("source", "path", "found"),
+    [
+        ("all/sales/ask.j2", "base.j2", "all.sales.base"),
+        ("all/sales/ask.j2", "./base.j2", "all.sales.base"),
+        ("all/help/ask.j2", "../sales/base.j2", "all.sales.base"),
+        ("all/help/ask.j2", "sales/base.j2", "all.sales.base"),
+        ("ask.j2", "base.j2", "base.j2"),
+    ],
+)
+def test_of_files_with_one_name_the_one_that_is_meant_is_taken_or_none(source, path, found):
+    files = {"all/sales/base.j2": "Sell.", "all/help/base.j2": "Help.", source: f"{{% extends '{path}' %}}"}
+    template = read(files)[0].templates[-1]
+    assert template.versions[0].spec["messages"][0]["content"] == f"{{% extends '{found}' %}}"
+
+
+@pytest.mark.parametrize(("name", "role"), [("system_en.txt", "system"), ("systematic-review.txt", "user")])
+def test_a_word_that_only_begins_like_system_makes_no_system_message(name, role):
+    assert only(name, "Be kind.").versions[0].spec["messages"][0]["role"] == role
+
+
 def test_no_key_comes_along_and_line_ends_change_nothing():
     archive, _ = read(FILES)
     assert SECRET not in repr(archive)
