@@ -17,6 +17,8 @@ IMAGE, DOCUMENT = "\ufdd0", "\ufdd1"
 """Each stands for a file in a message's text. Unicode keeps these characters for a program's own use."""
 UNKNOWN = "unknown"
 
+_OF_STORED_TEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content")
+
 
 class LoggedMessage(NamedTuple):
     role: str
@@ -58,6 +60,11 @@ class LoggedRequest:
                 response.get("created") or response.get("created_at") or response.get("createTime")
             )
         return seconds(self.time)
+
+    @property
+    def names_stored_text(self) -> bool:
+        """Whether its provider holds part of its prompt: earlier turns, or an explicit cache."""
+        return any(map(self.settings.get, _OF_STORED_TEXT))
 
     def answer(self) -> tuple[Reply, Usage] | None:
         """None if the log has no usage for it, or none that can be read."""

@@ -8,7 +8,7 @@ from ondol.economics.policy import OFF
 from ondol.jsontext import Json
 
 Changes = Literal["rarely", "session", "request"]
-ShakeKind = Literal["clock", "id", "key_order", "item_order", "tool_order"]
+ShakeKind = Literal["clock", "id", "key_order", "item_order", "tool_order", "tool_text"]
 
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 

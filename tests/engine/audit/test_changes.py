@@ -142,3 +142,33 @@ def test_tools_in_changing_order_cost_the_cache_that_one_order_keeps(group_of):
     assert [
         each.kind for each in group_of(lines_of(lambda n, rng: RULES, body=with_keys_shuffled)).shakes
     ] == ["key_order"]
+
+
+def test_a_tool_with_a_value_in_its_text_shakes_the_prefix_and_is_not_cached(group_of):
+    def body(rng):
+        return {"tools": [{"name": "find", "description": words(rng, 9), "input_schema": {"type": "object"}}]}
+
+    group = group_of(lines_of(lambda n, rng: RULES, body=body))
+    assert [each.kind for each in group.shakes] == ["tool_text"]
+    assert group.ttls == {"fixed": "off"} and group.saving_usd == pytest.approx(0)
+
+
+@pytest.mark.parametrize("every", [2, 6])
+def test_an_optional_value_that_never_comes_back_changes_per_request(group_of, every):
+    def system(n, rng):
+        return RULES + ("" if n % every else f"\n\nThe agent left this note: <note>{text_of(n)}</note>")
+
+    assert changes(group_of(lines_of(system, 60)))["note"] == "request"
+
+
+def test_a_chat_that_drops_its_old_turns_is_still_one_conversation(group_of):
+    rng, lines = Random(2), []
+    for chat in range(10):
+        turns = []
+        for _ in range(8):
+            turns.append({"role": "user", "content": words(rng, 12)})
+            system = f"{RULES}\n\n<profile>{text_of(chat)}</profile>"
+            lines.append({"model": "claude-sonnet-5-5", "system": system, "messages": turns[-5:]})
+            turns.append({"role": "assistant", "content": words(rng, 30)})
+    group = group_of(lines)
+    assert changes(group)["profile"] == "session" and "of 10 conversations" in group.variables[0].evidence

@@ -183,3 +183,31 @@ def test_a_line_that_is_nested_too_deeply_is_counted_and_the_rest_go_on(tmp_path
     assert report.requests == 30 and [each.reason for each in report.unread] == [
         "Its JSON is nested too deeply."
     ]
+
+
+def test_gemini_gets_no_explicit_cache_where_its_own_costs_less(audited):
+    (group,) = audited(App("single", "gemini:gemini-3.8-flash", 30, conversations=50).lines()).groups
+    assert (group.ttls, group.saving_usd) == ({}, 0)
+
+
+def test_a_request_is_priced_with_its_own_tools_and_not_all_of_the_templates(audited):
+    tools = [
+        {"name": f"tool_{n}", "description": rules(Random(n), 300), "input_schema": {"type": "object"}}
+        for n in range(3)
+    ]
+    lines = list(App("single", CLAUDE, 10, size=600).lines())
+    for at, line in enumerate(lines):
+        line["request"]["tools"] = [tools[at % 3]]
+    whole, parts = audited(lines, ["response"]), [audited(lines[at::3], ["response"]) for at in range(3)]
+    assert (whole.as_it_is_usd, whole.with_fix_usd) == pytest.approx(
+        (sum(each.as_it_is_usd for each in parts), sum(each.with_fix_usd for each in parts)), rel=0.03
+    )
+
+
+def test_turns_that_the_provider_has_stored_keep_their_cost(audited):
+    lines = list(App("single", GPT, 10, size=1200).lines())
+    for at, line in enumerate(lines):
+        line["request"]["previous_response_id"] = f"resp_{at}"
+        line["response"]["usage"] |= {"input_tokens": 9000, "input_tokens_details": {"cached_tokens": 8000}}
+    (group,) = audited(lines).groups
+    assert group.with_fix == group.as_it_is and "stored turns" in group.notes[-1]

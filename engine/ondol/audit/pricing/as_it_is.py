@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ondol.audit.pricing.records import TimedRecord
+from ondol.audit.pricing.records import LoggedBill, TimedRecord
 from ondol.audit.pricing.scale import TokenScale, sumprod
 from ondol.audit.pricing.sent import BYTES_PER_TOKEN, STEP_BYTES
 from ondol.catalog import Model
@@ -11,6 +11,7 @@ from ondol.dialects.usage import Usage
 from ondol.economics.cost import cost_usd
 from ondol.economics.prefix_cache import PrefixCache
 
+_NO_BILL = LoggedBill(0, None, None, None)
 _ENOUGH_READ = 0.2
 """The share of the tokens that must be readable, for the log to show how reliable a cache is."""
 
@@ -54,12 +55,12 @@ class AsItIs:
         return min(1.0, self._logged_reads / self._possible_reads)
 
     def add(self, calls: Sequence[TimedRecord]) -> None:
-        all_logged = all(call.record.bill and call.record.bill[1] is not None for call in calls)
+        all_logged = all(call.record.bill and call.record.bill.read_tokens is not None for call in calls)
         needs_replay = self._has_cache and not (all_logged and self._model.markers)
         for call in calls:
             _, tokens, rates, record = call
             usage = self._replayed(call) if needs_replay else Usage(tokens)
-            _, logged_read, logged_usd, uncached_usd, _ = record.bill or (0, None, None, None, False)
+            _, logged_read, logged_usd, uncached_usd = record.bill or _NO_BILL
             list_usd = tokens * rates.input if rates else 0.0
             rest_usd = max(0.0, (uncached_usd or 0) - list_usd)
             read, usd = usage.cache_read_tokens or 0, (cost_usd(usage, rates) or 0) + rest_usd

@@ -9,7 +9,7 @@ another joins them only if the combinations stay few.
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from ondol.audit.pricing.recording import Recorder
+from ondol.audit.pricing.recording import Recorder, digest
 from ondol.audit.pricing.records import RequestRecord
 from ondol.audit.report import Changes, MeasuredVariable
 from ondol.economics.planner import ENOUGH_REQUESTS
@@ -24,45 +24,52 @@ STEADY_IN_A_SESSION = 0.9
 """The share of later turns that keep the values."""
 ENOUGH_LATER_TURNS = 5
 
+_NEARLY_ALL = 0.9
+_EMPTY = frozenset(map(digest, (None, "", [])))
+
 K = TypeVar("K", bound=Hashable)
 
 
 def conversations_of(records: Sequence[RequestRecord]) -> list[int]:
     """A number for each record's conversation, in any order of the records.
 
-    The log may name it. If not, a request follows the one whose history its own begins with. A first turn
-    has no history, so it is known by its last message or by a value that no other first turn has.
+    The log may name it. If not, a request follows the one whose history its own begins with. Where old turns
+    are dropped, it follows the one that ends with its own exchange before last. A first turn has no history,
+    so it is known by its last message or by a value that no other first turn has.
     """
-    whole = _unique(
+    dialogues = {at: each.dialogue for at, each in enumerate(records) if each.dialogue}
+    by_history = _unique(
         (key, at)
-        for at, each in enumerate(records)
-        if each.dialogue
-        for key in {each.dialogue[1], *(end[0] for end in each.dialogue[0][-1:])}
+        for at, each in dialogues.items()
+        for key in {each.key, *(end.key for end in each.ends[-1:])}
     )
+    by_exchange = _unique((each.last_exchange, at) for at, each in dialogues.items() if each.replies)
     openers = _unique(
-        (digest, at)
-        for at, each in enumerate(records)
-        if each.dialogue and not _replies(each)
-        for digest in {*(each.digests or ())}
+        (value, at)
+        for at, each in dialogues.items()
+        if not each.replies
+        for value in {*(records[at].digests or ())}
     )
     named: dict[int, int] = {}
-    numbers = list(range(len(records)))
-    for at in sorted(numbers, key=lambda at: records[at].sizes[-1:]):
-        record = records[at]
+    earlier = list(range(len(records)))
+
+    def first_of(at: int) -> int:
+        while earlier[at] != at:
+            earlier[at] = earlier[earlier[at]]
+            at = earlier[at]
+        return at
+
+    for at, record in enumerate(records):
         if record.session is not None:
-            numbers[at] = named.setdefault(record.session, at)
-        elif record.dialogue and _replies(record):
-            ends, _, first = record.dialogue
-            earlier = [whole.get(end[0]) for end in reversed(ends)]
-            earlier += [
-                openers.get(digest) for digest in (*first, *(record.digests or ())) if _replies(record) == 1
-            ]
-            numbers[at] = next((numbers[each] for each in earlier if each is not None and each != at), at)
-    return numbers
-
-
-def _replies(record: RequestRecord) -> int:
-    return sum(end[2] for end in record.dialogue[0]) if record.dialogue else 0
+            earlier[at] = named.setdefault(record.session, at)
+        elif (dialogue := record.dialogue) and dialogue.replies:
+            found = [by_history.get(end.key) for end in reversed(dialogue.ends)]
+            if dialogue.replies == 1:
+                found += map(openers.get, (*dialogue.opening, *(record.digests or ())))
+            else:
+                found.append(by_exchange.get(dialogue.exchange_before))
+            earlier[at] = next((each for each in found if each is not None and first_of(each) != at), at)
+    return [first_of(at) for at in range(len(records))]
 
 
 def _unique(pairs: Iterable[tuple[K, int]]) -> dict[K, int | None]:
@@ -71,6 +78,12 @@ def _unique(pairs: Iterable[tuple[K, int]]) -> dict[K, int | None]:
     for key, at in pairs:
         found[key] = None if key in found else at
     return found
+
+
+def _is_new_when_given(values: Sequence[int]) -> bool:
+    """An optional note is empty again and again, but that does not make it slow."""
+    given = [each for each in values if each not in _EMPTY]
+    return 1 < len(given) < len(values) and len(set(given)) > len(given) * _NEARLY_ALL
 
 
 def measure(recorder: Recorder, records: Sequence[RequestRecord]) -> list[MeasuredVariable]:
@@ -105,11 +118,15 @@ def measure(recorder: Recorder, records: Sequence[RequestRecord]) -> list[Measur
             name = recorder.names[slot]
             if name in found or looks_faster_than(Tier[changes.upper()], recorder.compiled.inputs[name]):
                 continue
+            if _is_new_when_given(columns[slot]):
+                continue
             joined = list(map(hash, zip(together, columns[slot], strict=True)))
             if fits(joined, name):
                 found[name], together = changes, joined
 
-    seen = f"{count:,} requests" + (f" of {separate:,} conversations" if later_turns else "")
+    seen = f"{count:,} requests" + (
+        f" of {separate:,} conversation{'s' * (separate > 1)}" if later_turns else ""
+    )
     seen += ", which is too few to tell" if count < ENOUGH_REQUESTS else ""
     values = {name: len(set(column)) for name, column in zip(recorder.names, columns, strict=True)}
     return [

@@ -200,7 +200,12 @@ def _notes_on_records(
             f"How often variables change, and the lifetimes, come from a sample: the first {len(first):,} "
             "requests. All are replayed."
         )
-    has_history = any(each.dialogue and each.dialogue[0] for each in reproduced)
+    if count := recorder.logged_in_part:
+        yield (
+            f"For {count:,} of the requests, the provider adds text that the log does not hold: "
+            "stored turns, a named cache or a server tool's turns. They keep their cost."
+        )
+    has_history = any(each.dialogue and each.dialogue.ends for each in reproduced)
     if has_history and len(set(conversations_of(reproduced))) == len(reproduced):
         yield "No request continues another. If the log leaves turns out, the history would save more."
 

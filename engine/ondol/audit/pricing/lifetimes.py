@@ -32,7 +32,7 @@ def plan_for(prefixes: SpecPrefixes, calls: Sequence[TimedRecord], can_warm: boo
     default, rates = default_plan(model), calls[0].rates
     if rates is None:
         return default
-    can_warm &= prefixes.fixed_tokens >= (model.min_tokens or 1)
+    can_warm &= prefixes.fixed_tokens >= (model.min_tokens or 1) and _have_one_tool_set(calls)
     if not model.markers:
         return _explicit_cache(prefixes, calls, rates) if can_warm and model.explicit_cache else default
     any_size, ttls = tariff_for(model, rates, ANY_SIZE), dict(default.ttls)
@@ -57,9 +57,14 @@ def plan_for(prefixes: SpecPrefixes, calls: Sequence[TimedRecord], can_warm: boo
     return LifetimePlan({} if set(chosen) == {OFF} else ttls, upkeep)
 
 
+def _have_one_tool_set(calls: Sequence[TimedRecord]) -> bool:
+    """Tools are read first, so each set has prefixes of its own, which a ping does not renew."""
+    return len({call.record.tools for call in calls}) == 1
+
+
 def _traffic(prefixes: SpecPrefixes, calls: Sequence[TimedRecord]) -> dict[Tier, Traffic]:
     tiers = prefixes.tiers
-    if tiers == [Tier.FIXED]:
+    if tiers == [Tier.FIXED] and _have_one_tool_set(calls):
         return {Tier.FIXED: Traffic(call.at for call in calls)}
     streams: dict[Tier, dict[int, list[float]]] = {tier: defaultdict(list) for tier in tiers}
     for at, tokens, _, record in calls:

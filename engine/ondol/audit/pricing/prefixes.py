@@ -100,7 +100,8 @@ class SpecPrefixes:
     def of(self, record: RequestRecord, tokens: int, ttls: Ttls) -> tuple[int, list[Prefix]]:
         """The request's tokens under this spec, given those that it had, and its prefixes."""
         digests, tokens = record.digests or [], max(1, tokens + round(self._added.tokens(record)))
-        key, length = record.tools, self._setting_tokens
+        key = record.tools
+        length = self._setting_tokens + record.extra_tool_tokens * self._scale.per_fixed_token
         prefixes: list[Prefix] = []
         for tier, stretch in self._borders:
             key = hash((key, *[digests[slot] for slot in stretch.slots]))
@@ -118,24 +119,24 @@ class SpecPrefixes:
         self, record: RequestRecord, head: int, tokens: int, ttl: str | None
     ) -> list[Prefix]:
         assert record.dialogue and record.digests is not None
-        ends, whole, _ = record.dialogue
+        ends, whole = record.dialogue.ends, record.dialogue.key
         late = head
         if self._is_rewritten and self._between.slots:
             late = hash((head, *[record.digests[slot] for slot in self._between.slots]))
         last = tokens - self._after.tokens(record)
         first = last - self._between.tokens(record)
-        markable = [end for end in ends if self._marks_replies or not end[2]]
-        marked = (*markable[-1:], *[end for end in markable if end[3]][-1:])
+        markable = [end for end in ends if self._marks_replies or not end.is_reply]
+        marked = (*markable[-1:], *[end for end in markable if end.in_first_history][-1:])
         prefixes: list[Prefix] = []
         if self._before_history.fixed_tokens or self._before_history.slots:
             # While the history is empty, its marker stands on what comes before it.
             length = round(first - record.sizes[-1] * self._scale.per_byte[-1])
-            prefixes.append((head, length, None if any(end[3] for end in markable) else ttl))
+            prefixes.append((head, length, None if any(end.in_first_history for end in markable) else ttl))
         for end in markable:
             key, left, _, is_early = end
             length = round((first if is_early else last) - left * self._scale.per_byte[-1])
             prefixes.append((hash((head if is_early else late, key)), length, ttl if end in marked else None))
-        if self._has_tail and (self._marks_end or not any(end[2] for end in ends)):
+        if self._has_tail and (self._marks_end or not any(end.is_reply for end in ends)):
             own = [record.digests[slot] for slot in self._after.slots] if self._is_rewritten else []
             prefixes.append((hash((late, whole, *own)), tokens, ttl))
         return prefixes
@@ -163,5 +164,5 @@ def _after_history(survey: Survey) -> list[object]:
 def replays_turns(records: Sequence[RequestRecord]) -> bool:
     """Whether histories hold the last turn as it was sent, and not the bare question."""
     dialogues = [each.dialogue for each in records if each.dialogue]
-    wholes = {whole for _, whole, _ in dialogues}
-    return any(key in wholes for ends, _, _ in dialogues for key, *_ in ends)
+    wholes = {each.key for each in dialogues}
+    return any(end.key in wholes for each in dialogues for end in each.ends)

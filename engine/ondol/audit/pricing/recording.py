@@ -8,13 +8,14 @@ import orjson
 
 from ondol.audit.logged import LoggedMessage, LoggedRequest
 from ondol.audit.pricing.records import Dialogue, LoggedBill, RequestRecord, TurnEnd
-from ondol.audit.pricing.sent import BYTES_PER_TOKEN, SentPart, json_part, message_part, sent_prefixes, utf8
+from ondol.audit.pricing.sent import BYTES_PER_TOKEN, SentPart, message_part, sent_prefixes, utf8
 from ondol.audit.pricing.shakes import ShakeFinder
+from ondol.audit.pricing.tools import ToolReader
 from ondol.catalog import Catalog, Model
 from ondol.catalog.rates import STANDARD_TIERS
 from ondol.compiler import CompiledMessage, CompiledSpec, Hole, Text
 from ondol.compiler.names import names_in
-from ondol.dialects import DIALECTS
+from ondol.dialects import DIALECTS, Usage
 from ondol.dialects.usage import string
 from ondol.economics.cost import bill
 from ondol.jsontext import Json
@@ -31,7 +32,6 @@ SAMPLED_REQUESTS = 30
 
 _SAMPLED_CHARACTERS = 1000
 _LAST_TURNS = 5
-_MOST_TOOL_SETS = 4
 
 
 def variables_in(compiled: CompiledSpec, hole: Hole) -> list[str]:
@@ -46,7 +46,7 @@ class Recorder:
         self.names = [name for name, each in compiled.inputs.items() if not each.is_placeholder]
         self.models = Counter[str]()
         self.untimed = Counter[str]()
-        self.reproduced = 0
+        self.reproduced = self.logged_in_part = 0
         self.shakes = ShakeFinder()
         self.cases: dict[int, Json] = {}
         self._catalog, self._now, self._most_cases = catalog, now, most_cases
@@ -66,7 +66,7 @@ class Recorder:
             for message in compiled.messages
         ]
         self._files = [(slot, name) for slot, name in enumerate(self.names) if name in compiled.file_inputs]
-        self._tools: dict[int, tuple[SentPart, int]] = {}
+        self._tools = ToolReader(compiled.spec, self.shakes)
         self._sampled = [[1.0, BYTES_PER_TOKEN] for _ in range(len(self.names) + 1)]
 
     @property
@@ -75,51 +75,46 @@ class Recorder:
         return [tokens / size for tokens, size in self._sampled]
 
     def record(self, request: LoggedRequest, values: Mapping[str, Any] | None) -> RequestRecord:
-        at = request.at
-        model, tier, logged = self._usage(request, at)
+        at, answer = request.at, request.answer()
+        model = self._catalog.model(request.model)
+        tier = answer[0].tier if answer else string(request.settings.get("service_tier"))
+        tier = "batch" if request.is_batch else None if tier in STANDARD_TIERS else tier
+        usage = answer[1] if answer and answer[1].input_tokens else None
         self.models[model.name] += 1
         self.untimed[model.name] += at is None
-        tools, any_order = self._tools_of(request)
+        # The provider adds text of its own: what it has stored, or a server tool's further turns.
+        is_partial = request.names_stored_text or bool(usage and (usage.summed or usage.extras.turns != 1))
+        self.logged_in_part += is_partial
+        tools = self._tools.read(request)
         parts = [message_part(message, model) for message in request.messages]
         digests, sizes, dialogue = None, list[int](), None
         if values is not None and (printed := self._printed(values)) is not None:
             digests, sizes, dialogue = self._measure(request, values, printed, parts, model)
-        session = hash(request.session) if request.session else None
-        size = tools.size + sum([part.size for part in parts])
-        sent = sent_prefixes(request, [tools, *parts], model)
         return RequestRecord(
-            at, model.name, tier, session, size, logged, sent, any_order, digests, sizes, dialogue
+            at=at,
+            model=model.name,
+            tier=tier,
+            session=hash(request.session) if request.session else None,
+            size=tools.part.size + sum([part.size for part in parts]),
+            sent=sent_prefixes(request, [tools.part, *parts], model),
+            tools=tools.digest,
+            extra_tool_tokens=tools.extra_tokens,
+            digests=digests,
+            sizes=sizes,
+            keeps_its_cost=digests is None or is_partial,
+            bill=self._bill(usage, model, tier, at or self._now) if usage else None,
+            dialogue=dialogue,
         )
 
-    def _usage(self, request: LoggedRequest, at: float | None) -> tuple[Model, str | None, LoggedBill | None]:
-        catalog, answer = self._catalog, request.answer()
-        model = catalog.model(request.model)
-        tier = answer[0].tier if answer else string(request.settings.get("service_tier"))
-        tier = "batch" if request.is_batch else None if tier in STANDARD_TIERS else tier
-        if answer is None or not answer[1].input_tokens:
-            return model, tier, None
-        usage = answer[1]
-        when = self._now if at is None else at
+    def _bill(self, usage: Usage, model: Model, tier: str | None, at: float) -> LoggedBill:
         billed = bill(
             usage,
-            lambda other, tokens: catalog.rates(
-                model.name if other is None else f"{model.dialect}:{other}", when, tokens, tier
+            lambda other, tokens: self._catalog.rates(
+                model.name if other is None else f"{model.dialect}:{other}", at, tokens, tier
             ),
         )
         cost, uncached = (billed.cost_usd, billed.uncached_usd) if billed else (None, None)
-        is_one_prompt = not usage.summed and usage.extras.turns == 1
-        return model, tier, (usage.input_tokens, usage.cache_read_tokens, cost, uncached, is_one_prompt)
-
-    def _tools_of(self, request: LoggedRequest) -> tuple[SentPart, int]:
-        if not request.tools:
-            return SentPart(b"", 0), 0
-        key = hash(orjson.dumps(request.tools))
-        if key not in self._tools:
-            if len(self._tools) == _MOST_TOOL_SETS:
-                self._tools.clear()
-            part = json_part({"tools": request.tools})
-            self._tools[key] = part, self.shakes.see_tools(orjson.loads(part.data)["tools"])
-        return self._tools[key]
+        return LoggedBill(usage.input_tokens, usage.cache_read_tokens, cost, uncached)
 
     def _printed(self, values: Mapping[str, Any]) -> list[list[str]] | None:
         """The text of each message's holes. None if Ondol would refuse to render that much."""
@@ -147,7 +142,7 @@ class Recorder:
         model: Model,
     ) -> tuple[list[int], list[int], Dialogue | None]:
         self.reproduced += 1
-        digests = [_digest(values.get(name)) for name in self.names]
+        digests = [digest(values.get(name)) for name in self.names]
         sizes = [0] * (len(digests) + 1)
         histories, start = [], 0
         for index, (message, texts) in enumerate(zip(self.compiled.messages, printed, strict=True)):
@@ -188,7 +183,7 @@ class Recorder:
             self._sampled[slot][1] += len(utf8(text))
 
 
-def _digest(value: object) -> int:
+def digest(value: object) -> int:
     return hash(value if type(value) is str else orjson.dumps(value))
 
 
@@ -203,8 +198,9 @@ def _dialogue(
         for each in messages
     ]
     left = sum([parts[at].size for history in histories for at in history])
-    early: list[TurnEnd] = []
-    late: list[TurnEnd] = []
+    early: list[tuple[int, int, bool, bool]] = []
+    late: list[tuple[int, int, bool, bool]] = []
+    exchanges: list[int | None] = [None, None]
     key = opening = 0
     for at in range(start, len(parts)):
         key = hash((key, parts[at].data))
@@ -213,7 +209,10 @@ def _dialogue(
             continue
         for history in histories:
             left -= parts[at].size * (at in history)
+        if replies[at] and at + 1 < len(parts) and not replies[at + 1]:
+            exchanges.append(hash((parts[at].data, parts[at + 1].data)))
         if at + 1 in (first.stop, stop) or replies[at] != replies[at + 1]:
             (early if at in first else late).append((key, left, replies[at], at in first))
-    first_digests = (opening, _digest(messages[start].text)) if start < len(messages) else ()
-    return (*early[-_LAST_TURNS:], *late[-_LAST_TURNS:]), key, first_digests
+    first_digests = (opening, digest(messages[start].text)) if start < len(messages) else ()
+    ends = tuple(map(TurnEnd._make, (*early[-_LAST_TURNS:], *late[-_LAST_TURNS:])))
+    return Dialogue(ends, key, first_digests, exchanges[-1], exchanges[-2])

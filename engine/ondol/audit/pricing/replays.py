@@ -1,6 +1,7 @@
 """One template's requests to one model, sent past its cache under each spec."""
 
 from collections.abc import Sequence
+from itertools import chain
 from operator import attrgetter
 
 from ondol.audit.pricing.as_it_is import AsItIs, Sums
@@ -79,7 +80,7 @@ class ModelReplay:
         self.as_it_is = AsItIs(model, self._scale, self.has_cache)
         # None stands for a spec that changes nothing, as where a model takes no markers.
         self._marked: _SpecReplay | None = None
-        self._planned: list[_SpecReplay | None] = [None] * len(surveys)
+        self._plans: list[list[_SpecReplay | None]] = [[None] for _ in surveys]
         self._longest_request = 0
 
     def with_breakpoints(self) -> Sums:
@@ -87,6 +88,11 @@ class ModelReplay:
 
     def planned(self, spec: int) -> Sums:
         return self._sums(self._planned[spec])
+
+    @property
+    def _planned(self) -> list[_SpecReplay | None]:
+        """Each spec's cheapest plan."""
+        return [min(plans, key=lambda each: self._sums(each).cost_usd) for plans in self._plans]
 
     def _sums(self, own: _SpecReplay | None) -> Sums:
         return own.sums + self.as_it_is.unchanged if own else self.as_it_is.sums
@@ -116,7 +122,7 @@ class ModelReplay:
         if is_first and calls and self.has_cache:
             self._plan(calls)
         reliability = self.as_it_is.reliability
-        for each in {self._marked, *self._planned}:
+        for each in {self._marked, *chain.from_iterable(self._plans)}:
             if each:
                 each.add(calls, 1 if reliability is None else reliability)
 
@@ -127,9 +133,13 @@ class ModelReplay:
             prefixes = SpecPrefixes(survey, found, self._recorder.names, self._scale, is_replayed)
             if survey is found and (self.model.markers or self._recorder.shakes.tools_shake):
                 self._marked = _SpecReplay(prefixes, default)
-            plan = plan_for(prefixes, calls, can_warm=self.tier != "batch")
-            is_same = survey is found and plan == default
-            self._planned[spec] = self._marked if is_same else _SpecReplay(prefixes, plan)
+            plans = [plan_for(prefixes, calls, can_warm=self.tier != "batch")]
+            if plans[0].upkeep and not self.model.markers:  # An explicit cache is the team's to turn on.
+                plans.insert(0, default)
+            self._plans[spec] = [
+                self._marked if survey is found and plan == default else _SpecReplay(prefixes, plan)
+                for plan in plans
+            ]
 
     def _times(self, records: Sequence[RequestRecord]) -> list[float]:
         """With none logged, conversations start at random in the log's order, and turns follow closely."""

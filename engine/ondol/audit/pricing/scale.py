@@ -34,22 +34,23 @@ class TokenScale(NamedTuple):
 
     def tokens(self, record: RequestRecord) -> int:
         if record.bill:
-            return record.bill[0]
+            return record.bill.input_tokens
         if record.digests is None:
             return round(record.size / BYTES_PER_TOKEN * self.per_fixed_token) or 1
-        return round(self.fixed_tokens + sumprod(record.sizes, self.per_byte)) or 1
+        fixed_tokens = self.fixed_tokens + record.extra_tool_tokens * self.per_fixed_token
+        return max(1, round(fixed_tokens + sumprod(record.sizes, self.per_byte)))
 
 
 def scale_for(
     model: Model, fixed_tokens: int, sampled: list[float], records: Sequence[RequestRecord]
 ) -> TokenScale:
     """`fixed_tokens` and `sampled`, the tokens per byte, are by Ondol's own tokenizer."""
-    billed = [
-        (each.sizes, each.bill[0])
-        for each in records
-        if each.digests is not None and each.bill and each.bill[4]
-    ]
-    billed = billed[:: len(billed) // _MOST_FITTED + 1]
+    bills = [(each, each.bill.input_tokens) for each in records if each.bill and not each.keeps_its_cost]
+    bills = bills[:: len(bills) // _MOST_FITTED + 1]
+    counted = sum(fixed_tokens + each.extra_tool_tokens + sumprod(each.sizes, sampled) for each, _ in bills)
+    per_token = sum(tokens for _, tokens in bills) / (counted or 1)
+    # As if each request had the template's own tools.
+    billed = [(each.sizes, tokens - each.extra_tool_tokens * per_token) for each, tokens in bills]
     on_fixed = on_values = model.token_factor or 1.0
     if billed:
         evenly = [1 / BYTES_PER_TOKEN] * len(sampled)
@@ -61,7 +62,7 @@ def scale_for(
 
 
 def _fit(
-    fixed_tokens: int, per_byte: list[float], billed: list[tuple[list[int], int]]
+    fixed_tokens: int, per_byte: list[float], billed: list[tuple[list[int], float]]
 ) -> tuple[float, float, float]:
     """The squared error of a straight line, and its factors on the fixed text and on the values."""
     xs, ys = [sumprod(sizes, per_byte) for sizes, _ in billed], [tokens for _, tokens in billed]

@@ -13,7 +13,7 @@ from ondol.tiers import Tier
 
 _SHORT_CHARACTERS = 80
 _MOST_CHARACTERS = 100_000
-_MOST_ORDERS = 1000
+_MOST_THINGS = 1000
 _CLOCK = re.compile(r"\d?\d:\d\d|(?<![\w-])1\d{9}(?:\d{3}|\.\d+)?(?![\w-])")
 _ID = re.compile(r"(?=[\w-]*\d)[\w-]{8,}", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -27,17 +27,16 @@ _WHAT: dict[ShakeKind, str] = {
 }
 
 
-class _Orders:
-    """Notices that the same things have come in two orders."""
+class _Forms:
+    """Notices that one thing has come in two forms, such as a set in two orders."""
 
     def __init__(self) -> None:
         self.changes = False
         self._seen: dict[int, int] = {}
 
-    def see(self, any_order: object, this_order: object) -> None:
-        if len(self._seen) < _MOST_ORDERS:
-            order = hash(this_order)
-            self.changes |= self._seen.setdefault(hash(any_order), order) != order
+    def see(self, thing: object, form: object) -> None:
+        if len(self._seen) < _MOST_THINGS:
+            self.changes |= self._seen.setdefault(hash(thing), hash(form)) != hash(form)
 
     def see_items(self, items: list[str]) -> None:
         self.see(tuple(sorted(items)), tuple(items))
@@ -47,10 +46,10 @@ class ShakeFinder:
     """Of one template. It keeps counts and digests, and no value."""
 
     def __init__(self) -> None:
-        self._tools, self._tool_keys = _Orders(), _Orders()
+        self._tools, self._tool_keys, self._functions = _Forms(), _Forms(), _Forms()
         self._looks: dict[str, Counter[str]] = defaultdict(Counter)
-        self._keys: dict[str, _Orders] = defaultdict(_Orders)
-        self._items: dict[str, _Orders] = defaultdict(_Orders)
+        self._keys: dict[str, _Forms] = defaultdict(_Forms)
+        self._items: dict[str, _Forms] = defaultdict(_Forms)
 
     @property
     def tools_shake(self) -> bool:
@@ -64,6 +63,9 @@ class ShakeFinder:
         for sorted_keys, tool in zip(each, tools, strict=True):
             self._tool_keys.see(sorted_keys, orjson.dumps(tool))
         return hash(any_order)
+
+    def see_function(self, name: object, definition: bytes) -> None:
+        self._functions.see(name, definition)
 
     def see_value(self, name: str, text: str) -> None:
         if not text or len(text) > _MOST_CHARACTERS:
@@ -91,6 +93,9 @@ class ShakeFinder:
         if self._tool_keys.changes:
             message = "The keys in the tools' JSON come in changing order, and the tools are read first."
             yield Shake(kind="key_order", message=message)
+        if self._functions.changes:
+            message = "A tool's description or schema differs between requests, and the tools are read first."
+            yield Shake(kind="tool_text", message=message)
         told = set()
         for at, item in enumerate(survey.items):
             name = item.variable or ""

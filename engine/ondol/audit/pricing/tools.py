@@ -1,0 +1,63 @@
+"""A request's tools, beside its template's. A render can be given other tools, so they need not be alike."""
+
+from typing import NamedTuple
+
+import orjson
+
+from ondol.audit.logged import LoggedRequest
+from ondol.audit.pricing.sent import BYTES_PER_TOKEN, SentPart, json_part
+from ondol.audit.pricing.shakes import ShakeFinder
+from ondol.dialects.usage import dig
+from ondol.jsontext import Json
+from ondol.spec import Spec
+from ondol.tokens import count_tokens
+
+_MOST_KNOWN = 256
+
+
+class SentTools(NamedTuple):
+    part: SentPart
+    digest: int
+    """The same in any order."""
+    extra_tokens: int
+    """Beyond those of the template's tools. It is negative if the request has only some of them."""
+
+
+class ToolReader:
+    def __init__(self, spec: Spec, shakes: ShakeFinder) -> None:
+        own = b"".join(map(_definition, spec.to_json().get("tools", ())))
+        self._own_bytes, self._shakes = len(own), shakes
+        self._tokens_per_byte = count_tokens(own.decode()) / len(own) if own else 1 / BYTES_PER_TOKEN
+        self._last: tuple[bytes, SentTools] | None = None
+        self._sizes: dict[int, int] = {}
+
+    def read(self, request: LoggedRequest) -> SentTools:
+        logged = orjson.dumps(request.tools)
+        if self._last is None or self._last[0] != logged:
+            part = json_part({"tools": request.tools}) if request.tools else SentPart(b"", 0)
+            tools = orjson.loads(part.data)["tools"] if request.tools else []
+            extra = sum(self._size(request.model, tool) for tool in tools) - self._own_bytes
+            digest = self._shakes.see_tools(tools)
+            self._last = logged, SentTools(part, digest, round(extra * self._tokens_per_byte))
+        return self._last[1]
+
+    def _size(self, model: str, tool: Json) -> int:
+        """As a spec would hold it. One of Gemini's has many functions, and a provider's own has none."""
+        key = hash(orjson.dumps(tool))
+        if key not in self._sizes:
+            if len(self._sizes) == _MOST_KNOWN:
+                self._sizes.clear()
+            functions = LoggedRequest(model, [], [tool], {}).spec_fields([]).get("tools", ())
+            for each in functions:
+                self._shakes.see_function(each.get("name"), _definition(each))
+            self._sizes[key] = sum(len(_definition(each)) for each in functions)
+        return self._sizes[key]
+
+
+def _definition(function: Json) -> bytes:
+    """What a model reads of it. An empty schema counts as none, since a spec does not spell one out."""
+    if function.get("defer_loading"):
+        return b""
+    schema = function["parameters"] if dig(function, "parameters", "properties") else None
+    fields = function.get("name"), function.get("description") or "", schema
+    return orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
