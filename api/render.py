@@ -143,8 +143,9 @@ class Fetch(ApiView):
         """All that the Python client needs to render by itself. 304 while its ETag stands."""
         served = releases.find_bundle(self.actor, name, **self.query(BundleChoice))
         known = request.headers.get(formats.HEADER, "")
-        old_clients.note_fetch(served, int(known) if known.isdecimal() and len(known) < 5 else formats.FIRST)
-        return unless_held(request, served.etag, lambda: served.label_bundle().model_dump_json())
+        newest_format = int(known) if known.isdecimal() and len(known) < 5 else formats.FIRST
+        old_clients.note_fetch(served, newest_format)
+        return unless_held(request, served.etag, lambda: served.label_bundle(newest_format).model_dump_json())
 
 
 def unless_held(request: Request, etag: str, write_json: Callable[[], str]) -> HttpResponse:

@@ -189,6 +189,7 @@ def _weighing(actor: Actor, review: Review, label_name: str, label: Label | None
         "present": outlook_of(actor, review.old) if review.old else None,
         "last_canary": review.new.canaries.order_by("pk").last(),
         "old_client": old_clients.too_old_for(review.new, label_name),
+        "locks_out_old_client": old_clients.locked_out_by(review.new, label_name),
         "has_connection": bool(_connections(actor, review.new)),
     }
 

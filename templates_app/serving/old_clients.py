@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from ondol import formats
+from ondol.release import StoredFinding
 from templates_app.concurrency import background
 from templates_app.concurrency.caches import ExpiringKeys
 from templates_app.library.compiled_versions import compiled_for
@@ -36,6 +37,20 @@ def too_old_for(version: Version, label: str) -> OldClient | None:
         .filter(format__lt=needed, fetched_at__gt=timezone.now() - LATELY)
         .order_by("-fetched_at")
         .first()
+    )
+
+
+def locked_out_by(version: Version, label: str) -> StoredFinding | None:
+    """A warning, if a client has fetched this label that cannot render this version at all."""
+    compiled, client = compiled_for(version), too_old_for(version, label)
+    is_first = client and client.format == formats.FIRST
+    if not (is_first and formats.is_refused_by_first(compiled.spec, compiled.has_later_syntax)):
+        return None
+    return StoredFinding(
+        code="old_client",
+        severity="warning",
+        message=f"A client that cannot read version {version.number} fetched `{label}` within the last day. "
+        "It keeps a version that it holds, and otherwise fails. Upgrade the `ondol` package there.",
     )
 
 

@@ -21,6 +21,7 @@ from templates_app.library.targets import (
 from templates_app.library.templates import refuse_if_archived
 from templates_app.library.verdicts import new_findings, standing_findings
 from templates_app.library.versions import version_of
+from templates_app.serving import old_clients
 from templates_app.teams.access import Actor, Permission
 from templates_app.teams.lease import changing
 from templates_app.warming.results import WarmResult
@@ -38,7 +39,8 @@ class Moved:
 
     @property
     def warnings(self) -> list[StoredFinding]:
-        return warnings_of(self.label.version)
+        locked_out = old_clients.locked_out_by(self.label.version, self.label.name)
+        return warnings_of(self.label.version) + ([locked_out] if locked_out else [])
 
 
 def warnings_of(version: Version) -> list[StoredFinding]:

@@ -98,7 +98,11 @@ class Served:
         )
         return Bundle(**dict(self.release) | {"format": needed}, spec=spec, partials=partials)
 
-    def label_bundle(self) -> Bundle:
+    def label_bundle(self, newest_format: int) -> Bundle:
+        """For a client that reads formats up to `newest_format`."""
+        if newest_format <= formats.FIRST:
+            bundle = self.label_bundle(formats.NEWEST)
+            return bundle.model_copy(update={"spec": formats.for_first_format(bundle.spec)})
         if not self.canary:
             return self.bundle()
         canary = CanaryBundle(split=self.canary.split, bundle=self.canary.served.bundle())

@@ -202,6 +202,23 @@ def test_the_promote_page_speaks_of_running_conversations_and_of_clients_that_ar
     assert "too old" not in page(3)
 
 
+def test_a_client_of_the_first_format_gets_a_spec_that_it_can_read_or_a_promotion_warns(ondol, admin):
+    plain = spec_of(CLAUDE, [BARE]) | {"tools": [{"name": "find"}]}
+    idle = {"config": {"top_k": 3}, "provider_tools": [], "tools": [{"name": "find", "defer_loading": False}]}
+    publish(admin, "chat", plain | idle)
+    publish(
+        admin, "chat", plain | {"tools": [{"name": "find", "extra": {"input_examples": [{}]}}]}, label=None
+    )
+
+    assert call(admin, "GET", "templates/chat/bundle")["spec"] == plain
+    assert ondol.render("chat", {"q": "x"}).config == {"top_k": 3}
+    background.submit("Nothing", int).result()
+    assert "cannot read this version" in admin.pages.get("/t/acme/templates/chat/versions/2/promote/").text
+    for number, warns in ((2, True), (1, False)):
+        moved = call(admin, "PUT", "templates/chat/labels/production", {"version": number})
+        assert any(each["code"] == "old_client" for each in moved["warnings"]) == warns
+
+
 def test_the_examples_in_the_docs_run(provider, admin):
     provider.configure(thinking=True, tool_steps=3)
     partials.create_partial(admin.actor, "house-rules", prose(2000))

@@ -67,7 +67,8 @@ def test_later_fields_survive_the_editor_and_files_and_show_in_a_diff(fields):
     assert from_form(to_form(spec)) == spec == Spec.parse(spec).to_json()
     assert read_template(write_template(spec)).spec == spec
     assert len(spec_diff(spec_with(), spec)) == 1
-    assert formats.format_of(Spec.parse(spec)) == formats.CONVERSATIONS
+    needed = formats.FIRST if "config" in fields else formats.CONVERSATIONS  # It changes no request.
+    assert formats.format_of(Spec.parse(spec)) == needed
 
 
 @pytest.mark.parametrize(
