@@ -154,7 +154,8 @@ def row(title: str, chosen: list[Original]) -> tuple[str, ...]:
 
 
 def main() -> None:
-    everything = [original for folder in sys.argv[1:] for original in originals(Path(folder))]
+    found = (original for folder in sys.argv[1:] for original in originals(Path(folder)))
+    everything = list({frozenset(each.lines): each for each in found}.values())
     distinct: list[Original] = []
     for each in everything:
         if not any(

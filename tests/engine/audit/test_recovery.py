@@ -109,6 +109,19 @@ def source_of(log):
             "文章「{{ 文章 }}」を分類してください。答えは一語です。理由は書きません。",
             lambda rng: {"文章": value(rng, 1)},
         ),
+        (
+            RULES + "Email from {{ email }}\nThanks",
+            lambda rng: {"email": rng.choice(["The ", ""]) + value(rng, 2)},
+        ),
+        (
+            "Translate to {{ translate }}: {{ input }}",
+            lambda rng: {"translate": value(rng, 1), "input": value(rng)},
+        ),
+        (
+            RULES
+            + "Go.{% if note %}\n\nNote: {{ note }}{% endif %}{% if hint %}\n\nHint: {{ hint }}{% endif %}",
+            lambda rng: {name: rng.choice(["", value(rng)]) for name in ("note", "hint")},
+        ),
         (RULES + "Request: {{ request }}", lambda rng: {"request": f"req-2027-{rng.getrandbits(32):x}"}),
         (RULES + "Text: {{ text }}\nEnd", lambda rng: {"text": value(rng, 8).capitalize() + "."}),
     ],

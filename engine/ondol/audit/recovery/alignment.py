@@ -18,11 +18,11 @@ _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? "
 _DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d|(?:\d\d?/\d\d?/|{_MONTH} {_DAY},? |{_DAY} {_MONTH},? )\d{{4}}"
-_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
-DATE = rf"(?:{_WEEKDAY})?(?:(?:{_DATE})(?:(?:T|,? (?:at )?){_TIME})?|{_MONTH} +{_DAY} {_TIME} \d{{4}})"
+TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
+DATE = rf"(?:{_WEEKDAY})?(?:(?:{_DATE})(?:(?:T|,? (?:at )?){TIME})?|{_MONTH} +{_DAY} {TIME} \d{{4}})"
 # Scripts with no spaces, or with particles joined to the value, are compared by the character.
 _LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
-_WORD = re.compile(rf" |(?=[\dA-Z])(?:{DATE}|{_TIME})|{_LETTER}++(?:[-.@']{_LETTER}++)*+|\s|\S")
+_WORD = re.compile(rf" |(?=[\dA-Z])(?:{DATE}|{TIME})|{_LETTER}++(?:[-.@']{_LETTER}++)*+|\s|\S")
 """A hole never starts or ends inside one, so that a clock or an id stays a whole value."""
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _PAST_A_WORD = 80
@@ -99,6 +99,9 @@ def cut_at_anchors(column: Column, keyed: Callable[[str], Keyed]) -> list[Column
             [starts[at] for nth, at in enumerate(row) if nth not in joined]
             + [starts[at + 1] for nth, at in enumerate(row) if nth + 1 not in joined]
         )
+    if any(at and at[-1] == len(text) and text[-1] != "\n" for text, at in cuts.items()):
+        for text, at in cuts.items():  # The new line belongs to what only some texts go on with.
+            at[-1] = len(text[: at[-1]].removesuffix("\n"))
     return [each for each in cut(column, cuts) if any(each.values())]
 
 

@@ -15,12 +15,13 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
-from itertools import islice
+from itertools import islice, permutations
 
 from ondol.audit.recovery import alignment
 from ondol.audit.recovery.alignment import Keyed, common_end, common_start, cut_at_anchors
 from ondol.audit.recovery.joining import joined
 from ondol.audit.recovery.lists import cut_list
+from ondol.audit.recovery.matching import Matcher
 from ondol.audit.recovery.openings import Openings, by_opening
 from ondol.audit.recovery.pattern import (
     ENOUGH,
@@ -167,7 +168,7 @@ def _has_values(runs: list[list[_Section]], head: Column, column: Column) -> boo
     """An optional part is added to what the other samples have. A value takes the place of another."""
     if any(sum(section.is_prose for section in run) > 2 for run in runs):
         return True
-    if any(len(run) > 1 and len({fixed_text(section.pattern) for section in run}) == 1 for run in runs):
+    if any(_is_instance(one, other) for run in runs for one, other in permutations(run[:3], 2)):
         return True
     start = len(common_start(set(head.values())))
     heads = {key: text for key, text in head.items() if text[start:].strip()}
@@ -180,6 +181,13 @@ def _has_values(runs: list[list[_Section]], head: Column, column: Column) -> boo
         if replaces_head or any(map(_is_ragged, holes)):
             return True
     return False
+
+
+def _is_instance(one: _Section, other: _Section) -> bool:
+    """As `From: The {{ name }}` is of `From: {{ name }}`, where some values happen to start alike."""
+    return bool(fixed_text(other.pattern).strip(" \n.")) and all(
+        map(Matcher(other.pattern).fits, one.present.values())
+    )
 
 
 def _is_ragged(hole: Hole) -> bool:

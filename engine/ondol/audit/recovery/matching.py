@@ -69,6 +69,9 @@ class Matcher:
     def __init__(self, pattern: Pattern) -> None:
         self._first = _steps(pattern, _Step(_Do.END))
 
+    def fits(self, text: str) -> bool:
+        return self._search(text) is not None
+
     def read(self, message: LoggedMessage, values: Json) -> bool:
         """Adds to `values`. False if no values would render the message, given those that are there."""
         notes = self._search(message.text)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count, pairwise
 from typing import Any
 
-from ondol.audit.recovery.alignment import DATE
+from ondol.audit.recovery.alignment import DATE, TIME
 from ondol.audit.recovery.pattern import ENOUGH, Branch, Hole, Loop, Part, Pattern, fixed_text
 from ondol.importers.translate import Variables
 from ondol.jsontext import Json
@@ -28,7 +28,7 @@ _FILLER = re.compile(
 )
 _RESERVED = frozenset([HISTORY, "items", "keys", "values", "get", "update", "copy", "pop", "clear"])
 _BY_ROLE = {"system": "instructions", "user": "input", "assistant": "answer"}
-_DATE = re.compile(DATE)
+_SHAPES = {"date": re.compile(DATE), "time": re.compile(TIME)}
 _MOST_WORDS = 3
 _LONGEST = 40
 _SHORT_TEXT = 200
@@ -58,6 +58,13 @@ def _label(before: str) -> str:
     return ""
 
 
+def _shape(values: _Values) -> str:
+    fitting = (
+        name for name, shape in _SHAPES.items() if values and all(map(shape.fullmatch, values.values()))
+    )
+    return next(fitting, "")
+
+
 def _nearest_word(before: str, after: Part) -> str:
     """As in `Their name is {{ name }}` or `on the {{ plan }} plan`."""
     if isinstance(after, str) and _ARTICLE.search(before) and (found := re.match(r" (\w+)", after)):
@@ -80,8 +87,7 @@ class _Scope:
             if isinstance(part, Hole | Loop | Branch):
                 values = {at: row[part.name] for at, row in enumerate(self._rows) if part.name in row}
             if isinstance(part, Hole):
-                is_date = bool(values) and all(map(_DATE.fullmatch, values.values()))
-                wanted = _label(before) or part.file or ("date" if is_date else _nearest_word(before, after))
+                wanted = _label(before) or part.file or _shape(values) or _nearest_word(before, after)
                 part.name = self._name(wanted or fallback, values)
             elif isinstance(part, Loop):
                 part.name = self._name(_label(before) or _plural(part), values)

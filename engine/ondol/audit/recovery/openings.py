@@ -92,12 +92,18 @@ class Openings:
             if not firsts or not self._offsets[key].keys() <= self._offsets[firsts[-1]].keys():
                 firsts.append(key)
         firsts = firsts if len(firsts) <= _MOST_PARTS else []
+        # Where a text can be empty, the new lines that all others start with are how each part opens.
+        lengths = [len(text) - len(text.lstrip("\n")) for text in self._weights if text]
+        lead = min(lengths) if "" in self._weights else 0
         cuts: dict[str, list[int]] = {}
         for text in self._weights:
             starts = [len(text)]
             for key in reversed(firsts):
                 starts += self._offsets[key].get(text, starts[-1:])
-            cuts[text] = starts[:0:-1]
+            cuts[text] = [
+                at - lead if text.endswith("\n" * lead, 0, at) and at < len(text) else at
+                for at in starts[:0:-1]
+            ]
         is_prose = [False, *(key not in self._labels for key in firsts)]
         return list(zip(cut(self._column, cuts), is_prose, strict=True))
 

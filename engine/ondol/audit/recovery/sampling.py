@@ -16,7 +16,7 @@ from ondol.audit.logged import LoggedRequest
 from ondol.audit.recovery.features import phrases_of, shingles_of, size_of
 from ondol.audit.recovery.grouping import common, group
 from ondol.audit.recovery.index import Index
-from ondol.audit.recovery.pattern import ENOUGH
+from ondol.audit.recovery.pattern import ENOUGH, SENTENCE
 from ondol.audit.recovery.samples import Sample, with_conversations
 
 MOST_GROUPS = 2_000
@@ -24,7 +24,7 @@ FEWEST_KEPT, MOST_KEPT = 10, 100
 """Of a group's requests. Between the two, memory decides."""
 _GROUPED_BYTES = 80 * limits.MB
 _UNGROUPED, _UNGROUPED_BYTES = 2_000, 32 * limits.MB
-_ROUNDS = ((phrases_of, True, 3), (shingles_of, True, 30), (phrases_of, False, 60))
+_ROUNDS = ((phrases_of, True, 12), (shingles_of, True, 30), (phrases_of, False, 60))
 """The features, whether a conversation counts once, and the fewest characters that make a group."""
 _FEW_LEFT = 50
 _THIN = 200
@@ -124,7 +124,7 @@ def _grouped(samples: list[Sample]) -> tuple[list[Group], list[Sample]]:
         features = [list(map(sys.intern, features_of(each.request))) for each in samples]
         conversations = [each.conversation if by_conversation else at for at, each in enumerate(samples)]
         found = group(features, conversations, ENOUGH if by_conversation or len(samples) > _FEW_LEFT else 2)
-        found = [each for each in found if size_of(common([features[at] for at in each])) >= least]
+        found = [each for each in found if _is_enough(common([features[at] for at in each]), least)]
         for indexes in found:
             members = [samples[at] for at in indexes]
             core = common([phrases_of(each.request) for each in members]) - {""}
@@ -132,3 +132,8 @@ def _grouped(samples: list[Sample]) -> tuple[list[Group], list[Sample]]:
         taken = {at for indexes in found for at in indexes}
         samples = [each for at, each in enumerate(samples) if at not in taken]
     return groups, samples
+
+
+def _is_enough(shared: set[str], least: int) -> bool:
+    """A label is a sign of a template, however short it is."""
+    return sum(map(len, shared)) >= least or (least < SENTENCE and any(each.endswith(":") for each in shared))

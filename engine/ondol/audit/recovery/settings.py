@@ -25,7 +25,7 @@ def common_fields(requests: list[LoggedRequest], notes: list[str]) -> Json:
         if seen < len(requests):
             differing.append(name)
     if differing:
-        notes.append(f"Its requests differ in {listed(differing)}. It has a value only if most of them do.")
+        notes.append(f"Its requests differ in {listed(differing)}. The template has what most of them share.")
     by_name: dict[object, list[Json]] = {}
     for tool in (tool for request in requests for tool in request.tools):
         by_name.setdefault(_name_of(tool), []).append(tool)
@@ -35,7 +35,7 @@ def common_fields(requests: list[LoggedRequest], notes: list[str]) -> Json:
         if seen >= min(ENOUGH, len(requests)) and 2 * seen > len(versions):
             tools.append(tool)
     if len(tools) < len(by_name):
-        notes.append("Tools that are rare, or whose text differs by request, are left out.")
+        notes.append("Rare tools, and those whose text differs by request, are left to a render's `tools`.")
     if any(len(request.tools) < len(tools) for request in requests):
         notes.append("Some requests have only some of its tools. Choose those with a render's `tools`.")
     return LoggedRequest(model, [], tools, settings).spec_fields(notes)
