@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from frontend.diffs import DiffSection, spec_diff
-from ondol.audit.report import Group
+from ondol.audit.report import Group, Price
 from ondol.jsontext import Json
 from templates_app.transfer.audit_protocol import AuditStep
 from templates_app.transfer.request_logs import FoundTemplate
@@ -17,8 +17,7 @@ _MOST_TAGS = 100
 
 class Bar(NamedTuple):
     label: str
-    cost_usd: float | None
-    hit_rate: float
+    price: Price
     share: float
     """Of the dearest of the three. With no price, of the input that is not read from the cache."""
 
@@ -37,31 +36,18 @@ class ShownGroup(NamedTuple):
 def shown_report(step: AuditStep) -> dict[str, Any]:
     if not (report := step.report):
         return {"failure": step.failure}
-    has_share = report.saving_usd is not None and report.as_it_is_usd
     return {
         "report": report,
         "count": step.groups,
         "groups": [_shown(*pair) for pair in zip(report.groups, step.cases, strict=True)],
-        "saved_share": (report.saving_usd or 0) / (report.as_it_is_usd or 1) if has_share else None,
-        "unread": sum(each.count for each in report.unread),
     }
 
 
 def _shown(group: Group, cases: list[Json]) -> ShownGroup:
-    prices = {
-        "As it is": group.as_it_is,
-        "With breakpoints": group.with_breakpoints,
-        "With the fix and the planner" if group.fix else "With the planner": group.with_fix,
-    }
-    dearest = max(price.cost_usd or 0 for price in prices.values())
+    dearest = max(price.cost_usd or 0 for price in group.prices.values())
     bars = [
-        Bar(
-            label,
-            p.cost_usd,
-            p.token_hit_rate,
-            (p.cost_usd or 0) / dearest if dearest else 1 - p.token_hit_rate,
-        )
-        for label, p in prices.items()
+        Bar(label, price, (price.cost_usd or 0) / dearest if dearest else 1 - price.token_hit_rate)
+        for label, price in group.prices.items()
     ]
     messages = [
         (each["role"], list(_pieces(each["content"])))

@@ -45,7 +45,7 @@ def main() -> None:
 
 def _audited(job: AuditJob) -> AuditStep:
     files = [_read(each) for each in job.call.files]
-    _refuse_if_too_large(files)
+    refuse_if_too_large(files)
     told_at = 0.0
 
     def progress(done: float) -> None:
@@ -72,7 +72,7 @@ def _read(upload: UploadedLog) -> BytesIO:
     return file
 
 
-def _refuse_if_too_large(files: list[BytesIO]) -> None:
+def refuse_if_too_large(files: list[BytesIO]) -> None:
     size = 0
     for file in map(unpacked, files):
         with suppress(EOFError, OSError, zlib.error):  # The report says that the file is damaged.

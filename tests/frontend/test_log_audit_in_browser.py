@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 from html import unescape
+from io import BytesIO
 
 import psutil
 import pytest
@@ -11,10 +12,12 @@ from django.apps import apps
 from playwright.sync_api import expect
 
 from ondol import limits
+from ondol.errors import OndolError
 from templates_app.concurrency import processes
 from templates_app.errors import Busy
 from templates_app.evaluation.cases import list_cases
 from templates_app.library.models import Template, Version
+from templates_app.transfer.audit_process import refuse_if_too_large
 from tests.support.browser import assert_sound, sign_in
 from tests.support.library import MODEL, prose
 
@@ -90,11 +93,12 @@ def test_no_logged_value_is_kept_unless_cases_are_asked_for(admin, caplog, tmp_p
     assert (list(tmp_path.iterdir()), audit_processes()) == ([], [])
 
 
-def test_a_log_past_the_limit_is_refused_and_pointed_to_the_command(admin):
+def test_a_log_past_the_limit_is_refused_and_pointed_to_the_command(admin, monkeypatch):
     refused = upload(admin, b"", size=limits.AUDIT_UPLOAD_BYTES + 1)
     assert (refused.status_code, "ondol audit" in refused.json()["errors"][0]["detail"]) == (413, True)
-    packed = gzip.compress(b"\n" * limits.MB) * (limits.AUDIT_UPLOAD_BYTES // limits.MB + 1)
-    assert "counted unpacked" in html_of(upload(admin, packed))
+    monkeypatch.setattr(limits, "AUDIT_UPLOAD_BYTES", 1000)
+    with pytest.raises(OndolError, match="counted unpacked"):
+        refuse_if_too_large([BytesIO(gzip.compress(b"\n" * 501)) for _ in range(2)])
 
 
 def test_a_team_has_one_audit_at_a_time_which_ends_when_its_reader_leaves(admin, monkeypatch):

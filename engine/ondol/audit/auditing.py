@@ -11,7 +11,7 @@ from ondol.audit.pricing.recording import Recorder
 from ondol.audit.pricing.records import RecordStore
 from ondol.audit.recovery import Templates, recover
 from ondol.audit.recovery.template import Recovered
-from ondol.audit.report import Group, Report, UnreadLines
+from ondol.audit.report import Group, Report
 from ondol.catalog import Catalog
 from ondol.compiler import compile_spec
 from ondol.errors import SpecError
@@ -110,7 +110,7 @@ def audit(
         groups=groups,
         requests=seen.grouped + seen.ungrouped,
         ungrouped=seen.ungrouped,
-        unread=[UnreadLines(reason=e.reason, count=e.count, first_lines=e.first_lines) for e in log.unread],
+        unread=log.unread,
         span_s=span_s,
         assumed_calls_per_hour=rate if seen.untimed and not calls_per_hour else None,
         as_it_is_usd=_total(each.as_it_is.cost_usd for each in groups),
@@ -122,10 +122,7 @@ def audit(
         else None,
         notes=[
             *(_notes(seen, groups, rate, calls_per_hour is not None) if groups else ()),
-            *(
-                f"Ondol cannot take `{each.name}`, so it is no group. {why}"
-                for each, why in seen.unusable.items()
-            ),
+            *_notes_on_ungrouped(seen),
         ],
     )
 
@@ -141,14 +138,21 @@ def _total(amounts: Iterable[float | None]) -> float | None:
     return sum(known) if known else None
 
 
+def _notes_on_ungrouped(seen: _SecondPass) -> Iterator[str]:
+    for template, why in seen.unusable.items():
+        yield f"Ondol cannot take the template `{template.name}`. {why}"
+    if seen.ungrouped and not seen.unusable:
+        yield "A request is in no template if too few others share its text, or they share only a few words."
+
+
 def _notes(seen: _SecondPass, groups: list[Group], rate: float, is_given: bool) -> Iterator[str]:
     sources = {each.as_it_is_from for each in groups}
     if sources == {"usage"}:
         yield "The cost as it is comes from the logged usage. The others are estimates from a replay."
     elif sources == {"replay"}:
-        yield "Every cost is an estimate from a replay. For the first, requests keep their own markers."
+        yield "Every cost is an estimate from a replay. The cost as it is counts the caching that you have."
     else:
-        yield "The costs are estimates from a replay. For the first, logged usage counts where there is some."
+        yield "The costs are estimates from a replay. The cost as it is takes logged usage where it can."
     yield "The replay follows each provider's cache rules, at list prices. No provider was called."
     if missing := seen.grouped - seen.with_usage:
         which = f"For {missing:,} requests the log" if seen.with_usage else "The log"

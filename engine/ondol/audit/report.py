@@ -10,6 +10,8 @@ from ondol.jsontext import Json
 Changes = Literal["rarely", "session", "request"]
 ShakeKind = Literal["clock", "id", "key_order", "item_order", "tool_order", "tool_text"]
 
+_LEAST_SAVED_SHARE = 0.005
+_SOURCES = {"usage": "logged", "replay": "replayed", "both": "partly replayed"}
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -24,6 +26,10 @@ class MeasuredVariable(BaseModel):
     name: str
     changes: Changes
     evidence: str = Field(description="A phrase, such as `3 values in 240 requests`.")
+
+    @property
+    def how_often(self) -> str:
+        return self.changes if self.changes == "rarely" else f"per {self.changes}"
 
 
 class Shake(BaseModel):
@@ -62,10 +68,26 @@ class Group(BaseModel):
     cases: list[Json] = Field([], exclude=True, description="Logged values, only if they were asked for.")
 
     @property
+    def reproduction(self) -> str:
+        """`not_reproduced`, as a sentence."""
+        if self.not_reproduced:
+            return f"It does not reproduce {self.not_reproduced:,} of them, which keep their cost."
+        return "It reproduces all their messages."
+
+    @property
+    def prices(self) -> dict[str, Price]:
+        """The three, by their labels."""
+        return {
+            f"as it is ({_SOURCES[self.as_it_is_from]})": self.as_it_is,
+            "with breakpoints": self.with_breakpoints,
+            f"with the {'fix and the ' if self.fix else ''}planner": self.with_fix,
+        }
+
+    @property
     def lifetimes(self) -> str:
         """`ttls` and `keep_alives`, as a sentence."""
         if len(ttls := set(self.ttls.values())) == 1:
-            told = "No cache pays at this pace" if ttls == {OFF} else ttls.pop()
+            told = "None, since no cache would pay" if ttls == {OFF} else ttls.pop()
         else:
             told = ", ".join(f"{ttl} for {tier}" for tier, ttl in self.ttls.items())
         pings = f", with up to {self.keep_alives:,} keep-alive{'s' * (self.keep_alives > 1)} in an idle gap"
@@ -73,9 +95,9 @@ class Group(BaseModel):
 
 
 class UnreadLines(BaseModel):
-    reason: str
-    count: int
-    first_lines: list[str]
+    reason: str = Field(description="A sentence. It never quotes the log.")
+    count: int = 0
+    first_lines: list[str] = Field([], description="Each as `file:line`.")
 
 
 class Report(BaseModel):
@@ -93,6 +115,14 @@ class Report(BaseModel):
     saving_usd: float | None
     saving_in_30_days_usd: float | None = Field(description="At the log's pace, if it spans an hour or more.")
     notes: list[str] = Field(description="What is estimated or assumed, and what was sampled.")
+
+    @property
+    def saved_share(self) -> float | None:
+        """Of the cost as it is. A loss, or less than the replay can tell, is zero."""
+        if self.saving_usd is None or not self.as_it_is_usd:
+            return None
+        share = self.saving_usd / self.as_it_is_usd
+        return share if share >= _LEAST_SAVED_SHARE else 0
 
     @property
     def span(self) -> str:

@@ -23,6 +23,8 @@ def seconds(time: object) -> float | None:
 def _from_text(text: str) -> float | None:
     if _NUMBER.fullmatch(text):
         return seconds(float(text))
+    if ":" not in text and "T" not in text:  # A bare date would put all of a day's requests in one moment.
+        return None
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         try:
             parsed = parse(text.removesuffix(" UTC"))

@@ -9,14 +9,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ondol.audit.logged import UNKNOWN
-from ondol.audit.report import Group, Price, Report
+from ondol.audit.report import Group, Report
 from ondol.cli.terminal import counted, harmless
 from ondol.spec import split_model
 
 _WIDEST = 110
 _NARROW = 72
 _MOST_IN_A_LIST = 8
-_HOW_OFTEN = {"rarely": "rarely", "session": "per session", "request": "per request"}
 
 
 def print_report(report: Report, top: int, suggest_writing: bool) -> None:
@@ -56,21 +55,16 @@ def _usd(amount: float | None) -> str:
 def _details(group: Group) -> Table:
     table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     models = [name if len(group.models) == 1 else f"{name} ({n:,})" for name, n in group.models.items()]
-    reproduced = "It reproduces them all."
-    if group.not_reproduced:
-        reproduced = f"It does not reproduce {group.not_reproduced:,} of them, which keep their cost."
-    variables = [f"`{v.name}` changes {_HOW_OFTEN[v.changes]}: {v.evidence}." for v in group.variables]
-    source = {"usage": "as it is logged", "replay": "as it is, replayed", "both": "as it is, partly replayed"}
+    variables = [f"`{each.name}` changes {each.how_often}: {each.evidence}." for each in group.variables]
     rows = {
-        "Requests": [f"{group.requests:,} to {', '.join(_first(models))}. {reproduced}"],
+        "Requests": [f"{group.requests:,} to {', '.join(_first(models))}. {group.reproduction}"],
         "Variables": variables,
         "Shaken by": [each.message for each in group.shakes],
         "Fix": [f"{group.fix}."] if group.fix else [],
         "Lifetime": [group.lifetimes] if group.ttls else [],
         "Cost": [
-            _price(group.as_it_is, source[group.as_it_is_from]),
-            _price(group.with_breakpoints, "with breakpoints"),
-            _price(group.with_fix, f"with the {'fix and the ' if group.fix else ''}planner's lifetime"),
+            f"{_usd(price.cost_usd)} {label}, {price.token_hit_rate:.0%} hit rate"
+            for label, price in group.prices.items()
         ],
         "Notes": group.notes,
     }
@@ -86,10 +80,6 @@ def _first(items: list[str]) -> list[str]:
     return [*items[:_MOST_IN_A_LIST], f"and {len(rest):,} more"] if rest[1:] else items
 
 
-def _price(price: Price, how: str) -> str:
-    return f"{_usd(price.cost_usd)} {how}, at a hit rate of {price.token_hit_rate:.0%}"
-
-
 def _ranking(report: Report, top: int, is_narrow: bool) -> Table:
     headers = ("Requests", "As it is", "Breakpoints", "Fix and planner", "Saving")
     columns = (1, 4) if is_narrow else range(len(headers))
@@ -101,8 +91,7 @@ def _ranking(report: Report, top: int, is_narrow: bool) -> Table:
         table.add_row(_text(name), *(cells[at] for at in columns), style=style)
 
     for each in report.groups[:top]:
-        prices = (each.as_it_is, each.with_breakpoints, each.with_fix)
-        add(each.name, each.requests, *(price.cost_usd for price in prices), each.saving_usd)
+        add(each.name, each.requests, *(price.cost_usd for price in each.prices.values()), each.saving_usd)
     if rest := report.groups[top:]:
         table.add_row(f"{len(rest):,} more (see --top)", style="dim")
     if report.groups[1:]:
@@ -117,9 +106,9 @@ def _summary(report: Report) -> Iterator[str]:
         return
     span = f" over {report.span}" if report.span_s else ""
     yield f"Found {counted(len(report.groups), 'template')} in {counted(report.requests, 'request')}{span}."
-    if report.saving_usd is None or not report.as_it_is_usd:
+    if (share := report.saved_share) is None:
         return
-    if (share := report.saving_usd / report.as_it_is_usd) < 0.005:
+    if not share:
         yield "Ondol would save nothing on them."
         return
     saving = (
@@ -140,7 +129,8 @@ def _advice(report: Report, suggest_writing: bool) -> Iterator[str]:
 
 def _left_out(report: Report) -> Iterator[str]:
     if count := report.ungrouped:
-        yield f"{counted(count, 'request')} {'is' if count == 1 else 'are'} in no group, and in no cost."
+        verb = "is" if count == 1 else "are"
+        yield f"{counted(count, 'request')} {verb} in no template, and so in no cost."
     for each in report.unread:
         more = " and others" if each.count > len(each.first_lines) else ""
         yield f"Not read, {counted(each.count, 'line')}: {each.reason} ({', '.join(each.first_lines)}{more})"

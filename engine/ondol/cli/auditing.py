@@ -94,7 +94,7 @@ def _write(report: Report, path: Path) -> bool:
         for file, text in files.items():
             write_text(file, text)
         written += len(files)
-    advice = " Name another folder for the rest." if kept else ""
+    advice = " Name another folder for the rest." if kept else " `ondol push` saves them to your server."
     click.echo(harmless(f"\nWrote {counted(written, 'file')} to {path}.{advice}"), err=True)
     return not kept
 

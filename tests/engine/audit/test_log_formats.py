@@ -141,6 +141,10 @@ def test_the_response_and_the_time_are_found_under_their_usual_names(record):
     assert (request.at, tokens(request), request.is_batch) == (AT, (100, 60, 5), False)
 
 
+def test_a_date_with_no_time_of_day_is_no_time():
+    assert only({"date": "2026-12-01", "request": CHAT}).at is None
+
+
 @pytest.mark.parametrize(
     ("record", "model"),
     [

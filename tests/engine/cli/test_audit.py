@@ -113,6 +113,11 @@ def test_a_log_from_stdin_with_no_times_and_no_model_asks_for_both():
     ondol("audit", "-", "--calls-per-hour", "nan", input=log, code=2)
 
 
+def test_the_report_says_why_a_request_is_in_no_template():
+    report = ondol("audit", "-", input=Path(SAMPLE).read_text().splitlines()[0]).stdout
+    assert "1 request is in no template" in report and "too few others" in report
+
+
 def test_a_log_with_no_request_fails():
     assert "No request could be read" in ondol("audit", "-", input="hello\n", code=1).output
 

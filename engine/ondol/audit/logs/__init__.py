@@ -5,7 +5,6 @@ takes out an `Entry` for each call. `requests.py` makes that a `LoggedRequest`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 
 from ondol.audit.logged import LoggedRequest
 from ondol.audit.logs.entries import MALFORMED, NO_REQUEST, SHAPE_ERRORS, Entry, Unreadable
@@ -14,19 +13,11 @@ from ondol.audit.logs.formats import Formats
 from ondol.audit.logs.formats.bedrock import BODY_FILE
 from ondol.audit.logs.records import Numbered, records_in
 from ondol.audit.logs.requests import request_of
+from ondol.audit.report import UnreadLines
 
 FIRST_LINES = 3
 
 _PROGRESS_EVERY, _PROGRESS_BYTES = 64, 500_000
-
-
-@dataclass(slots=True)
-class Unread:
-    reason: str
-    """A sentence. It never quotes the log."""
-    count: int = 0
-    first_lines: list[str] = field(default_factory=list)
-    """Each as `file:line`."""
 
 
 class Log:
@@ -48,11 +39,11 @@ class Log:
         """In bytes, as the files are stored."""
         self.progress = progress
         """Is given the number of bytes read since its last call. In each pass, they add up to `size`."""
-        self._unread: dict[str, Unread] = {}
+        self._unread: dict[str, UnreadLines] = {}
         self._formats = Formats(self._all_records, self._body_at)
 
     @property
-    def unread(self) -> list[Unread]:
+    def unread(self) -> list[UnreadLines]:
         """What the last pass could not read, with the commonest reason first."""
         return sorted(self._unread.values(), key=lambda each: -each.count)
 
@@ -83,7 +74,9 @@ class Log:
             reason = str(error)
         except SHAPE_ERRORS:
             reason = MALFORMED
-        unread = self._unread.setdefault(reason, Unread(reason))
+        if reason not in self._unread:
+            self._unread[reason] = UnreadLines(reason=reason)
+        unread = self._unread[reason]
         unread.count += 1
         if len(unread.first_lines) < FIRST_LINES and place not in unread.first_lines:
             unread.first_lines.append(place)

@@ -223,7 +223,7 @@ def _notes_on_replay(replay: ModelReplay) -> Iterator[str]:
     if not replay.has_cache:
         yield f"Bedrock has no cache for {'a batch' if model.markers else model.id}."
     elif replay.is_too_short:
-        yield f"{model.id} caches no prefix under {model.min_tokens:,} tokens, and these are shorter."
+        yield f"{model.id} caches no prefix under {model.min_tokens:,} tokens, and the template's is shorter."
     elif reliability is not None:
         yield f"{model.id} caches by itself. As in the log, {reliability:.0%} of possible hits count."
     elif not model.markers and model.id != UNKNOWN:

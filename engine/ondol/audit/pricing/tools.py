@@ -12,7 +12,7 @@ from ondol.jsontext import Json
 from ondol.spec import Spec
 from ondol.tokens import count_tokens
 
-_MOST_KNOWN = 256
+_MOST_SETS, _MOST_SIZES = 4, 256
 
 
 class SentTools(NamedTuple):
@@ -28,24 +28,26 @@ class ToolReader:
         own = b"".join(map(_definition, spec.to_json().get("tools", ())))
         self._own_bytes, self._shakes = len(own), shakes
         self._tokens_per_byte = count_tokens(own.decode()) / len(own) if own else 1 / BYTES_PER_TOKEN
-        self._last: tuple[bytes, SentTools] | None = None
+        self._sets: dict[int, SentTools] = {}
         self._sizes: dict[int, int] = {}
 
     def read(self, request: LoggedRequest) -> SentTools:
-        logged = orjson.dumps(request.tools)
-        if self._last is None or self._last[0] != logged:
+        key = hash(orjson.dumps(request.tools))
+        if key not in self._sets:
+            if len(self._sets) == _MOST_SETS:
+                self._sets.clear()
             part = json_part({"tools": request.tools}) if request.tools else SentPart(b"", 0)
             tools = orjson.loads(part.data)["tools"] if request.tools else []
             extra = sum(self._size(request.model, tool) for tool in tools) - self._own_bytes
             digest = self._shakes.see_tools(tools)
-            self._last = logged, SentTools(part, digest, round(extra * self._tokens_per_byte))
-        return self._last[1]
+            self._sets[key] = SentTools(part, digest, round(extra * self._tokens_per_byte))
+        return self._sets[key]
 
     def _size(self, model: str, tool: Json) -> int:
         """As a spec would hold it. One of Gemini's has many functions, and a provider's own has none."""
         key = hash(orjson.dumps(tool))
         if key not in self._sizes:
-            if len(self._sizes) == _MOST_KNOWN:
+            if len(self._sizes) == _MOST_SIZES:
                 self._sizes.clear()
             functions = LoggedRequest(model, [], [tool], {}).spec_fields([]).get("tools", ())
             for each in functions:
