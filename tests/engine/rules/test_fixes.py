@@ -106,6 +106,8 @@ ANNOUNCEMENT = "Before you answer, study what our search found for this customer
         "Mend this function.\n\n```python\n{{ v }}\n```",
         "<|im_start|>system\n\n<|persona|>\n{{ v }}\n",
         "[INST] {{ v }}",
+        "- Step 1: Read.\n- Step 2: {{ v }}",
+        "Queries: {{ v }}\n\nSort the queries above.",
         "<brief>{{ v }}\n\nBe quick about it.</brief>",
         "Choose one of these:\n{{ v }}\n- other: if none fits",
     ],
@@ -213,6 +215,13 @@ def test_text_that_is_rewritten_together_with_a_value_gets_a_warning_and_no_erro
 )
 def test_a_value_that_cannot_move_is_worked_out_again_at_the_end(before, fixed_half, per_request_half):
     assert fixed(user(before), variables={"docs": RARELY}) == [user(f"{fixed_half}\n{per_request_half}")]
+
+
+@pytest.mark.parametrize("closing", ["Q: {{ q }}", "Q: {{ q }}\nA:", "Answer:"])
+def test_a_question_that_is_last_already_stays_as_it_is_written(closing):
+    macro = "{% macro intro(who) %}Help {{ who }}. LONG{% endmacro %}{{ intro(name) }}"
+    values = "{% with %}{% set who = name %}\n<who>{{ who }}</who>{% endwith %}"
+    assert fixed(user(f"{macro}\n\n{closing}")) == [user(f"Help <who/>. LONG\n\n\n{values}\n\n{closing}")]
 
 
 def test_a_fix_never_ends_the_prompt_with_a_message_that_may_be_blank():

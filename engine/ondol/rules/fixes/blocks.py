@@ -22,7 +22,9 @@ _LABEL_LINE = re.compile(r"[^\0]{1,60}[:：]\**")
 _HEADING = re.compile(r"(#+) [^\0]{1,60}")
 _UNFINISHED = re.compile(r"[:：]\**\Z|\A.{0,200}([^\W_]|\))\**\Z")  # A line that leads to the next.
 _CONTINUATION = re.compile(r"[ \t]+\S|[-*•] |\d+[.)]\s|\|")  # An indented line, a list item, a table row.
-_PART_OF_A_WHOLE = re.compile(r'\s*(?:\d+[.)]\s|"[^"\n]*":|\|)')  # A numbered step, a JSON key, a table row.
+# A numbered step, a JSON key, a table row.
+_PART_OF_A_WHOLE = re.compile(r'\s*(?:\d+[.)]\s|[-*# ]*Step \d|"[^"\n]*":|\|)')
+_POINTS_BACK = re.compile(r"\b(?:above|preceding)\b|上述|上面|以上|上記|위의", re.IGNORECASE)
 _OPENER = re.compile(r"^[ \t]*<([\w-]+)(?: [^<>\n]*)?>[ \t]*$", re.MULTILINE)
 _CLOSER = re.compile(r"</[\w-]+>[ \t]*$", re.MULTILINE)
 _ANY_OPENER = re.compile(r"<([\w-]+)(?: [^<>\n]*)?>")
@@ -74,10 +76,11 @@ class Blocks:
         return None
 
     def own_lines(self, bounds: Bounds) -> Bounds | None:
-        """The lines of a statement that shares them with nothing, and that no text announces."""
+        """The lines of a statement that shares them with nothing, and that no text announces or cites."""
         lines = _widened(bounds, self._lines)
         is_alone = len(self._tags_in(lines)) == 1 and self._stands_alone(lines) and self._is_whole(lines)
-        return self._with_blank_lines(lines) if is_alone and not self._is_announced(lines) else None
+        is_mentioned = self._is_announced(lines) or self._is_cited(lines)
+        return self._with_blank_lines(lines) if is_alone and not is_mentioned else None
 
     def stand_in(self, block: Bounds) -> str:
         """What a moved block leaves: `<name/>` if it is an element that a sentence announces, or nothing."""
@@ -157,8 +160,12 @@ class Blocks:
             movable.issuperset(self._tags_in(block))
             and self._is_whole(block)
             and all(f"</{name}>" in text for name in opened)
-            and not (_CONTROL_TOKEN.search(text) or self._introduces_more(block))
+            and not (_CONTROL_TOKEN.search(text) or self._introduces_more(block) or self._is_cited(block))
         )
+
+    def _is_cited(self, block: Bounds) -> bool:
+        """Whether the text after it speaks of something "above". A reference keeps that true."""
+        return bool(_POINTS_BACK.search(self._prose, block[1], block[1] + _LEAD_IN_CHARACTERS))
 
     def _introduces_more(self, block: Bounds) -> bool:
         """Whether its label also stands for the lines below, as the first line of a list does."""

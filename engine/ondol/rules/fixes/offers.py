@@ -114,10 +114,13 @@ def _sliced_attempts(as_written: Units) -> Iterator[_Attempt]:
         start = _surveyed(survey, _declared(survey, declared, changes="rarely")) if declared else survey
         if start is None:
             continue
-        units, writer = Units(start, strict=True, sliced=True), Writer(start.compiled)
-        change = sliced(units, writer)
-        if change and (after := _rearranged(survey, change)):
-            yield _Attempt(after, declared, list(writer.copied), change, units)
+        units, tried = Units(start, strict=True, sliced=True), None
+        for keeps_closing in (True, False):
+            writer = Writer(start.compiled)
+            change = sliced(units, writer, keeps_closing)
+            if change and change != tried and (after := _rearranged(survey, change)):
+                yield _Attempt(after, declared, list(writer.copied), change, units)
+            tried = change
 
 
 def _with_partials_copied(units: Units, strict: bool) -> tuple[Units, list[str]]:

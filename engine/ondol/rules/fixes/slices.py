@@ -21,11 +21,11 @@ from ondol.compiler.dependence import Step
 from ondol.compiler.hygiene import MARK, as_written, discarded
 from ondol.compiler.names import STATE, names_in
 from ondol.compiler.separation import Separation, bodies_of, step_number
-from ondol.compiler.tree import map_bodies
+from ondol.compiler.tree import literal_text, map_bodies
 from ondol.jsontext import Json
 from ondol.rules.fixes.cuts import Tags
 from ondol.rules.fixes.rearrange import Rearranged, destination_of
-from ondol.rules.fixes.units import Units
+from ondol.rules.fixes.units import Unit, Units
 from ondol.rules.fixes.unparse import Writer
 from ondol.rules.survey import Item
 from ondol.sandbox.budget import LimitExceeded
@@ -34,8 +34,11 @@ from ondol.tiers import Tier
 _Body = list[nodes.Node]
 
 
-def sliced(units: Units, writer: Writer) -> Rearranged | None:
-    """Slices each message up to the anchor's, and moves the placeholders among them behind it."""
+def sliced(units: Units, writer: Writer, keeps_closing: bool) -> Rearranged | None:
+    """Slices each message up to the anchor's, and moves the placeholders among them behind it.
+
+    With `keeps_closing`, a closing question such as `Q: {{ q }}` stays as it is written, and last.
+    """
     survey, anchor = units.survey, units.anchor
     if anchor is None:
         return None
@@ -44,32 +47,56 @@ def sliced(units: Units, writer: Writer) -> Rearranged | None:
     holes = [item for item in fast if item.piece]
     placeholders = [item for item in fast if not item.piece and item.segment.index != anchor.index]
 
+    to, offset = destination_of(units, [unit for unit in units.misplaced if unit.statement])
+    follows_anchor = offset is not None and to == anchor.index
+    # Only a sliced message keeps its names to itself, so no other can take the ending in.
+    shares_message = follows_anchor and not placeholders and any(item.segment.index == to for item in holes)
+    head, closing = _split(anchor, offset) if keeps_closing and shares_message and offset else (None, "")
+
     spec, tags, ending = survey.compiled.spec.to_json(), Tags(survey.compiled), ""
     fast_names = [name for name, each in survey.compiled.inputs.items() if each.tier >= Tier.HISTORY]
     for index in dict.fromkeys(item.segment.index for item in holes):
         message = survey.compiled.messages[index]
         assert isinstance(message, CompiledMessage)
+        body = head if head and index == to else message.body
         try:
-            halves = _Halves(Separation(message.body, fast_names), tags)
+            halves = _Halves(Separation(body, fast_names), tags)
         except (LimitExceeded, RecursionError):
             return None
         spec["messages"][index]["content"] = writer.source([halves.fixed()])
         ending += writer.source([halves.per_request()])
 
-    index, offset = destination_of(units, [unit for unit in units.misplaced if unit.statement])
-    follows_anchor = offset is not None and index == anchor.index
-    # Only a sliced message keeps its names to itself, so no other can take the ending in.
-    if follows_anchor and not placeholders and any(item.segment.index == index for item in holes):
-        spec["messages"][index]["content"] += "\n" + ending
+    if shares_message:
+        spec["messages"][to]["content"] += f"\n{ending}\n\n{closing}" if closing else f"\n{ending}"
     else:
-        spec["messages"] = _with_new_turn(
-            units, spec["messages"], index + follows_anchor, ending, placeholders
-        )
+        spec["messages"] = _with_new_turn(units, spec["messages"], to + follows_anchor, ending, placeholders)
     spec["messages"] = [each for each in spec["messages"] if "content" not in each or each["content"].strip()]
+    if head:
+        holes = [item for item in holes if item.segment.index != to or _comes_from(item, head)]
     moved, referenced = (
         [*dict.fromkeys(item.variable or "" for item in each)] for each in (placeholders, holes)
     )
     return Rearranged(spec, moved, referenced)
+
+
+def _split(anchor: Unit, offset: int) -> tuple[_Body | None, str]:
+    """Its message's statements before `offset`, and the text after it. None if that needs their names."""
+    message = anchor.message
+    if message.source.extends or offset == len(message.source.text):
+        return None, ""
+    head = [each for each in message.body if anchor.bounds_of(each)[0] < offset]
+    if names_in(head).sets & {read.name for read in names_in(message.body[len(head) :]).reads}:
+        return None, ""
+    if overlap := message.source.text[offset : anchor.bounds_of(head[-1])[1]]:
+        text = literal_text(head[-1]) or ""
+        if not text.endswith(overlap):
+            return None, ""
+        head[-1] = _text(text.removesuffix(overlap))
+    return head, message.source.text[offset:]
+
+
+def _comes_from(item: Item, body: _Body) -> bool:
+    return any(item.piece and item.piece.origin is statement for statement in body)
 
 
 def _with_new_turn(units: Units, messages: list[Json], at: int, text: str, leaving: list[Item]) -> list[Json]:
