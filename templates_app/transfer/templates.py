@@ -15,6 +15,7 @@ from ondol.errors import OndolError
 from ondol.files.formats import digest
 from ondol.importers.archive import ArchivedTemplate, ArchivedVersion, Waiver
 from ondol.importers.report import ImportResult
+from ondol.release import WAIVABLE
 from ondol.rules import Report, lint
 from ondol.spec import Spec
 from templates_app.errors import Conflict, Invalid
@@ -236,6 +237,8 @@ def _describe(newest: Version, outcome: ImportResult) -> None:
     outcome.cacheable_tokens = newest.layout["cacheable_tokens"]
     if (errors := errors_of(newest)) and not newest.erased_at:
         outcome.refused = True
-        outcome.notes.append(
-            f"Version {newest.number} does not render until it is fixed: {errors[0].message}"
-        )
+        is_said = any(errors[0].message in problem for problem in outcome.problems)
+        cause = "." if is_said else f": {errors[0].message}"
+        outcome.notes.append(f"Version {newest.number} does not render until it is fixed{cause}")
+        if all(error.code == WAIVABLE for error in errors):
+            outcome.notes.append("To measure it first, an admin can import it again with a reason to waive.")

@@ -245,7 +245,9 @@ def test_an_admins_import_sets_labels_under_a_waiver(admin, editor):
     prompt = {"name": "late", "type": "text", "version": 1, "labels": ["production"]}
     files = {"langfuse.json": [prompt | {"prompt": "{{post}}" + LONG}]}
     call(editor, "POST", "import", {"files": [{"name": "a.txt", "text": "Hi"}], "waive": "Mine"}, 403)
-    assert upload(admin, files)["template", "late"]["labels"] == []
+    outcome = upload(admin, files)["template", "late"]
+    said = " ".join(outcome["problems"] + outcome["notes"])
+    assert (outcome["labels"], said.count("paid in full"), said.count("reason to waive")) == ([], 1, 1)
     outcome = upload(admin, files, waive="Measuring first")["template", "late"]
     assert (outcome["labels"], outcome["refused"], outcome["problems"]) == (["production"], False, [])
     call(editor, "POST", "templates/late/render", {"variables": {"post": "Hi"}})
