@@ -24,7 +24,7 @@ JsonType = Literal["any", "string", "number", "integer", "boolean", "array", "ob
 DIALECT_NAMES = ("openai", "openai-chat", "anthropic", "bedrock", "gemini", "compatible")
 TOOL_MODES = ("auto", "required", "none")
 
-_PROVIDER_NAME = r"^[A-Za-z0-9_-]{1,64}$"
+_ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 _PYTHON_TYPES: dict[JsonType, tuple[type, ...]] = {
     "string": (str,),
     "number": (int, float),
@@ -65,7 +65,7 @@ class ToolCall(_Part):
     """One call in an example. It is sent as it stands: none of its fields is a template."""
 
     text: str = Field("", description="What the assistant says before it.")
-    name: str = Field(pattern=_PROVIDER_NAME)
+    name: _ProviderName
     arguments: Json = {}
     result: Any = Field(description="What the tool returned: text, or any other JSON value.")
 
@@ -115,7 +115,7 @@ class Variable(_Part):
 
 
 class Tool(_Part):
-    name: str = Field(pattern=_PROVIDER_NAME)
+    name: _ProviderName
     description: str = ""
     parameters: Json = {"type": "object", "properties": {}}
     strict: bool = False
@@ -173,7 +173,7 @@ class Spec(_Part):
         [], description="The provider's own tools, such as web search, each as its API takes it."
     )
     response_schema: Json | None = None
-    response_schema_name: str | None = Field(None, pattern=_PROVIDER_NAME)
+    response_schema_name: _ProviderName | None = None
     response_schema_description: str | None = None
     params: Params = Params()
     cache: Cache = Cache()

@@ -154,7 +154,7 @@ def test_every_part_of_a_spec_can_be_edited(page, author):
     page.get_by_label("Drop the line break").check()
     type_over(page.get_by_label("Config", exact=True), '{"top_k": 5}')
     page.get_by_role("tab", name="Tools").click()
-    page.get_by_role("button", name="Add a tool").click()
+    page.get_by_role("button", name="Add a tool", exact=True).click()
     page.locator("#tools").get_by_label("Name").fill("find")
     type_over(page.locator("#tools").get_by_label("Parameters"), '{"type": "object"}')
     page.get_by_label("Deferred").check()

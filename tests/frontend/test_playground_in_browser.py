@@ -64,17 +64,17 @@ def test_a_run_streams_its_reply_the_second_reads_the_cache_and_the_probe_agrees
     page.get_by_label("post").press("ControlOrMeta+Enter")
     expect(page.locator("#outcome")).to_contain_text("Run again to read it")
     expect(page.locator("#reply")).not_to_be_empty()
-    page.get_by_role("button", name="Run").click()
+    page.get_by_role("button", name="Run", exact=True).click()
     expect(page.locator("#outcome")).to_contain_text(f"{simulator.calls[0].write_tokens:,} of")
     assert_sound(page)
     page.get_by_role("button", name="Probe the cache").click()
     expect(page.locator("#outcome")).to_contain_text("This version caches")
 
     simulator.fail("broken_stream")
-    page.get_by_role("button", name="Run").click()
+    page.get_by_role("button", name="Run", exact=True).click()
     expect(page.locator("#outcome .callout.danger")).to_be_visible()
     simulator.fail("rate_limit")
-    page.get_by_role("button", name="Run").click()
+    page.get_by_role("button", name="Run", exact=True).click()
     expect(page.locator("#failure")).to_contain_text("rate")
     page.problems.clear()
 
@@ -86,7 +86,7 @@ def test_a_draft_is_previewed_and_run_before_it_is_saved(page, playground, simul
     expect(page.locator("#prompt")).to_contain_text("Example city")
     expect(page.get_by_role("tab")).to_have_text(["Prompt", "Request"])
     page.get_by_label("city").fill("Seoul")
-    page.get_by_role("button", name="Run").click()
+    page.get_by_role("button", name="Run", exact=True).click()
     expect(page.locator("#outcome")).to_contain_text("Read from the cache")
     assert [block["text"] for block in simulator.calls[0].body["messages"][0]["content"]] == [
         "A draft about ",

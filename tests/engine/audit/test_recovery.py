@@ -115,7 +115,7 @@ def source_of(log):
         ),
         (
             "Translate to {{ translate }}: {{ input }}",
-            lambda rng: {"translate": value(rng, 1), "input": value(rng)},
+            lambda rng: {"translate": rng.choice(["French", "German", "Korean"]), "input": value(rng)},
         ),
         (
             RULES

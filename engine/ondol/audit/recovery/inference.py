@@ -168,6 +168,8 @@ def _has_values(runs: list[list[_Section]], head: Column, column: Column) -> boo
     """An optional part is added to what the other samples have. A value takes the place of another."""
     if any(sum(section.is_prose for section in run) > 2 for run in runs):
         return True
+    if any(len(run) > 2 and _differ_in_a_word(run) for run in runs):
+        return True
     if any(_is_instance(one, other) for run in runs for one, other in permutations(run[:3], 2)):
         return True
     start = len(common_start(set(head.values())))
@@ -181,6 +183,13 @@ def _has_values(runs: list[list[_Section]], head: Column, column: Column) -> boo
         if replaces_head or any(map(_is_ragged, holes)):
             return True
     return False
+
+
+def _differ_in_a_word(run: list[_Section]) -> bool:
+    """As `Translate to French:` and `Translate to German:` do."""
+    words = [set(fixed_text(section.pattern).split()) for section in run]
+    shared = set.intersection(*words)
+    return bool(shared) and all(len(each - shared) <= 1 for each in words)
 
 
 def _is_instance(one: _Section, other: _Section) -> bool:
