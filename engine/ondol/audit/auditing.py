@@ -14,7 +14,9 @@ from ondol.audit.recovery.template import Recovered
 from ondol.audit.report import Group, Report
 from ondol.catalog import Catalog
 from ondol.compiler import compile_spec
+from ondol.dialects.fields import without
 from ondol.errors import SpecError
+from ondol.jsontext import Json
 from ondol.rules import RuleSettings
 from ondol.spec import Spec
 
@@ -59,12 +61,24 @@ class _SecondPass:
 
     def _start(self, template: Recovered) -> None:
         try:
-            compiled = compile_spec(Spec.parse(template.spec))
+            compiled = compile_spec(_usable(template.spec, template.notes))
         except SpecError as error:
             self.unusable[template] = error.detail
         else:
             recorder = Recorder(compiled, self._catalog, self._now, self._cases)
             self.recorders[template] = len(self.recorders), recorder
+
+
+def _usable(spec: Json, notes: list[str]) -> Spec:
+    """A setting or a tool that no spec can hold does not keep the messages from being audited."""
+    try:
+        return Spec.parse(spec)
+    except SpecError as error:
+        field = (error.attr or "params").partition(".")[0]  # The error for `tool_choice` names none.
+        if field not in spec or field in ("model", "messages", "variables"):
+            raise
+        notes.append(f"`{field}` is left out: {error.detail}")
+        return _usable(without(spec, [field]), notes)
 
 
 def audit(

@@ -152,6 +152,8 @@ def _settings(model: str, given: Json, notes: list[str]) -> tuple[Json, Json]:
             extra[name] = value
         else:
             others[original] = value
+    if isinstance(most := params.get("max_tokens"), float) and most.is_integer():  # As protobuf writes it.
+        params["max_tokens"] = int(most)
     if "tools" not in spec and params.pop("tool_choice", None):
         notes += left_out("Settings", ["tool_choice"])
     params |= {"extra": extra} if extra else {}

@@ -211,3 +211,17 @@ def test_turns_that_the_provider_has_stored_keep_their_cost(audited):
         line["response"]["usage"] |= {"input_tokens": 9000, "input_tokens_details": {"cached_tokens": 8000}}
     (group,) = audited(lines).groups
     assert group.with_fix == group.as_it_is and "stored turns" in group.notes[-1]
+
+
+def test_a_tool_that_no_spec_can_hold_is_left_out_and_still_priced(audited):
+    def with_tool(name):
+        tool = {"name": name, "description": rules(Random(1), 600), "input_schema": {"type": "object"}}
+        settings = {"tools": [tool], "tool_choice": {"type": "any"}, "max_tokens": 500.0}
+        lines = App("single", CLAUDE, 10, size=600).lines()
+        (group,) = audited([each["request"] | settings for each in lines]).groups
+        return group
+
+    usual, odd = with_tool("shop_find"), with_tool("shop.find")
+    assert "tools" not in with_tool(["no name"]).spec
+    assert usual.spec["params"]["max_tokens"] == 500 and "`tools` is left out" in odd.notes[0]
+    assert "tools" not in odd.spec and odd.saving_usd == pytest.approx(usual.saving_usd, rel=0.05)

@@ -64,7 +64,7 @@ class ShakeFinder:
             self._tool_keys.see(sorted_keys, orjson.dumps(tool))
         return hash(any_order)
 
-    def see_function(self, name: object, definition: bytes) -> None:
+    def see_function(self, name: str, definition: bytes) -> None:
         self._functions.see(name, definition)
 
     def see_value(self, name: str, text: str) -> None:

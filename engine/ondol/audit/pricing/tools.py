@@ -13,6 +13,7 @@ from ondol.spec import Spec
 from ondol.tokens import count_tokens
 
 _MOST_SETS, _MOST_SIZES = 4, 256
+_SAMPLED_BYTES = 100_000
 
 
 class SentTools(NamedTuple):
@@ -25,9 +26,9 @@ class SentTools(NamedTuple):
 
 class ToolReader:
     def __init__(self, spec: Spec, shakes: ShakeFinder) -> None:
-        own = b"".join(map(_definition, spec.to_json().get("tools", ())))
-        self._own_bytes, self._shakes = len(own), shakes
-        self._tokens_per_byte = count_tokens(own.decode()) / len(own) if own else 1 / BYTES_PER_TOKEN
+        self._own_bytes = sum(len(_definition(each)) for each in spec.to_json().get("tools", ()))
+        self._shakes = shakes
+        self._sampled_tokens, self._sampled_bytes = 1, BYTES_PER_TOKEN
         self._sets: dict[int, SentTools] = {}
         self._sizes: dict[int, int] = {}
 
@@ -40,7 +41,7 @@ class ToolReader:
             tools = orjson.loads(part.data)["tools"] if request.tools else []
             extra = sum(self._size(request.model, tool) for tool in tools) - self._own_bytes
             digest = self._shakes.see_tools(tools)
-            self._sets[key] = SentTools(part, digest, round(extra * self._tokens_per_byte))
+            self._sets[key] = SentTools(part, digest, extra * self._sampled_tokens // self._sampled_bytes)
         return self._sets[key]
 
     def _size(self, model: str, tool: Json) -> int:
@@ -50,9 +51,13 @@ class ToolReader:
             if len(self._sizes) == _MOST_SIZES:
                 self._sizes.clear()
             functions = LoggedRequest(model, [], [tool], {}).spec_fields([]).get("tools", ())
-            for each in functions:
-                self._shakes.see_function(each.get("name"), _definition(each))
-            self._sizes[key] = sum(len(_definition(each)) for each in functions)
+            definitions = list(map(_definition, functions))
+            for each, definition in zip(functions, definitions, strict=True):
+                self._shakes.see_function(str(each.get("name")), definition)
+                if self._sampled_bytes < _SAMPLED_BYTES:
+                    self._sampled_tokens += count_tokens(definition.decode())
+                    self._sampled_bytes += len(definition)
+            self._sizes[key] = sum(map(len, definitions))
         return self._sizes[key]
 
 
