@@ -189,7 +189,7 @@ def _differ_in_a_word(run: list[_Section]) -> bool:
     """As `Translate to French:` and `Translate to German:` do."""
     words = [set(fixed_text(section.pattern).split()) for section in run]
     shared = set.intersection(*words)
-    return bool(shared) and all(len(each - shared) <= 1 for each in words)
+    return all(len(each - shared) <= 1 for each in words)
 
 
 def _is_instance(one: _Section, other: _Section) -> bool:
