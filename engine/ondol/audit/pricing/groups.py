@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ondol.audit.logged import UNKNOWN
 from ondol.audit.pricing.as_it_is import Sums
-from ondol.audit.pricing.changes import conversations_of, measure
+from ondol.audit.pricing.changes import measure
+from ondol.audit.pricing.conversations import conversations_of
 from ondol.audit.pricing.recording import Recorder
 from ondol.audit.pricing.records import RequestRecord
 from ondol.audit.pricing.replays import ModelReplay

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ondol.audit.pricing.changes import conversations_of
+from ondol.audit.pricing.conversations import conversations_of
 from ondol.audit.pricing.prefixes import SpecPrefixes, Ttls
 from ondol.audit.pricing.records import TimedRecord
 from ondol.catalog import Model, Rates, ttl_seconds

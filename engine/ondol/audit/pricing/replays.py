@@ -5,7 +5,7 @@ from itertools import chain
 from operator import attrgetter
 
 from ondol.audit.pricing.as_it_is import AsItIs, Sums
-from ondol.audit.pricing.changes import conversations_of
+from ondol.audit.pricing.conversations import conversations_of
 from ondol.audit.pricing.lifetimes import LifetimePlan, default_plan, plan_for
 from ondol.audit.pricing.prefixes import SpecPrefixes, fixed_tokens_of, replays_turns
 from ondol.audit.pricing.recording import Recorder
