@@ -132,6 +132,7 @@ def test_a_paths_file_is_never_printed(tmp_path, printed):
         ("anthropic", "image", [png()] * 20 + [png(2001, 1)], "over 20 images at once only"),
         ("anthropic", "image", ["https://example.com/a.png"] * 601, "at most 600 images"),
         ("anthropic", "image", [png() + bytes(7_900_000)], "over 7.5 MB"),
+        ("openai", "image", [png() + bytes(21_000_000)], "over 20 MB"),
         ("bedrock", "document", [CONTRACT] * 6, "at most 5 documents"),
         ("bedrock", "document", [data_url(b"a" * 4_800_000, "text/csv")], "csv document over 4.5 MB"),
     ],

@@ -18,6 +18,7 @@ _BEDROCK_DOCUMENTS_AT_ONCE = 5
 _CLAUDE_IMAGE_BYTES = 7.5 * MB
 """That is 10 MB in base64."""
 _CLAUDE_IMAGES_AT_ONCE = 600
+_OPENAI_IMAGE_BYTES = 20 * MB
 _LONGEST_SIDE = 8000
 _MANY_IMAGES, _LONGEST_SIDE_OF_MANY = 20, 2000
 
@@ -81,7 +82,7 @@ def _anthropic(model: Model, file: Attachment) -> Json:
 
 def _responses(model: Model, file: Attachment) -> Json:
     if file.kind == "image":
-        _check(model, file, _WEB, COMMON_IMAGES)
+        _check_openai_image(model, file)
         return {"type": "input_image", "image_url": file.as_url, "detail": "auto"}
     _check(model, file, _WEB, None)
     return {"type": "input_file", **({"file_url": file.url} if file.url else _named_data(model, file))}
@@ -89,10 +90,19 @@ def _responses(model: Model, file: Attachment) -> Json:
 
 def _chat(model: Model, file: Attachment) -> Json:
     if file.kind == "image":
-        _check(model, file, _WEB, None if model.dialect == "compatible" else COMMON_IMAGES)
+        if model.dialect == "compatible":
+            _check(model, file, _WEB, None)
+        else:
+            _check_openai_image(model, file)
         return {"type": "image_url", "image_url": {"url": file.as_url}}
     _check(model, file, (), [PDF])
     return {"type": "file", "file": _named_data(model, file)}
+
+
+def _check_openai_image(model: Model, file: Attachment) -> None:
+    _check(model, file, _WEB, COMMON_IMAGES)
+    if file.size > _OPENAI_IMAGE_BYTES:
+        raise refusal(model, "takes no image over 20 MB")
 
 
 def _named_data(model: Model, file: Attachment) -> Json:
