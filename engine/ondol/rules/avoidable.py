@@ -10,6 +10,7 @@ error has a fix.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -64,9 +65,7 @@ class Avoidable:
         """The per-request variables that are never printed, only tested or compared with a literal."""
         compiled = self._survey.compiled
         bodies = [each for message in compiled.messages for each in getattr(message, "body", ())]
-        branches: list[Any] = find_all(bodies, (nodes.If, nodes.CondExpr))
-        tested = {id(name) for branch in branches for name in _only_tested(branch.test)}
-        used = {name.name for name in find_all(bodies, nodes.Name) if id(name) not in tested}
+        used = _used_beyond_tests(bodies)
         return [
             name
             for name, each in compiled.inputs.items()
@@ -119,6 +118,24 @@ class _SeparableText:
                 yield from (max(map(self._total, bodies_of(part))), None)
             else:
                 yield from self._tokens(bodies_of(part)[0])
+
+
+def _used_beyond_tests(body: list[nodes.Node]) -> set[str]:
+    """After `{% set shown = examples | default(true) %}`, `examples` is used only if `shown` is."""
+    branches: list[Any] = find_all(body, (nodes.If, nodes.CondExpr))
+    excused = {id(name) for branch in branches for name in _only_tested(branch.test)}
+    sources: dict[str, list[str]] = defaultdict(list)
+    for each in find_all(body, nodes.Assign):
+        if isinstance(each.target, nodes.Name):
+            names = [name for name in _only_tested(each.node) if id(name) not in excused]
+            sources[each.target.name] += [name.name for name in names]
+            excused.update(map(id, names))
+    used = [
+        name.name for name in find_all(body, nodes.Name) if name.ctx == "load" and id(name) not in excused
+    ]
+    for name in used:  # The list grows.
+        used += sources.pop(name, ())
+    return set(used)
 
 
 def _only_tested(test: nodes.Node) -> list[nodes.Name]:

@@ -250,6 +250,13 @@ def test_a_variable_that_is_only_tested_is_a_switch_whatever_the_test(test):
     assert (fix.kind, fix.safe) == ("declare", True)
 
 
+@pytest.mark.parametrize(("ending", "declared"), [("{{ q }}", {"shots": RARELY}), ("{{ shown }}", None)])
+def test_a_variable_is_a_switch_through_a_set_unless_that_is_printed(ending, declared):
+    sets = "{% set shots = shots | default(true) %}{% set shown = shots %}"
+    fixes = fixes_of(report_of(f"{sets}Hi {{% if shown %}}{LONG}{{% endif %}} {ending}"))
+    assert next((fix.spec["variables"] for fix in fixes if not fix.asks), None) == declared
+
+
 def test_two_values_never_share_a_reference():
     (message,) = fixed(user("See {{ q }}, {{ q | upper }} and {{ q_2 }}. LONG"))
     assert message["content"].startswith("See <q/>, <q_2/> and <q_2_2/>. LONG")

@@ -23,7 +23,7 @@ _HEADING = re.compile(r"(#+) [^\0]{1,60}")
 _UNFINISHED = re.compile(r"[:：]\**\Z|\A.{0,200}([^\W_]|\))\**\Z")  # A line that leads to the next.
 _CONTINUATION = re.compile(r"[ \t]+\S|[-*•] |\d+[.)]\s|\|")  # An indented line, a list item, a table row.
 # A numbered step, a JSON key, a table row.
-_PART_OF_A_WHOLE = re.compile(r'\s*(?:\d+[.)]\s|[-*# ]*Step \d|"[^"\n]*":|\|)')
+_PART_OF_A_WHOLE = re.compile(r'\s*(?:\d+[.)]\s|[-*# ]{0,6}Step \d|"[^"\n]*":|\|)')
 _POINTS_BACK = re.compile(r"\b(?:above|preceding)\b|上述|上面|以上|上記|위의", re.IGNORECASE)
 _OPENER = re.compile(r"^[ \t]*<([\w-]+)(?: [^<>\n]*)?>[ \t]*$", re.MULTILINE)
 _CLOSER = re.compile(r"</[\w-]+>[ \t]*$", re.MULTILINE)
