@@ -294,6 +294,21 @@ def test_a_history_becomes_a_placeholder(wrap, step, messages):
         assert len(templates.match(each).values["history"]) == len(each.messages) - len(messages) + 1
 
 
+@pytest.mark.parametrize(("runs", "most_steps"), [(12, 12), (6, 30), (1, 100)])
+def test_steps_that_pile_up_in_one_message_are_no_fixed_text(runs, most_steps):
+    rng, log = random.Random(0), []
+    for _ in range(runs):
+        text = f"{RULES}Question: {value(rng, 20)}\n"
+        for _ in range(rng.randint(most_steps * 9 // 10 if runs == 1 else 2, most_steps)):
+            log.append(request(text + "Thought:"))
+            text += f"Thought: {value(rng, 3)}\nAction: {value(rng, 1)}\nObservation: {value(rng, 9)}\n"
+    templates = recover(log)
+    [template] = templates.all
+    assert not re.search(r"[a-z]{4}q\b", json.dumps(template.spec))
+    assert ("Never promise" in json.dumps(template.spec)) == (runs > 1)
+    assert all(templates.match(each).values for each in log)
+
+
 def test_example_turns_stay_in_the_template():
     rng = random.Random(0)
     examples = [("system", RULES), ("user", "Where is it?"), ("assistant", "On its way.")]

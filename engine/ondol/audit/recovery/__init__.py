@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ondol.audit.logged import LoggedRequest
 from ondol.audit.recovery.features import phrases_of
 from ondol.audit.recovery.index import Index
-from ondol.audit.recovery.sampling import Group, sample_groups
+from ondol.audit.recovery.sampling import SampledGroup, sample_groups
 from ondol.audit.recovery.template import Recovered
 from ondol.jsontext import Json
 
@@ -27,7 +27,7 @@ class Match(NamedTuple):
 
 
 class Templates:
-    def __init__(self, groups: list[Group]) -> None:
+    def __init__(self, groups: list[SampledGroup]) -> None:
         cores = {Recovered(each.samples): each.core for each in groups}
         self.all = list(cores)
         self._index = Index(cores)

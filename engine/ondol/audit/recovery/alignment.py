@@ -76,40 +76,38 @@ def _numbered(pieces: list[str], may_be_anchor: Callable[[str, int], bool]) -> l
 
 
 def cut_at_anchors(column: Column, keyed: Callable[[str], Keyed]) -> list[Column]:
-    """One column for each anchor and each stretch between, without those that are empty throughout."""
-    places: dict[str, tuple[dict[str, int], list[str]]] = {}
+    """One column for each run of anchors and each stretch between, but for those that are always empty."""
+    pieces: dict[str, list[str]] = {}
+    indexes: list[dict[str, int]] = []
     anchors: list[str] = []
     for text in sorted(set(column.values()), key=lambda each: (len(each), each)):
-        pieces, keys = keyed(text)
+        pieces[text], keys = keyed(text)
         counts = Counter(keys)
         anchors = [key for key in anchors or keys if key and counts[key] == 1]
         if not anchors:
             return [column]
-        places[text] = dict(zip(keys, range(len(keys)), strict=True)), pieces
-    anchors = _in_one_order(anchors, [index for index, _ in places.values()])
-    # Anchors that follow one another in every text need no cut between them.
-    rows = [[index[key] for key in anchors] for index, _ in places.values()]
-    joined = {
-        nth for nth in range(1, len(anchors)) if all(row[nth] == row[nth - 1] + 1 for row in rows)
-    } & _alike(rows, [pieces for _, pieces in places.values()])
-    cuts = {}
-    for (text, (_, pieces)), row in zip(places.items(), rows, strict=True):
-        starts = list(accumulate(map(len, pieces), initial=0))
-        cuts[text] = sorted(
-            [starts[at] for nth, at in enumerate(row) if nth not in joined]
-            + [starts[at + 1] for nth, at in enumerate(row) if nth + 1 not in joined]
-        )
+        indexes.append(dict(zip(keys, range(len(keys)), strict=True)))
+    anchors = _in_one_order(anchors, indexes)
+    cuts = _cuts(pieces, [[index[key] for key in anchors] for index in indexes])
     if any(at and at[-1] == len(text) and text[-1] != "\n" for text, at in cuts.items()):
         for text, at in cuts.items():  # The new line belongs to what only some texts go on with.
             at[-1] = len(text[: at[-1]].removesuffix("\n"))
     return [each for each in cut(column, cuts) if any(each.values())]
 
 
-def _alike(rows: list[list[int]], pieces: list[list[str]]) -> set[int]:
-    """The anchors that are the same in every text, as is the one before."""
-    texts = ([each[at] for at in row] for row, each in zip(rows, pieces, strict=True))
+def _cuts(pieces: dict[str, list[str]], rows: list[list[int]]) -> dict[str, list[int]]:
+    """A row says which of a text's pieces are the anchors. Neighbours that never vary need no cut between."""
+    texts = ([own[at] for at in row] for row, own in zip(rows, pieces.values(), strict=True))
     same = {nth for nth, seen in enumerate(zip(*texts, strict=True)) if len(set(seen)) == 1}
-    return {nth for nth in same if nth - 1 in same}
+    follows = {nth for nth in same if nth - 1 in same and all(row[nth] == row[nth - 1] + 1 for row in rows)}
+    cuts = {}
+    for row, (text, own) in zip(rows, pieces.items(), strict=True):
+        offsets = list(accumulate(map(len, own), initial=0))
+        starts = [offsets[at] for nth, at in enumerate(row) if nth not in follows]
+        cuts[text] = sorted(
+            starts + [offsets[at + 1] for nth, at in enumerate(row) if nth + 1 not in follows]
+        )
+    return cuts
 
 
 def _in_one_order(candidates: list[str], indexes: Iterable[dict[str, int]]) -> list[str]:

@@ -19,15 +19,16 @@ from ondol.audit.recovery.pattern import SENTENCE
 
 _LONGEST_COUNTED = 200
 _OUTSIDERS = 10
+_DEEPEST = 20
 
 Features = Sequence[list[str]]
-Group = tuple[int, ...]
-"""The indexes of its samples, in order."""
+Indexes = tuple[int, ...]
+"""Of samples, in order."""
 
 
 @dataclass(eq=False)
 class _Block:
-    samples: Group
+    samples: Indexes
     features: set[str] = field(default_factory=set)
     likeness: int = 0
     crossings: int = 0
@@ -39,18 +40,18 @@ class _Block:
         return size_of(self.features)
 
 
-def group(features: Features, conversations: Sequence[int], fewest: int) -> list[Group]:
+def group(features: Features, conversations: Sequence[int], fewest: int) -> list[Indexes]:
     """A group has at least the `fewest` conversations. A sample may be in none."""
     return _Grouping(features, conversations, fewest).within(tuple(range(len(features))))
 
 
-def _blocks(samples: Group, features: Features, conversations: Sequence[int], fewest: int) -> list[_Block]:
+def _blocks(samples: Indexes, features: Features, conversations: Sequence[int], fewest: int) -> list[_Block]:
     counts = Counter(chain.from_iterable(set(features[at]) for at in samples))
     holders: dict[str, list[int]] = {feature: [] for feature, count in counts.items() if count >= fewest}
     for at in samples:
         for feature in holders.keys() & features[at]:
             holders[feature].append(at)
-    by_samples: dict[Group, list[str]] = defaultdict(list)
+    by_samples: dict[Indexes, list[str]] = defaultdict(list)
     for feature, held in holders.items():
         if feature.strip(f" {EDGE}"):
             by_samples[tuple(held)].append(feature)
@@ -66,23 +67,15 @@ def _blocks(samples: Group, features: Features, conversations: Sequence[int], fe
 
 def _likeness(block: _Block, example: list[str], counts: Counter[str]) -> int:
     """How much it looks like a template: text in several places and at the edges, and not one long run."""
-    runs = groupby(example, lambda feature: counts[feature] >= len(block.samples))
-    lengths = (
-        sum(len(each) for each in run if each in block.features) for is_common, run in runs if is_common
-    )
-    fixed = [
-        each
-        for each in example
-        if 3 * counts[each] >= len(block.samples) and len(each) > 8 and EDGE not in each
-    ]
-    edges = len(block.features.intersection(fixed[:1] + fixed[-1:])) + any(
-        EDGE in each for each in block.features
-    )
-    places = sum(min(length, _LONGEST_COUNTED) for length in lengths)
+    own, samples = block.features, len(block.samples)
+    runs = (run for is_common, run in groupby(example, lambda each: counts[each] >= samples) if is_common)
+    places = sum(min(_LONGEST_COUNTED, sum(len(each) for each in run if each in own)) for run in runs)
+    fixed = [each for each in example if 3 * counts[each] >= samples and size_of([each]) > 8]
+    edges = len(own.intersection(fixed[:1] + fixed[-1:])) + any(EDGE in each for each in own)
     return places + edges * _LONGEST_COUNTED + 2 * isqrt(block.size)
 
 
-def _tree(samples: Group, blocks: list[_Block]) -> _Block:
+def _tree(samples: Indexes, blocks: list[_Block]) -> _Block:
     """Where two blocks overlap and neither holds the other, the one less like a template is left out."""
     around: dict[int, list[_Block]] = {at: [] for at in samples}
     accepted = []
@@ -119,21 +112,23 @@ class _Grouping:
     def __init__(self, features: Features, conversations: Sequence[int], fewest: int) -> None:
         self._features, self._conversations, self._fewest = features, conversations, fewest
 
-    def within(self, samples: Group) -> list[Group]:
+    def within(self, samples: Indexes) -> list[Indexes]:
         root = _tree(samples, _blocks(samples, self._features, self._conversations, self._fewest))
         return [each for child in root.children for each in self._templates(child)]
 
-    def _common(self, samples: Group) -> set[str]:
+    def _common(self, samples: Indexes) -> set[str]:
         return common([self._features[at] for at in samples])
 
-    def _templates(self, block: _Block) -> list[Group]:
+    def _templates(self, block: _Block, depth: int = 0) -> list[Indexes]:
+        if depth > _DEEPEST:  # The steps of one run nest as deep as it is long.
+            return [block.samples]
         shared = self._common(block.samples)
         size = size_of(shared)
         differences = {
             child: self._difference(child, block, shared) for child in block.children if child.crossings < 2
         }
         rivals = sum(each.size > 0 for each in differences.values())
-        below = ((self._templates(child), difference) for child, difference in differences.items())
+        below = ((self._templates(child, depth + 1), each) for child, each in differences.items())
         others = [groups for groups, each in below if len(groups) > 1 or each.is_other_template(size, rivals)]
         if not others:
             return [block.samples]

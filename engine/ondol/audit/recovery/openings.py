@@ -61,14 +61,13 @@ class Openings:
         self._offsets: dict[str, dict[str, list[int]]] = defaultdict(dict)
         """By opening or bullet, then by text."""
         self._labels: set[str] = set()
-        self._markers: set[str] = set()
+        self._bullets: set[str] = set()
         for text, lines in self._lines.items():
             for line, start in zip(lines, accumulate(map(len, lines_of(text)), initial=0), strict=False):
                 for key in {line.opening, line.bullet} - {""}:
                     self._offsets[key].setdefault(text, []).append(start)
             self._labels.update(line.opening for line in lines if line.is_label)
-            self._markers.update(line.bullet for line in lines)
-        self._markers |= self._labels
+            self._bullets.update(line.bullet for line in lines)
 
     def sections(self, *, only_labels: bool) -> list[tuple[Column, bool]]:
         """What comes before the first optional part, then each such part up to the next.
@@ -76,6 +75,21 @@ class Openings:
         Such a part opens with a line that some samples have once and the others lack. Beside it stands
         whether that line is prose. A line that only comes with the part before it is taken to be inside it.
         """
+        firsts = self._first_lines(only_labels=only_labels)
+        # Where a text can be empty, the new lines that all others start with are how each part opens.
+        leads = (text[: len(text) - len(text.lstrip("\n"))] for text in self._weights if text)
+        lead = min(leads) if "" in self._weights else ""
+        cuts: dict[str, list[int]] = {}
+        for text in self._weights:
+            starts = [len(text)]
+            for key in reversed(firsts):
+                at = self._offsets[key].get(text)
+                starts.append(len(text[: at[0]].removesuffix(lead)) if at else starts[-1])
+            cuts[text] = starts[:0:-1]
+        is_prose = [False, *(key not in self._labels for key in firsts)]
+        return list(zip(cut(self._column, cuts), is_prose, strict=True))
+
+    def _first_lines(self, *, only_labels: bool) -> list[str]:
         samples = {
             key: count
             for key, offsets in self._offsets.items()
@@ -84,28 +98,14 @@ class Openings:
             and (key in self._labels or (not only_labels and self._is_authors(key, count)))
         }
         rows = [[line.opening for line in lines if line.opening in samples] for lines in self._lines.values()]
-        firsts: list[str] = []
         order = _merged(rows, samples) if len(samples) <= _MOST_OPENINGS else []
         if not samples.keys() - self._labels <= set(order):  # Some prose has no fixed place, so trust none.
             order = [key for key in order if key in self._labels]
+        firsts: list[str] = []
         for key in order:
             if not firsts or not self._offsets[key].keys() <= self._offsets[firsts[-1]].keys():
                 firsts.append(key)
-        firsts = firsts if len(firsts) <= _MOST_PARTS else []
-        # Where a text can be empty, the new lines that all others start with are how each part opens.
-        lengths = [len(text) - len(text.lstrip("\n")) for text in self._weights if text]
-        lead = min(lengths) if "" in self._weights else 0
-        cuts: dict[str, list[int]] = {}
-        for text in self._weights:
-            starts = [len(text)]
-            for key in reversed(firsts):
-                starts += self._offsets[key].get(text, starts[-1:])
-            cuts[text] = [
-                at - lead if text.endswith("\n" * lead, 0, at) and at < len(text) else at
-                for at in starts[:0:-1]
-            ]
-        is_prose = [False, *(key not in self._labels for key in firsts)]
-        return list(zip(cut(self._column, cuts), is_prose, strict=True))
+        return firsts if len(firsts) <= _MOST_PARTS else []
 
     def _is_authors(self, prose: str, samples: int) -> bool:
         """A value that recurs is rare, or short, or also found in the middle of a line."""
@@ -121,9 +121,8 @@ class Openings:
             if len(offsets) < ENOUGH or sum(count > 1 for count in counts) < 2 or set(counts) == {2}:
                 continue
             above = [text.count("\n", 0, at[0]) for text, at in offsets.items()]
-            if (key in self._labels and max(above) <= _LONGEST_HEAD) or (
-                key in self._markers and len(set(above)) == 1
-            ):
+            starts_alike = len(set(above)) == 1 and (key in self._labels or key in self._bullets)
+            if starts_alike or (key in self._labels and max(above) <= _LONGEST_HEAD):
                 candidates.append((-len(offsets), sum(above), -len(key), key))
         return self._offsets[min(candidates)[-1]] if candidates else {}
 

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import orjson
@@ -36,22 +37,27 @@ def _digests(files: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(str(hash(each)) for each in files)
 
 
-def with_conversations(samples: Iterable[Sample]) -> list[Sample]:
+def with_conversations(samples: list[Sample]) -> list[Sample]:
     """Thirty steps of one agent all hold its task, but that is no sign of fixed text.
 
-    Steps begin with the same user message, and no two have the same length. So the second request with one
-    first message and one length belongs to a second conversation, unless it is a repeat.
+    Steps begin with the same user message, or add to it, and no two have the same length. So the second
+    request with one beginning and one length belongs to a second conversation, unless it is a repeat.
     """
+    openings = [
+        next((each.text for each in one.request.messages if each.role == "user"), "") for one in samples
+    ]
+    beginnings: dict[str, str] = {}
+    for earlier, text in pairwise(["", *sorted(set(openings))]):
+        beginnings[text] = beginnings[earlier] if earlier and text.startswith(earlier) else text
     numbered = []
     lengths = Counter[tuple[str, int]]()
     conversations: dict[int, int] = {}
-    for sample in samples:
+    for sample, opening in zip(samples, openings, strict=True):
         messages = sample.request.messages
         whole = hash(tuple((message.text, message.files) for message in messages))
         if whole not in conversations:
-            opening = next((message.text for message in messages if message.role == "user"), "")
             lengths[opening, len(messages)] += 1
-            conversations[whole] = hash((opening, lengths[opening, len(messages)]))
+            conversations[whole] = hash((beginnings[opening], lengths[opening, len(messages)]))
         numbered.append(sample._replace(conversation=conversations[whole]))
     return numbered
 

@@ -32,7 +32,7 @@ _THIN = 200
 
 
 @dataclass(eq=False)
-class Group:
+class SampledGroup:
     samples: list[Sample]
     core: set[str]
     """The phrases that all of its samples hold."""
@@ -43,7 +43,7 @@ class Group:
         return size_of(self.core) < _THIN
 
 
-def sample_groups(requests: Iterable[LoggedRequest]) -> list[Group]:
+def sample_groups(requests: Iterable[LoggedRequest]) -> list[SampledGroup]:
     sampler = _Sampler()
     for request in requests:
         sampler.add(request)
@@ -53,8 +53,8 @@ def sample_groups(requests: Iterable[LoggedRequest]) -> list[Group]:
 
 class _Sampler:
     def __init__(self) -> None:
-        self.groups: list[Group] = []
-        self._index = Index[Group]({})
+        self.groups: list[SampledGroup] = []
+        self._index = Index[SampledGroup]({})
         self._kept = MOST_KEPT
         self._ungrouped: list[Sample] = []
         self._ungrouped_bytes = 0
@@ -113,7 +113,7 @@ class _Sampler:
         return sorted(samples, key=lambda each: firsts[each.conversation] is not each)[: self._kept]
 
 
-def _grouped(samples: list[Sample]) -> tuple[list[Group], list[Sample]]:
+def _grouped(samples: list[Sample]) -> tuple[list[SampledGroup], list[Sample]]:
     """The groups, and the samples that are in none.
 
     What phrases leave is tried by its words. Last come requests too few to recover any text from, or steps of
@@ -128,7 +128,7 @@ def _grouped(samples: list[Sample]) -> tuple[list[Group], list[Sample]]:
         for indexes in found:
             members = [samples[at] for at in indexes]
             core = common([phrases_of(each.request) for each in members]) - {""}
-            groups.append(Group(members, core, len(members)))
+            groups.append(SampledGroup(members, core, len(members)))
         taken = {at for indexes in found for at in indexes}
         samples = [each for at, each in enumerate(samples) if at not in taken]
     return groups, samples
