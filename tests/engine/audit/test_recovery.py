@@ -209,10 +209,13 @@ def test_todays_date_is_a_variable_in_the_log_of_one_day():
 
 
 def test_so_is_the_day_on_which_the_requests_were_sent():
-    log = log_of("Jan 4, 2027\nOpen since 2027-01-01.\n{{ q }}", lambda rng: {"q": value(rng)})
+    log = log_of(
+        "Jan 4, 2027\nToday is Monday.\nOpen each Monday since 2027-01-01.\n{{ q }}",
+        lambda rng: {"q": value(rng)},
+    )
     for each in log:
         each.time = "2027-01-04T10:00:00Z"
-    assert source_of(log).startswith("{{ date }}\nOpen since 2027-01-01.")
+    assert source_of(log).startswith("{{ date }}\nToday is {{ today }}.\nOpen each Monday since 2027-01-01.")
 
 
 def test_three_requests_make_a_group_with_no_fixed_text():

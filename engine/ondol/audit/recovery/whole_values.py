@@ -16,7 +16,8 @@ _FILES: dict[str, Kind] = {IMAGE: "image", DOCUMENT: "document"}
 _LISTS = {IMAGE: "\ufdd2", DOCUMENT: "\ufdd3"}
 """Each stands for any number of such files."""
 _MARK = f"[{''.join(_FILES)}{''.join(_LISTS.values())}]"
-_MARK_OR_DATE = re.compile(rf"({_MARK})|{DATE}")
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MARK_OR_DATE = re.compile(rf"({_MARK})|{DATE}|\b({'|'.join(_WEEKDAYS)})\b")
 _TODAY = re.compile(r"\b(?:today|current|now)\b[^\n\d]{0,30}\Z", re.IGNORECASE)
 _FULL_STOP = re.compile(r"[.?!](?=\n|<|\Z)")
 _OBJECT = re.compile(r'(?:\[\s*+)?\{\s*+"')
@@ -102,7 +103,12 @@ def _with_holes(text: str, days: Collection[date]) -> Pattern:
     at = 0
     for found in _MARK_OR_DATE.finditer(text):
         is_called_today = _TODAY.search(text, max(0, found.start() - 50), found.start())
-        if found[1] or is_called_today or any(_says(found[0], day) for day in days):
+        if found[2]:  # Rules name weekdays too, so it must also stand beside a clock or be called today.
+            is_today = found[2] in {_WEEKDAYS[day.weekday()] for day in days}
+            is_today &= bool(is_called_today) or text[: found.start()] in (" on ", ", ", " (")
+        else:
+            is_today = bool(is_called_today) or any(_says(found[0], day) for day in days)
+        if found[1] or is_today:
             parts += [text[at : found.start()], _hole(found[1])]
             at = found.end()
     return [*parts, text[at:]]
