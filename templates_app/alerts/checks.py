@@ -16,7 +16,7 @@ from statistics import fmean
 from django.db.models import Q
 
 from ondol.tiers import Tier
-from templates_app.alerts.explain import explain, explain_relapse
+from templates_app.alerts.explain import explain, explain_given_up, explain_relapse
 from templates_app.alerts.models import Alert, Kind, Measure
 from templates_app.alerts.samples import (
     COLD,
@@ -32,7 +32,7 @@ from templates_app.alerts.samples import (
 )
 from templates_app.library.models import Canary, LabelMove, Version
 from templates_app.library.verdicts import verdict_of
-from templates_app.usage.models import Outcome, Series
+from templates_app.usage.models import ESTIMATE_ERROR, Outcome, Series
 from templates_app.usage.reports.causes import CallGroup, Cause
 from templates_app.usage.reports.lineage import is_drop
 from templates_app.usage.times import DAY, HOUR, MINUTE, SECOND, from_ms
@@ -67,7 +67,8 @@ class Checks(RecentCalls):
     def find_alert(self) -> Alert | None:
         if len(self.window.calls) < MIN_CALLS:
             return None
-        return self._drop() or self._faults() or self._unstable() or self._cold() or self._cost_jump()
+        checks = (self._drop, self._faults, self._unstable, self._given_up, self._cold, self._cost_jump)
+        return next(filter(None, (check() for check in checks)), None)
 
     def only_writes(self) -> Alert | None:
         """The last 40 calls all wrote and none read. A large cold start looks the same for a moment."""
@@ -144,7 +145,7 @@ class Checks(RecentCalls):
             kind=kind,
             measure=measure,
             expected=expected,
-            observed=self.window.mean(measure),
+            observed=fmean(self.window.values(measure) or [0]),
             seen_at=from_ms(self.last_ms),
         )
 
@@ -202,6 +203,26 @@ class Checks(RecentCalls):
         if self.window.count({Outcome.NEW_VALUE}) < UNSTABLE_CALLS or self._writes_many_values():
             return None
         return self._alert(_kind_of_misses(self.window.loses_money), Measure.WARM_SHARE, self._start_ms)
+
+    def _given_up(self) -> Alert | None:
+        """The same, where the planner has seen it first. It then marks nothing, and no call shows a fault."""
+        window, series = self.window, self.series
+        if not window.count({Outcome.OFF}) or series.ttl != "auto" or self._trial:
+            return None
+        # Fixed text that could be cached by itself goes unmarked only because calls are rare.
+        minimum = self.lineage.model(series).min_tokens or 0
+        if series.fingerprint and series.fixed_tokens >= minimum * ESTIMATE_ERROR:
+            return None
+        values = self.slow_values()
+        if values < UNSTABLE_CALLS or self._rewrites_values():
+            return None
+        for baseline in self._baselines:
+            before = baseline.sample.values(Measure.HIT_RATE)
+            if len(before) >= MIN_CALLS and is_drop(fmean(before), window.token_hit_rate):
+                alert = self._unexplained(Kind.DROP, Measure.HIT_RATE, fmean(before))
+                alert.cause, alert.detail, alert.next_step = explain_given_up(alert, self, baseline, values)
+                return alert
+        return None
 
     def _cold(self) -> Alert | None:
         """Cold starts that keep coming, judged over a week so that nights and weekends do not count alone."""

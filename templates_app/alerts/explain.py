@@ -1,10 +1,11 @@
 """Puts an alert into words. Its cause is the largest avoidable one that the statistics find in its calls."""
 
+from ondol.tiers import Tier
 from templates_app.alerts.models import Alert, Kind, Measure
 from templates_app.alerts.samples import COLD, Baseline, RecentCalls, Sample
 from templates_app.usage.reports.causes import UNAVOIDABLE, CallGroup, Cause
 from templates_app.usage.reports.figures import figures_of, percent
-from templates_app.usage.reports.misses import misses_of
+from templates_app.usage.reports.misses import NEXT_STEPS, misses_of, slow_names
 
 # A miss in fewer calls than this share does not explain a drop or a jump.
 SIGNIFICANT_SHARE = 0.1
@@ -35,6 +36,19 @@ def explain(
         return Cause.PREFIX_CHANGED, detail, f"Compare the two versions. {_ACCEPT}"
     detail = f"{headline} Cache misses do not account for it."
     return Cause.UNKNOWN, detail, f"Look at the size of the variables and the answers. {_ACCEPT}"
+
+
+def explain_given_up(
+    alert: Alert, calls: RecentCalls, baseline: Baseline, values: int
+) -> tuple[str, str, str]:
+    """Of slow variables that had so many `values` in the window that the planner no longer caches them."""
+    headline = _headline(alert, calls, calls.groups(calls.window.calls[-1].at_ms), baseline)
+    names = slow_names(calls.series, Tier.RARELY, Tier.SESSION)
+    detail = (
+        f"{headline} Its prefix depends on {', '.join(names)}, which had {values} values in those requests, "
+        "so the planner has stopped caching it."
+    )
+    return Cause.UNSTABLE_VARIABLE, detail, NEXT_STEPS[Cause.UNSTABLE_VARIABLE]
 
 
 def explain_relapse(earlier: Alert, window: Sample) -> tuple[str, str, str]:

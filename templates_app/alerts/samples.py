@@ -120,6 +120,12 @@ class RecentCalls:
         self.last_ms = self.series.last_ms or 0
         self.window = Sample.newest(self.own, WINDOW, watch.settled_ms, self.last_ms + 1)
 
+    def slow_values(self) -> int:
+        """How many different prefixes the slow variables made in the window."""
+        columns = ("rarely_fingerprint", "session_fingerprint")
+        rows = traffic.counted_calls(self.series.pk, columns, WINDOW, self.watch.settled_ms, self.last_ms + 1)
+        return len({bytes(session or rarely or b"") for rarely, session in rows})
+
     def groups(self, since_ms: int, series: list[Series] | None = None) -> list[CallGroup]:
         cells = rollups.read([one.pk for one in series or self.own], [since_ms, self.last_ms + 1])
         return [group for group in call_groups(cells, self.lineage) if group.is_counted]

@@ -145,15 +145,12 @@ def _histories(side: SideCalls, losses_ms: Sequence[int]) -> list[_History]:
 def _is_cold(call: SideCall, history: _History, side: SideCalls) -> bool:
     if call.outcome in _ALWAYS_COLD:
         return True
-    series, model = side.series[call.series_id], side.models[call.series_id]
-    if not model.markers:
+    if not side.models[call.series_id].markers:
         # Its usage shows no writes, so a new value is a hit that read only the fixed text.
         enough = {Outcome.HIT: 1, Outcome.MISS: CALLS_TO_WARM_ALL}.get(Outcome(call.outcome), 0)
         return history.recent_calls < enough
     if call.outcome == Outcome.REWRITE:
         return history.in_use_ms < COLD_START_MS
-    if call.outcome == Outcome.IGNORED:  # What the planner left marked may be too short to cache.
-        return call.is_cut_back and series.fixed_tokens < (model.min_tokens or 0) * ESTIMATE_ERROR
     return call.is_cut_back and call.outcome in (Outcome.OFF, Outcome.HISTORY_MISSED, *_READ_ALL)
 
 
@@ -182,6 +179,8 @@ def _warmed(call: SideCall, series: Series, is_cold: bool) -> WarmedCall:
     tokens, read, written = max(call.input_tokens, 1), call.read_tokens, call.write_tokens or 0
     if call.outcome in _READ_ALL and not is_cold:
         prefix = read
+    elif is_cold and call.is_cut_back:  # Its usage shows only the part that was marked.
+        prefix = max(_longest_prefix(series, tokens), read + written)
     elif call.outcome in SHOWS_PREFIX and call.outcome not in _READ_ALL:
         prefix = read + written
     else:

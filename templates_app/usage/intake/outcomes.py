@@ -130,7 +130,7 @@ class Classifier:
         elif model.markers and (read or written):
             outcome = self._cached(call, series, model, marks, read)
         elif model.markers and (written == 0 or not marks):
-            outcome = self._not_cached(call, series, marks, model.min_tokens or 0)
+            outcome = self._not_cached(call, series, points, model.min_tokens or 0)
         else:
             outcome = self._automatic(call, series, points, read)
         if call.purpose is Purpose.LIVE:
@@ -155,15 +155,19 @@ class Classifier:
             else Outcome.COLD_MISS
         )
 
-    def _not_cached(self, call: Call, series: Series, marks: Sequence[Breakpoint], minimum: int) -> Outcome:
+    def _not_cached(
+        self, call: Call, series: Series, points: tuple[Breakpoint, ...], minimum: int
+    ) -> Outcome:
         """For a model that takes markers, when the call neither read nor wrote."""
-        if not marks:
+        marks, fixed_may_be_short = _marked(points), series.fixed_tokens < minimum * ESTIMATE_ERROR
+        # Where the planner gives up on a slow variable, it may leave a marker on a few words before that.
+        if not marks or (fixed_may_be_short and marks[-1].tier is Tier.FIXED and marks != points):
             return Outcome.OFF
         if call.usage.input_tokens < minimum:
             return Outcome.SHORT
         # A prefix with values or other tools may be too short, though others of this version were cached.
         last = self.timelines.get(marks[-1].fingerprint)
-        has_short_values = marks[-1].tier is not Tier.FIXED and series.fixed_tokens < minimum * ESTIMATE_ERROR
+        has_short_values = marks[-1].tier is not Tier.FIXED and fixed_may_be_short
         has_short_tools = call.marking is not None and call.marking.differs is Difference.SHORT_RENDER_TOOLS
         may_be_short = (has_short_values or has_short_tools) and not (last and last.tokens)
         is_all_marked = (

@@ -11,7 +11,7 @@ from templates_app.library.compiled_versions import compiled_for
 from templates_app.library.models import Version
 from templates_app.usage import differences
 from templates_app.usage.grouping import grouped
-from templates_app.usage.models import WARMING, Outcome, Purpose
+from templates_app.usage.models import WARMING, Outcome, Purpose, Series
 from templates_app.usage.reports.causes import CallGroup, Cause
 from templates_app.usage.reports.figures import percent, usd
 from templates_app.usage.reports.lineage import Lineage, hit_rate_of
@@ -38,7 +38,7 @@ TITLES = {
     Cause.CACHE_OFF: "Caching is off",
 }
 
-_NEXT_STEPS = {
+NEXT_STEPS = {
     Cause.FIRST_WRITE: "Nothing to fix: each prefix is written once.",
     Cause.PREFIX_CHANGED: (
         "Nothing to fix: each new prefix is written once. A promotion that warms the cache first, through a "
@@ -93,7 +93,7 @@ _NEXT_STEPS = {
     Cause.CACHE_OFF: "The spec turns it off. The forecast tells whether a cache would pay.",
 }
 # The same, for a version that leaves its TTL to the planner.
-_NEXT_STEPS_IF_PLANNED = _NEXT_STEPS | {
+_NEXT_STEPS_IF_PLANNED = NEXT_STEPS | {
     Cause.EXPIRED: (
         "The planner already picks the TTL and the keep-alives, and lets a cache expire where that is "
         "cheapest. The Warming tab shows its choice, and anything that holds keep-alives back."
@@ -164,7 +164,7 @@ def misses_of(groups: Sequence[CallGroup], lineage: Lineage) -> list[Miss]:
     for cause, with_cause in by_cause.items():
         with_cause.sort(key=lambda group: -group.missed_tokens)
         amounts = [(group, group.missed_tokens, group.missed_usd) for group in with_cause]
-        steps = _NEXT_STEPS_IF_PLANNED if with_cause[0].series.ttl == "auto" else _NEXT_STEPS
+        steps = _NEXT_STEPS_IF_PLANNED if with_cause[0].series.ttl == "auto" else NEXT_STEPS
         is_history = with_cause[0].outcome is Outcome.HISTORY_MISSED and cause is not Cause.IMAGES_CHANGED
         step = _NEXT_STEP_IF_HISTORY_MISSED if is_history else steps[with_cause[0].cause or cause]
         misses.append(_miss(cause, amounts, requests, _detail(cause, with_cause, calls, lineage), step))
@@ -172,14 +172,14 @@ def misses_of(groups: Sequence[CallGroup], lineage: Lineage) -> list[Miss]:
 
     stranded = [(group, group.stranded_tokens, group.premium_usd(group.stranded_tokens)) for group in calls]
     tail = [(group, group.tail_tokens, group.tail_usd) for group in calls]
-    said = "change with each request", _NEXT_STEPS[Cause.TAIL]
+    said = "change with each request", NEXT_STEPS[Cause.TAIL]
     if any(group.new_tokens for group in calls):
         said = (
             "are a conversation's newest turn",
             "Nothing to fix: each turn is new once, and read from then on.",
         )
     for cause, parts, (what, step) in (
-        (Cause.STRANDED, stranded, ("are fixed text, paid for in full", _NEXT_STEPS[Cause.STRANDED])),
+        (Cause.STRANDED, stranded, ("are fixed text, paid for in full", NEXT_STEPS[Cause.STRANDED])),
         (Cause.TAIL, tail, said),
     ):
         if amounts := [part for part in parts if part[1]]:
@@ -274,10 +274,14 @@ def _detail(cause: Cause, with_cause: list[CallGroup], calls: list[CallGroup], l
     return seen
 
 
+def slow_names(series: Series, *tiers: Tier) -> list[str]:
+    inputs = compiled_for(Version.objects.get(pk=series.version_id)).inputs.values()
+    return [f"`{one.name}`" for one in inputs if one.tier in tiers]
+
+
 def _unstable(group: CallGroup, calls: list[CallGroup]) -> str:
     tier = Tier.RARELY if group.outcome is Outcome.NEW_VALUE else Tier.SESSION
-    inputs = compiled_for(Version.objects.get(pk=group.series.version_id)).inputs.values()
-    names = [f"`{one.name}`" for one in inputs if one.tier is tier] or ["An erased variable"]
+    names = slow_names(group.series, tier) or ["An erased variable"]
     own = [call for call in calls if call.series.version_id == group.series.version_id]
     values = sum(call.sums.requests for call in own if call.outcome in (group.outcome, Outcome.FIRST_WRITE))
     subject = f"{names[0]} is" if len(names) == 1 else f"{', '.join(names)} are"

@@ -1,8 +1,10 @@
 """A few of the canaries that `benchmarks/guard.py` plays a thousand of."""
 
+from random import Random
+
 import pytest
 
-from benchmarks.guard import harmful_kinds, healthy_kinds
+from benchmarks.guard import harmful_kinds, healthy_kinds, mixed_kind
 from tests.support.canary_replay import Replay
 
 
@@ -34,3 +36,11 @@ def test_a_model_swap_ends_within_60_calls_on_other_traffic_too(admin, kind):
 def test_misses_that_a_thin_stable_side_has_excused_are_not_held_against_a_large_canary(admin):
     kind = healthy_kinds([])["Best effort, 60% hits"]
     assert Replay(admin, "topics", *kind, seed=426, growth=0.15).play(90, 2000).canary.state == "running"
+
+
+@pytest.mark.parametrize(
+    ("seed", "percent"), [(727, 90), (10195, 10)], ids=["parallel cold calls", "tenants left unmarked"]
+)
+def test_mixed_traffic_that_is_hard_to_judge_ends_no_healthy_canary(admin, seed, percent):
+    replay = Replay(admin, "topics", *mixed_kind(Random(seed)), seed, growth=0.15)
+    assert replay.play(percent, 2000).canary.state == "running"

@@ -4,8 +4,11 @@ from itertools import count
 
 import pytest
 
+from ondol.tiers import Tier
+from templates_app.teams.lease import changing
 from templates_app.usage import renders
 from templates_app.usage.times import to_ms
+from templates_app.warming.models import Decision
 from tests.support.library import LONG, MODEL, prose, publish, spec_of
 from tests.support.usage import Traffic, chat, misses, without_markers
 
@@ -186,6 +189,22 @@ def test_a_slow_variable_that_keeps_changing_is_named(editor, app):
     app.clock.advance(86400)
     app.send(51, variables=lambda: {"tenant_rules": f"No adverts. It is now {next(seconds)}."})
     assert [alert["cause"] for alert in app.alerts()] == ["unstable_variable"]
+
+
+@pytest.mark.parametrize(("opening", "values"), [("", 1000), ("It is ", 1000), ("It is ", 3)])
+def test_a_slow_variable_that_the_planner_gave_up_on_is_named(editor, app, opening, values):
+    publish(editor, "topics", spec_of())
+    app.send(30)
+    spec = spec_of(opening + "{{ now }}. " + LONG + "{{ post }}", variables={"now": {"changes": "rarely"}})
+    template, seconds = publish(editor, "topics", spec).template, count()
+    app.send(15, variables=lambda: {"now": next(seconds) % values})
+    with changing(editor.actor.team):
+        Decision.objects.create(template=template, model=MODEL, tier=Tier.RARELY, ttl="off", keep_alives=0)
+    for _ in range(2):  # The alert stays open.
+        app.send(50, variables=lambda: {"now": next(seconds) % values})
+        found = [(alert["state"], alert["cause"], "`now`" in alert["detail"]) for alert in app.alerts()]
+        assert found == ([("open", "unstable_variable", True)] if values > 50 else [])
+    assert app.stats()["misses"][0]["cause"] == "cache_off"
 
 
 def test_many_tenants_starting_cold_are_only_first_writes(editor, app):
