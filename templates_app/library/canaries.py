@@ -124,7 +124,8 @@ def describe(canary: Canary, kind: str) -> str:
     subject = f"version {canary.version.number} at {canary.percent:g}%"
     if kind != Kind.CANARY_END:
         return f"{subject} beside version {canary.stable.number}{terms_in_words(settings_of(canary))}."
-    return " ".join(filter(None, [f"{subject}.", canary.reason, saving_in_words(canary)]))
+    reason = "It now gets all renders." if canary.state == Canary.State.COMPLETED else canary.reason
+    return " ".join(filter(None, [f"{subject}.", reason, saving_in_words(canary)]))
 
 
 def saving_in_words(canary: Canary) -> str:

@@ -32,7 +32,7 @@ class Thresholds:
     min_requests: int
 
 
-class Check(NamedTuple):
+class ThresholdResult(NamedTuple):
     subject: str
     check: str
     state: Literal["passed", "failed", "unknown"]
@@ -118,34 +118,38 @@ def _of_template(api: Api, name: str, version: int | None, label: str | None, qu
     return _Reading(answer, shown, shown or {subject: {}}, alerts)
 
 
-def _checks(reading: _Reading, limits: Thresholds) -> Iterator[Check]:
+def _checks(reading: _Reading, limits: Thresholds) -> Iterator[ThresholdResult]:
     for subject, row in reading.judged.items():
         requests = row.get("requests", 0)
         if (least := limits.min_hit_rate) is not None:
             rate, calls = row.get("token_hit_rate"), requests - row.get("unreported_requests", 0)
             if calls < limits.min_requests or rate is None:
-                yield Check(subject, "min_hit_rate", "unknown", _too_few(calls, "cache counts", limits))
+                yield ThresholdResult(
+                    subject, "min_hit_rate", "unknown", _too_few(calls, "cache counts", limits)
+                )
             else:
                 holds = round(rate * 100, 9) >= least
                 detail = f"The hit rate is {_percent(rate)}, {'not ' * holds}below {least:g}%."
-                yield Check(subject, "min_hit_rate", "passed" if holds else "failed", detail)
+                yield ThresholdResult(subject, "min_hit_rate", "passed" if holds else "failed", detail)
         if (most := limits.max_cost) is not None:
             cost, calls = row.get("cost_per_request_usd"), requests - row.get("unpriced_requests", 0)
             if calls < limits.min_requests or cost is None:
-                yield Check(subject, "max_cost", "unknown", _too_few(calls, "a price", limits))
+                yield ThresholdResult(subject, "max_cost", "unknown", _too_few(calls, "a price", limits))
             else:
                 detail = f"A request costs {_cost(row, cost)}, {'not ' * (cost <= most)}above ${most:g}."
-                yield Check(subject, "max_cost", "passed" if cost <= most else "failed", detail)
+                yield ThresholdResult(subject, "max_cost", "passed" if cost <= most else "failed", detail)
     if limits.no_alerts:
         count = len(reading.alerts)
-        yield Check("alerts", "no_alerts", "failed" if count else "passed", f"{count or 'None'} open.")
+        yield ThresholdResult(
+            "alerts", "no_alerts", "failed" if count else "passed", f"{count or 'None'} open."
+        )
 
 
 def _too_few(calls: int, what: str, limits: Thresholds) -> str:
     return f"{counted(calls, 'request')} with {what} so far, and it takes {limits.min_requests:,}."
 
 
-def _exit_code(checks: list[Check]) -> ExitCode:
+def _exit_code(checks: list[ThresholdResult]) -> ExitCode:
     states = {each.state for each in checks}
     return (
         ExitCode.FAILED
@@ -156,7 +160,7 @@ def _exit_code(checks: list[Check]) -> ExitCode:
     )
 
 
-def _print(reading: _Reading, checks: list[Check]) -> None:
+def _print(reading: _Reading, checks: list[ThresholdResult]) -> None:
     figures = ("Requests", "Hit rate", "Ceiling", "Per request", "Cost", "Net saving")
     columns = (Column(header, justify="right", no_wrap=True) for header in figures)
     table = Table(Column("", overflow="fold"), *columns, box=None, pad_edge=False)

@@ -259,7 +259,12 @@ class _Test:
             self._print_lines(_lines_of(result))
         if run["state"] != "done":
             left = counted(summary["waiting"], "case")
-            self._say(run["state"], f"It stopped with {left} left. {run['reason']}", "yellow")
+            why = (
+                "The next call could pass the cap. Raise --cap."
+                if run["state"] == "capped"
+                else run["reason"]
+            )
+            self._say(run["state"], f"It stopped with {left} left. {why}", "yellow")
         word, colour = {0: ("passed", "green"), 1: ("failed", "red"), 3: ("unsure", "yellow")}[code]
         self._say(word, f"{verdict['title']}. {verdict['figures']}.", colour)
         cost = (

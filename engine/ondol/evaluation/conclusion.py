@@ -107,7 +107,10 @@ def conclude(
         advice = f"{changed}. With 95% confidence, it is worse by less than {_cases(most)} in 100."
     else:
         code, title = VerdictCode.TOO_FEW, "too few cases to tell"
-        advice = f"{changed}. At these rates it takes about {_needed(total, lost, gained):,} cases to tell."
+        needed = f"about {_needed(total, lost, gained):,} cases to tell."
+        advice = (
+            f"{changed}. At these rates it takes {needed}" if total else f"If all agree, it takes {needed}"
+        )
     figures = "; ".join(_figures(agreeing, passing, errors, old, new, input_cost_change))
     return Conclusion(code, as_title(title), as_title(figures), advice)
 

@@ -45,8 +45,8 @@ def read_cases(text: str, columns: Mapping[str, Column]) -> CasesFile:
     text = _FENCE.sub("\n", tidy(text))
     is_json = _JSON.match(text)
     found: dict[str, tuple[str, Case]] = {}
-    repeats = 0
-    for place, fields in _from_json(text, columns) if is_json else _from_table(text, columns):
+    repeats, left_out = 0, set[str]()
+    for place, fields in _from_json(text, columns, left_out) if is_json else _from_table(text, columns):
         case = _case(place, fields, columns)
         first_place, first = found.setdefault(case.key, (place, case))
         if first != case:
@@ -64,6 +64,10 @@ def read_cases(text: str, columns: Mapping[str, Column]) -> CasesFile:
         file.notes.append(f"Cases with an empty value: {len(blank):,}. The first is {blank[0].lower()}.")
     if unused := sorted({name for case in file.cases for name in case.variables} - columns.keys()):
         file.notes.append(f"These are kept, but are no variables of the template: {_listed(unused)}.")
+    if left_out:
+        file.notes.append(f"These fields were left out: {_listed(sorted(left_out))}.")
+    if (unused or left_out) and all(case.expected is None for case in file.cases):
+        file.notes.append("No case has an expected answer. If one of those holds it, call it `expected`.")
     return file
 
 
@@ -92,7 +96,8 @@ def _case(place: str, fields: Json, columns: Mapping[str, Column]) -> Case:
     return case.model_copy(update={"variables": variables})
 
 
-def _from_json(text: str, columns: Mapping[str, Column]) -> Iterator[Record]:
+def _from_json(text: str, columns: Mapping[str, Column], left_out: set[str]) -> Iterator[Record]:
+    """`left_out` gains what another tool has put beside the variables, such as dates or its own checks."""
     names = _Names(columns)
     for place, item in _json_items(_COMMENT.sub("", text)):
         if not isinstance(item, dict):
@@ -102,8 +107,9 @@ def _from_json(text: str, columns: Mapping[str, Column]) -> Iterator[Record]:
         )
         if holder is None:
             yield place, _fields(names.of(list(item)), list(item.values()))
-        else:  # What else another tool has put beside it, such as dates, is left out.
+        else:
             own = _fields(_Names({}).of(list(item)), list(item.values()))
+            left_out |= own["variables"].keys() - {holder}
             yield place, own | {"variables": item[holder]}
 
 

@@ -20,6 +20,7 @@ def test_the_verdict_gives_the_counts_and_the_cost():
     assert found.title == "v4 answers as well as v3"
     assert found.figures == "47 of 50 agree; v3 agrees with itself on 48; input cost falls 81%"
     assert conclude(Pairs(1000), NONE, 0, "v3", "v4").advice.endswith("less than 1 case in 100.")
+    assert conclude(NONE, NONE, 0, "v3", "v4").advice == "If all agree, it takes about 30 cases to tell."
 
 
 @pytest.mark.parametrize(

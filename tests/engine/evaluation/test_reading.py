@@ -85,7 +85,17 @@ def test_what_may_be_a_mistake_is_noted():
         "Repeats of an earlier case were left out: 1.",
         "Cases with an empty value: 1. The first is line 4.",
         "These are kept, but are no variables of the template: `remark`.",
+        "No case has an expected answer. If one of those holds it, call it `expected`.",
     ]
+
+
+def test_another_tool_s_answers_and_checks_are_not_dropped_in_silence():
+    text = '{"inputs": {"post": "a"}, "outputs": {"topic": "pets"}}\n{"vars": {"post": "b"}, "assert": []}'
+    assert read_cases(text, POST).notes == [
+        "These fields were left out: `assert`, `outputs`.",
+        "No case has an expected answer. If one of those holds it, call it `expected`.",
+    ]
+    assert read_cases(LINES, PRICED).notes == []
 
 
 @pytest.mark.parametrize(
