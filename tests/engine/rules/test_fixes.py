@@ -284,6 +284,7 @@ def test_a_variable_does_not_move_into_code_or_an_element(frame):
     [
         "Answer in YAML, and with nothing else.\n```yaml",
         "Now write the summary of all that you have read above, in one line:",
+        "Response:\n\n```json",
         "Target:\n<|end|>",
         "You are given the following text\n\n{{ q }}",
         "These are all the project templates that we have:\n\n{{ q }}",

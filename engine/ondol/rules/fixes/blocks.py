@@ -31,7 +31,7 @@ _ANY_OPENER = re.compile(r"<([\w-]+)(?: [^<>\n]*)?>")
 _CONTROL_TOKEN = re.compile(r"<\|[^|\n]*\|>|\[/?INST\]|<</?SYS>>")
 _FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 # `Answer:`, or a code fence that is left open for the answer.
-_CLOSING_CUE = re.compile(r"^[^\n\0]{0,100}([:：]\s*(<\|\w+\|>)?|\n```\w+)\s*\Z", re.MULTILINE)
+_CLOSING_CUE = re.compile(r"^[^\n\0]{0,100}([:：]\s*(<\|\w+\|>)?|\n+```\w+)\s*\Z", re.MULTILINE)
 
 
 class _Neighbour(NamedTuple):
