@@ -1,6 +1,7 @@
 """A label's canary: its settings, and the changes that its history and the audit log record.
 
-Call `start`, `change` and `end` inside `changing(team, template)`. `serving.canaries` checks and warms first.
+Start one, change its share and end it inside `changing(team, template)`. `serving.canaries` checks and warms
+first.
 """
 
 from typing import TypedDict, Unpack

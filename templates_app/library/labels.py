@@ -153,6 +153,9 @@ def protect_label(actor: Actor, name: str, label: str, protected: bool) -> Label
             found.protected = protected
             found.save(update_fields=["protected"])
             audit.record(actor, "label.protected" if protected else "label.unprotected", name, label)
+            # No admin has approved the steps that would move it.
+            if protected and (canary := canary_of(found)) and canary.next_step:
+                canaries.change(actor, canary, steps=[])
     return found
 
 

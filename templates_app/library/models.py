@@ -188,7 +188,8 @@ class Canary(models.Model):
 
     @property
     def next_step(self) -> float | None:
-        return next((float(step) for step in self.steps if step > self.percent), None)
+        later = (float(step) for step in self.steps if step > self.percent)
+        return None if self.template.archived else next(later, None)
 
     @property
     def was_stopped_by_the_guard(self) -> bool:

@@ -186,8 +186,9 @@ def test_an_unknown_price_stays_unknown_and_the_hit_rate_is_still_guarded(admin)
 
 
 def test_steps_advance_on_fresh_evidence_and_after_their_time_and_the_last_completes(admin):
-    Trial(admin, reworded(), percent=40, steps=[40, 50, 100])
+    Trial(admin, reworded(), percent=40)
     call(admin, "PATCH", "templates/topics/labels/production", {"protected": True})
+    Trial.put(admin, percent=40, steps=[40, 50, 100])
     assert report_sides(admin, HIT).percent == 40
     assert "it goes to 50% once this step has lasted 10 minutes" in judgement(admin)["next_step"]
     for minutes in (11, 22):
@@ -197,6 +198,17 @@ def test_steps_advance_on_fresh_evidence_and_after_their_time_and_the_last_compl
     with time_machine.travel(timezone.now() + timedelta(minutes=23)):
         assert report_sides(admin, HIT).state == "completed"
     assert call(admin, "GET", "templates/topics/labels/production")["version"] == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("/labels/production", {"protected": True}), ("", {"archived": True})]
+)
+def test_protecting_or_archiving_stops_the_steps_but_not_the_guard(admin, path, body):
+    Trial(admin, reworded(), steps=[50, 60, 100], step_minutes=0)
+    call(admin, "PATCH", f"templates/topics{path}", body)
+    canary = report_sides(admin, HIT)
+    assert (judgement(admin)["health"], canary.percent) == ("healthy", 50)
+    assert report_sides(admin, claude_usage(uncached=2200)).state == "ended"
 
 
 @pytest.mark.parametrize("usage", [HIT, claude_usage(uncached=2200)], ids=["healthy", "worse"])
