@@ -363,8 +363,12 @@ def test_discarding_in_one_tab_leaves_the_other_tabs_draft(page, author):
     expect(page.locator("#discard")).to_be_visible()
     other = page.context.new_page()
     open_page(other, EDIT)
+    page.evaluate("""() => {
+        const post = BroadcastChannel.prototype.postMessage;
+        BroadcastChannel.prototype.postMessage = function (m) { post.call(this, m); window.stored = true };
+    }""")
     other.get_by_role("button", name="Discard").click()
-    expect(other.locator("#discard")).to_be_hidden()
+    page.wait_for_function("() => window.stored")
     open_page(page, EDIT)
     expect(text_box(page)).to_have_text("Hello here")
 

@@ -134,9 +134,14 @@ export class Draft<Content> {
     this.kept = kept;
     if (!isOwn) return;
     this.hasStored = Boolean(kept);
-    this.tabs.postMessage([location.search, Boolean(kept)]);
-    keep(PREFIX + location.search, kept).then(
-      () => this.showFailed(false),
+    const query = location.search;
+    if (kept) this.tabs.postMessage([query, true]);
+    keep(PREFIX + query, kept).then(
+      () => {
+        // Told sooner, another tab could store its own draft again before this one's was deleted.
+        if (!this.kept && !kept) this.tabs.postMessage([query, false]);
+        this.showFailed(false);
+      },
       () => this.showFailed(Boolean(kept)),
     );
   }
