@@ -366,6 +366,20 @@ def test_templates_that_share_a_partial_come_apart():
     assert len({template.name for template in templates.all}) == 3
 
 
+def test_documents_that_go_through_several_templates_are_grouped_by_template():
+    rng = random.Random(0)
+    documents = [[". ".join(value(rng, 12) for _ in range(4)) for _ in range(3)] for _ in range(20)]
+    jobs = ["Summarise", "Translate", "Shorten", "Classify", "Proofread", "Simplify"]
+    first = [request(f"{a}\nCompare it with this.\n{b}\nThen rank it by this.\n{c}") for a, b, c in documents]
+    logs = [first] + [
+        [request(f"{job} text:\n{a}\n{b}\nNow {job} the title:\n{c}") for a, b, c in documents]
+        for job in jobs
+    ]
+    templates = recover([each for log in logs for each in log])
+    assert [len({templates.match(each).template for each in log}) for log in logs] == [1] * 7
+    assert not any(re.search(r"[a-z]{4}q\b", json.dumps(each.spec)) for each in templates.all)
+
+
 def test_tools_and_settings_are_those_that_the_requests_have_in_common():
     rng = random.Random(0)
 

@@ -18,7 +18,7 @@ from ondol.audit.recovery.features import EDGE, size_of
 from ondol.audit.recovery.pattern import SENTENCE
 
 _LONGEST_COUNTED = 200
-_OUTSIDERS = 10
+_EXAMPLES, _OUTSIDERS = 5, 10
 _DEEPEST = 20
 
 Features = Sequence[list[str]]
@@ -61,18 +61,28 @@ def _blocks(samples: Indexes, features: Features, conversations: Sequence[int], 
         if len({conversations[at] for at in held}) >= fewest
     ]
     for block in blocks:
-        block.likeness = _likeness(block, features[block.samples[0]], counts)
+        block.likeness = _likeness(block, [features[at] for at in block.samples[:_EXAMPLES]], counts)
     return blocks
 
 
-def _likeness(block: _Block, example: list[str], counts: Counter[str]) -> int:
-    """How much it looks like a template: text in several places and at the edges, and not one long run."""
-    own, samples = block.features, len(block.samples)
-    runs = (run for is_common, run in groupby(example, lambda each: counts[each] >= samples) if is_common)
-    places = sum(min(_LONGEST_COUNTED, sum(len(each) for each in run if each in own)) for run in runs)
-    fixed = [each for each in example if 3 * counts[each] >= samples and size_of([each]) > 8]
-    edges = len(own.intersection(fixed[:1] + fixed[-1:])) + any(EDGE in each for each in own)
-    return places + edges * _LONGEST_COUNTED + 2 * isqrt(block.size)
+def _likeness(block: _Block, examples: Features, counts: Counter[str]) -> int:
+    """How much it looks like a template: text in several places, at the edges, and as labels before values.
+
+    The least example counts. A document that goes through several templates looks like that only in some.
+    """
+    own, everywhere = block.features, common(examples)
+
+    def in_one(example: list[str]) -> int:
+        example = [each for each in example if each.strip() and EDGE not in each]
+        runs = [list(run) for is_fixed, run in groupby(example, everywhere.__contains__) if is_fixed]
+        places = sum(min(_LONGEST_COUNTED, size_of(own.intersection(run))) for run in runs)
+        labels = sum(run[-1] in own and run[-1].endswith((":", ">")) for run in runs)
+        fixed = [each for each in example if len(each) > 8 and 3 * counts[each] >= len(block.samples)]
+        return places + _LONGEST_COUNTED * (min(labels, 3) + len(own.intersection(fixed[:1] + fixed[-1:])))
+
+    # Many requests end in a value, so last words count for half.
+    edge = max((2 if each.startswith(EDGE) else 1 for each in own if EDGE in each), default=0)
+    return min(map(in_one, examples)) + _LONGEST_COUNTED * edge // 2 + 2 * isqrt(block.size)
 
 
 def _tree(samples: Indexes, blocks: list[_Block]) -> _Block:
