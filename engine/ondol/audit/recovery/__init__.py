@@ -28,10 +28,8 @@ class Match(NamedTuple):
 
 class Templates:
     def __init__(self, groups: list[SampledGroup]) -> None:
-        cores = {Recovered(each.samples): each.core for each in groups}
-        self.all = list(cores)
-        self._index = Index(cores)
-        self._by_phrases = {template for template, core in cores.items() if core}
+        self._index = Index({Recovered(each.samples): each.core for each in groups})
+        self.all = list(self._index.cores)
         names = Counter[str]()
         for template in self.all:
             names[template.name] += 1
@@ -45,7 +43,7 @@ class Templates:
             share = self._index.share(template, phrases)
             if share >= _MOST_OF_IT and (values := template.values_of(request)) is not None:
                 return Match(template, values)
-            if share > most and template in self._by_phrases:
+            if share > most and self._index.cores[template]:
                 nearest, most = template, share
         return Match(nearest, None) if nearest else None
 

@@ -17,7 +17,7 @@ class Index(Generic[Key]):
     """`cores` has the phrases that all of a group's samples hold. Its rarest few lead to the group."""
 
     def __init__(self, cores: Mapping[Key, set[str]]) -> None:
-        self._cores = cores
+        self.cores = cores
         self._ranks = {key: at for at, key in enumerate(sorted(cores, key=lambda key: -size_of(cores[key])))}
         self._by_probe: dict[str, list[Key]] = defaultdict(list)
         self._unprobed = [key for key, core in cores.items() if not core]
@@ -33,5 +33,5 @@ class Index(Generic[Key]):
 
     def share(self, key: Key, phrases: set[str]) -> float:
         """How much of the group's text is among the phrases."""
-        core = self._cores[key]
+        core = self.cores[key]
         return 1.0 if core <= phrases else sum(map(len, core & phrases)) / sum(map(len, core), 1)

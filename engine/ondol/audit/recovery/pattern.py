@@ -61,12 +61,12 @@ Part = str | Hole | ItemNumber | Branch | Loop
 Pattern = list[Part]
 
 
-def parts_of(pattern: Pattern, *, in_loops: bool = True) -> Iterator[Part]:
+def parts_of(pattern: Pattern) -> Iterator[Part]:
     for part in pattern:
         yield part
         if isinstance(part, Branch):
-            yield from parts_of(part.then + part.otherwise, in_loops=in_loops)
-        elif isinstance(part, Loop) and in_loops:
+            yield from parts_of(part.then + part.otherwise)
+        elif isinstance(part, Loop):
             yield from parts_of(part.body)
 
 

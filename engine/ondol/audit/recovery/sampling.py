@@ -91,18 +91,20 @@ class _Sampler:
             [*(one for each in self.groups for one in each.samples), *self._ungrouped]
         )
         known = len(self.groups)
-        groups, self._ungrouped = _grouped(samples)
+        groups, ungrouped = _grouped(samples)
         groups = sorted(groups, key=lambda each: -each.seen)[:MOST_GROUPS]
         self._kept = _GROUPED_BYTES // sum((each.samples[0].size for each in groups), 1)
         self._kept = max(FEWEST_KEPT, min(MOST_KEPT, self._kept))
         for each in groups:
             each.samples = self._thinned(each.samples)
         self.groups, self._index = groups, Index({each: each.core for each in groups})
-        self._ungrouped_bytes = sum(sample.size for sample in self._ungrouped)
+        self._keep_ungrouped(ungrouped)
         if self._fullness() > 0.5:
-            self._ungrouped = self._random.sample(self._ungrouped, len(self._ungrouped) // 2)
-            self._ungrouped_bytes = sum(sample.size for sample in self._ungrouped)
+            self._keep_ungrouped(self._random.sample(ungrouped, len(ungrouped) // 2))
             self._chance /= 1 if len(groups) > known else 2
+
+    def _keep_ungrouped(self, samples: list[Sample]) -> None:
+        self._ungrouped, self._ungrouped_bytes = samples, sum(sample.size for sample in samples)
 
     def _thinned(self, samples: list[Sample]) -> list[Sample]:
         """One step of each conversation is kept before a second of any."""

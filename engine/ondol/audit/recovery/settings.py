@@ -20,9 +20,8 @@ def common_fields(requests: list[LoggedRequest], notes: list[str]) -> Json:
     settings, differing = {}, []
     for name in dict.fromkeys(name for request in requests for name in request.settings):
         value, seen = _commonest(request.settings.get(name) for request in requests)
-        if (
-            2 * seen > len(requests) and name != "prompt_cache_key"
-        ):  # It may name a user, and Ondol has its own.
+        # A cache key may name a user, and Ondol has its own.
+        if 2 * seen > len(requests) and name != "prompt_cache_key":
             settings[name] = value
         if seen < len(requests):
             differing.append(name)
